@@ -1,0 +1,1 @@
+"""Immutable models, policies and objectives, validated once."""

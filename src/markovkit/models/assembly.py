@@ -1,0 +1,138 @@
+"""From a draft and the user's keywords to the fields of a valid model."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypedDict
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models import validation
+from markovkit.models.draft import NO_ACTION, Draft
+from markovkit.models.names import Names
+from markovkit.models.rewards import Reward
+from markovkit.models.selection import Labels, select_states, start_distribution
+from markovkit.numerics.arrays import Floats, Mask, frozen, offsets_from
+from markovkit.numerics.pairs import Pairs
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every constructor takes; `Model` says what they mean."""
+
+    discount: float | None
+    allowed: Any
+    terminal: Any
+    start: Any
+    labels: Mapping[str, Any] | None
+    normalize: bool
+    costs: bool
+
+
+class NamingOptions(Options, total=False):
+    states: Iterable[Any] | None
+    actions: Iterable[Any] | None
+
+
+def assemble(
+    draft: Draft,
+    *,
+    states: Iterable[Any] | None = None,
+    actions: Iterable[Any] | None = None,
+    discount: float | None = None,
+    allowed: Any = None,
+    terminal: Any = None,
+    start: Any = None,
+    labels: Mapping[str, Any] | None = None,
+    normalize: bool = False,
+    costs: bool = False,
+) -> dict[str, Any]:
+    validation.check_size(draft)
+    if states is not None:
+        draft = replace(draft, states=Names.checked(states, "state", len(draft.states)))
+    if actions is not None:
+        draft = replace(draft, actions=Names.checked(actions, "action", len(draft.actions)))
+    fields = annotations(draft.states, discount, start, labels)
+    ends = select_states([] if terminal is None else terminal, draft.states, fields["labels"])
+
+    kept = ~validation.forbidden_pairs(draft, costs)
+    if ends.any():
+        kept &= ~ends[draft.state_of_pair]
+    if allowed is not None:
+        kept &= _allowed_pairs(allowed, draft)
+    draft = validation.in_order(draft, kept)
+    pair_counts = np.bincount(draft.state_of_pair, minlength=len(draft.states))
+    validation.check_every_state_acts(draft, ends | (pair_counts > 0))
+    draft = validation.with_checked_rows(draft, normalize)
+    validation.check_rewards(draft, costs)
+    return {
+        **fields,
+        **_storage(draft, pair_counts, ends),
+        "states": draft.states,
+        "actions": draft.actions,
+        "costs": bool(costs),
+    }
+
+
+def annotations(
+    states: Names, discount: float | None, start: Any, labels: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    """The fields that can change without touching the transitions."""
+    masks = _label_masks({} if labels is None else labels, states)
+    weights = None if start is None else start_distribution(start, states, masks)
+    return {
+        "discount": None if discount is None else validation.checked_discount(discount),
+        "start": None if weights is None else frozen(weights, np.float64),
+        "labels": masks,
+    }
+
+
+def _label_masks(labels: Mapping[str, Any], states: Names) -> Labels:
+    if not (isinstance(labels, Mapping) and all(isinstance(name, str) for name in labels)):
+        raise ModelError("labels= takes a mapping from text to states, as in {'goal': [3, 4]}.")
+    return {
+        name: frozen(select_states(which, states, {}), np.bool_) for name, which in labels.items()
+    }
+
+
+def _allowed_pairs(allowed: Any, draft: Draft) -> Mask:
+    if draft.action_of_pair is None:
+        raise ModelError("allowed= picks actions, and this model has none. Leave it out.")
+    mask, shape = np.asarray(allowed), (len(draft.states), len(draft.actions))
+    if mask.shape != shape or not np.isin(mask, (0, 1)).all():
+        raise ModelError(
+            f"allowed= is {mask.dtype} of shape {mask.shape}. "
+            f"Give booleans of shape {shape}, [state, action]."
+        )
+    of_pair: Mask = mask[draft.state_of_pair, draft.action_of_pair] != 0
+    return of_pair
+
+
+def _storage(draft: Draft, pair_counts: Any, ends: Mask) -> dict[str, Any]:
+    """Give each terminal state its one pair, which has no action, outcomes or reward."""
+    places = offsets_from(pair_counts)[:-1][ends]
+    first_outcome = draft.first_outcome
+    if len(places):
+        first_outcome = np.insert(first_outcome, places, first_outcome[places])
+
+    def padded(of_pair: Any, filler: float) -> Any:
+        return np.insert(of_pair, places, filler) if len(places) else of_pair.copy()
+
+    def copied(numbers: Floats | None) -> Floats | None:
+        return None if numbers is None else numbers.copy()
+
+    actions = draft.action_of_pair
+    if actions is None:
+        actions = np.full(len(draft.state_of_pair), NO_ACTION, np.int32)
+    first_pair = offsets_from(pair_counts + ends)
+    return {
+        "pairs": Pairs.of(first_outcome, draft.targets, draft.probabilities, first_pair=first_pair),
+        "action_of_pair": frozen(padded(actions.astype(np.int32, copy=False), NO_ACTION), np.int32),
+        "rewards": {
+            name: Reward(
+                copied(reward.of_state),
+                None if reward.of_pair is None else padded(reward.of_pair, 0.0),
+                copied(reward.of_outcome),
+            ).frozen()
+            for name, reward in draft.rewards.items()
+        },
+    }

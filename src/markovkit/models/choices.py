@@ -1,0 +1,177 @@
+"""Read the forms in which people give a policy, and match them to a model's pairs."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.draft import NO_ACTION
+from markovkit.models.model import Model
+from markovkit.models.names import Names, plain
+from markovkit.models.selection import as_floats
+from markovkit.models.validation import ROW_TOLERANCE
+from markovkit.numerics.arrays import Floats, Integers, group_of_each, members, offsets_from
+from markovkit.numerics.mixtures import Mixture
+from markovkit.numerics.stochastic import check_rows
+
+
+class Choices(NamedTuple):
+    """Entries of a table [state, action] of probabilities, by position and not yet checked."""
+
+    states: Integers
+    actions: Integers
+    weights: Floats
+
+    def where(self, kept: Any) -> "Choices":
+        return Choices(self.states[kept], self.actions[kept], self.weights[kept])
+
+
+def read_choices(given: Any, model: Model, states: Integers) -> Choices:
+    """`states` are those that need an answer; a function is asked about no others."""
+    if isinstance(given, Mapping):
+        return _from_entries([(model.index(state), given[state]) for state in given], model)
+    if given in model.actions:
+        return Choices(
+            states, np.full(len(states), model.actions.index(given)), np.ones(len(states))
+        )
+    if isinstance(given, str) and given == "uniform":
+        return _uniform(model, states)
+    if callable(given):
+        return _from_entries([(at, given(model.states[at])) for at in states.tolist()], model)
+    if isinstance(given, str) or not hasattr(given, "__len__"):
+        raise ModelError(
+            f"{given!r} is neither an action nor a policy. {model.actions.suggest(given)} "
+            "A policy is a mapping from states to actions, a function or an array."
+        )
+    if len(given) != len(model.states):
+        raise ModelError(
+            f"The policy has {len(given)} entries, but the model has {len(model.states)} states. "
+            "Give one for each, or a mapping from states to actions."
+        )
+    if isinstance(given, np.ndarray) and given.ndim == 1 and given.dtype.kind in "iufb":
+        return _from_positions(given, model, states)
+    if (isinstance(given, np.ndarray) and given.ndim > 1) or isinstance(
+        given[0], list | np.ndarray
+    ):
+        return _from_matrix(as_floats(given, "the policy"), model)
+    return _from_entries([(at, given[at]) for at in states.tolist()], model)
+
+
+def choices_of_mixture(source: Model, mixture: Mixture, model: Model) -> Choices:
+    """What a policy of `source` does in the states that `model` has too."""
+    states = _translation(source.states, model.states)[group_of_each(mixture.offsets)]
+    actions = source.action_of_pair[mixture.pairs]
+    shared = Choices(states, actions, mixture.weights).where((states >= 0) & (actions != NO_ACTION))
+    shared = shared.where(~model.terminal[shared.states])
+    translated = _translation(source.actions, model.actions)[shared.actions]
+    if len(unknown := np.flatnonzero(translated < 0)):
+        state, action = shared.states[unknown[0]], shared.actions[unknown[0]]
+        raise _not_allowed(model, state, source.actions[action])
+    return shared._replace(actions=translated)
+
+
+def resolve(
+    model: Model, choices: Choices, fallback: Callable[[Integers], Choices] | None
+) -> Mixture:
+    """Fill the gaps, check that every action is allowed, and rescale the probabilities."""
+    count, first_pair = len(model.states), model.pairs.first_pair
+    choices = choices.where((choices.weights != 0) & ~model.terminal[choices.states])
+    free = np.diff(first_pair) > 1
+    missing = np.bincount(choices.states, minlength=count) == 0
+    if fallback is not None and (missing & free).any():
+        more = fallback(np.flatnonzero(missing & free))
+        more = more.where((missing & free)[more.states] & (more.weights != 0))
+        choices = Choices(*(np.concatenate(both) for both in zip(choices, more, strict=True)))
+        missing[more.states] = False
+    if len(silent := np.flatnonzero(missing & free)):
+        raise ModelError(
+            f"The policy does not say what to do in {model.states.listing(silent)}. "
+            "Add them, or give otherwise= (--otherwise) an action or 'uniform'."
+        )
+    pairs = np.concatenate([_find_pairs(model, choices), first_pair[:-1][missing]])
+    weights = np.concatenate([choices.weights, np.ones(missing.sum())])
+    order = np.argsort(pairs, kind="stable")
+    offsets = offsets_from(np.bincount(choices.states, minlength=count) + missing)
+    rows = check_rows(offsets, pairs[order], weights[order], model.pairs.n_pairs)
+    if len(bad := np.flatnonzero(~(np.abs(rows.sums - 1) <= ROW_TOLERANCE))):
+        given = weights[order][offsets[bad[0]] : offsets[bad[0] + 1]]
+        raise ModelError(
+            f"In state {model.states[bad[0]]!r} the policy's probabilities are {given}. "
+            "They must be at least 0 and sum to 1."
+        )
+    return Mixture.of(offsets, rows.targets, rows.probabilities)
+
+
+def _find_pairs(model: Model, choices: Choices) -> Integers:
+    stride = np.int64(len(model.actions) + 1)
+    keys = model.pairs.state_of_pair() * stride + model.action_of_pair
+    wanted = choices.states * stride + choices.actions
+    pairs = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+    if len(absent := np.flatnonzero(keys[pairs] != wanted)):
+        action = model.actions[choices.actions[absent[0]]]
+        raise _not_allowed(model, choices.states[absent[0]], action)
+    return pairs
+
+
+def _not_allowed(model: Model, state: int, action: Any) -> ModelError:
+    offered = model.action_of_pair[slice(*model.pairs.first_pair[state : state + 2])]
+    remedy = (
+        f"Choose from {model.actions.listing(offered)}."
+        if model.actions
+        else "This model has no actions, so solve it without a policy."
+    )
+    return ModelError(
+        f"The policy takes {plain(action)!r} in state {model.states[state]!r}, "
+        f"which has no such action. {remedy}"
+    )
+
+
+def _from_entries(entries: list[tuple[int, Any]], model: Model) -> Choices:
+    states, actions, weights = [], [], []
+    for state, entry in entries:
+        if model.terminal[state] or (entry is None and None not in model.actions):
+            continue
+        for action, weight in entry.items() if isinstance(entry, Mapping) else [(entry, 1.0)]:
+            if (position := model.actions.find(action)) is None:
+                raise _not_allowed(model, state, action)
+            states.append(state)
+            actions.append(position)
+            weights.append(weight)
+    numbers = as_floats(weights, "the policy's probabilities")
+    return Choices(np.array(states, np.int64), np.array(actions, np.int64), numbers)
+
+
+def _from_positions(given: Any, model: Model, states: Integers) -> Choices:
+    actions = given[states]
+    if len(bad := np.flatnonzero(~np.isin(actions, np.arange(len(model.actions))))):
+        raise ModelError(
+            f"The policy's array holds {actions[bad[0]]} for state "
+            f"{model.states[states[bad[0]]]!r}. An array gives actions by position, from 0 to "
+            f"{len(model.actions) - 1}; use a list to give them by name."
+        )
+    return Choices(states, actions.astype(np.int64), np.ones(len(states)))
+
+
+def _from_matrix(matrix: Floats, model: Model) -> Choices:
+    if matrix.shape != (shape := (len(model.states), len(model.actions))):
+        raise ModelError(
+            f"The policy has shape {matrix.shape}, but should be {shape}, [state, action]."
+        )
+    states, actions = np.nonzero(matrix)
+    return Choices(states, actions, matrix[states, actions])
+
+
+def _uniform(model: Model, states: Integers) -> Choices:
+    pairs, offsets = members(model.pairs.first_pair, states)
+    counts = np.diff(offsets)
+    weights = np.repeat(1 / counts, counts)
+    return Choices(np.repeat(states, counts), model.action_of_pair[pairs], weights)
+
+
+def _translation(source: Names, target: Names) -> Integers:
+    """The position in `target` of each name in `source`, or -1."""
+    if source == target:
+        return np.arange(len(source))
+    found = (target.find(name) for name in source)
+    return np.fromiter((-1 if at is None else at for at in found), np.int64, len(source))

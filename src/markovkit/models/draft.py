@@ -1,0 +1,68 @@
+"""A model as a constructor or a reader found it, before anything is checked."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.names import Names
+from markovkit.models.rewards import Reward
+from markovkit.numerics.arrays import Floats, Integers, members
+
+NO_ACTION = -1  # of a terminal state, and of every state in a model without actions
+
+
+def no_actions() -> Names:
+    return Names((), "action")
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """Pairs in any order, each with its row of outcomes. A terminal state needs no pair.
+
+    `first_outcome` must rise from 0 to `len(targets)`, and each reward's parts must have the right
+    lengths. The arrays may be the user's own: they are never written to, and never kept.
+    """
+
+    states: Names
+    state_of_pair: Integers
+    first_outcome: Integers
+    targets: Integers
+    probabilities: Floats
+    actions: Names = field(default_factory=no_actions)
+    action_of_pair: Integers | None = None
+    rewards: Mapping[str, Reward] = field(default_factory=dict)
+    rounding: Floats | None = None  # for each pair, a gap from 1 that typing explains
+    locate: Callable[[int], str] | None = None  # a pair's place, as in "machines.csv, lines 3-5"
+
+    def describe(self, pair: int) -> str:
+        state = f"state {self.states[int(self.state_of_pair[pair])]!r}"
+        if self.action_of_pair is None or self.action_of_pair[pair] == NO_ACTION:
+            return state
+        return f"{state}, action {self.actions[int(self.action_of_pair[pair])]!r}"
+
+    def fault(self, pair: int, message: str) -> ModelError:
+        """An error about a pair, led by its place. `message` starts in lower case."""
+        if self.locate is None:
+            return ModelError(message[0].upper() + message[1:])
+        return ModelError(f"{self.locate(int(pair))}: {message}")
+
+    def pair_of_outcome(self, outcome: Integers) -> Integers:
+        return np.searchsorted(self.first_outcome, outcome, side="right") - 1
+
+    def take(self, kept: Integers) -> "Draft":
+        """These pairs alone, in this order."""
+        outcomes, first_outcome = members(self.first_outcome, kept)
+        locate = self.locate
+        return replace(
+            self,
+            state_of_pair=self.state_of_pair[kept],
+            action_of_pair=None if self.action_of_pair is None else self.action_of_pair[kept],
+            first_outcome=first_outcome,
+            targets=self.targets[outcomes],
+            probabilities=self.probabilities[outcomes],
+            rewards={name: reward.take(kept, outcomes) for name, reward in self.rewards.items()},
+            rounding=None if self.rounding is None else self.rounding[kept],
+            locate=None if locate is None else lambda pair: locate(int(kept[pair])),
+        )

@@ -1,0 +1,163 @@
+"""What chains, reward processes and decision processes have in common."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Self, Unpack
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.assembly import NamingOptions, annotations, assemble
+from markovkit.models.draft import Draft
+from markovkit.models.matrices import with_rewards
+from markovkit.models.names import Names, listing
+from markovkit.models.rewards import Reward
+from markovkit.models.selection import Labels, select_states
+from markovkit.numerics.arrays import Floats, Indices, Mask, frozen
+from markovkit.numerics.pairs import Pairs
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A finite Markov model. It is checked when it is made, and never changes.
+
+    Every constructor takes these keywords where they make sense:
+
+    - `states`, `actions`: names, in order. Without them the names are 0, 1, 2 and so on.
+    - `discount`: from 0 to 1, for solving without an objective.
+    - `allowed`: a mask [state, action] of the actions that may be taken.
+    - `terminal`: where the process ends. A reward given per state is earned there once.
+    - `start`: a state, several equally likely ones, a mapping to weights or an array of weights.
+    - `labels`: named sets of states.
+    - `normalize`: rescale rows whatever they sum to.
+    - `costs`: the numbers are to be minimised.
+
+    A tuple is one state, a list or set is several, and a NumPy array is by position.
+    """
+
+    pairs: Pairs
+    action_of_pair: Indices  # rising within a state; NO_ACTION where there is nothing to choose
+    states: Names
+    actions: Names
+    rewards: Mapping[str, Reward]
+    discount: float | None
+    costs: bool
+    start: Floats | None
+    labels: Labels
+
+    def __post_init__(self) -> None:
+        for name in ("rewards", "labels"):
+            object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
+
+    @classmethod
+    def from_draft(cls, draft: Draft, **options: Unpack[NamingOptions]) -> Self:
+        """Check what a reader has found, and make a model of it."""
+        return cls.from_fields(assemble(draft, **options))
+
+    @classmethod
+    def from_fields(cls, values: Mapping[str, Any]) -> Self:
+        """A model from fields that are known to be valid. Nothing is checked or copied."""
+        model = cls.__new__(cls)
+        Model.__init__(model, **values)
+        return model
+
+    def fields(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(Model)}
+        return values | {"rewards": dict(self.rewards), "labels": dict(self.labels)}
+
+    @cached_property
+    def terminal(self) -> Mask:
+        """Which states end the process."""
+        return frozen(self.pairs.terminal(), np.bool_)
+
+    def index(self, state: Any) -> int:
+        """The position of a state in `states` and in every array of results."""
+        return self.states.index(state)
+
+    def select(self, which: Any) -> Mask:
+        """The mask of a state, a label, a list or set of them, a NumPy array or a predicate."""
+        return select_states(which, self.states, self.labels)
+
+    def reward(self, name: str | None = None) -> Reward:
+        """The reward of this name, which may be left out if there is only one."""
+        if not self.rewards:
+            raise ModelError(
+                "This model has no rewards. Give it some with mk.MRP or rewards=, "
+                "or add a reward column to its table."
+            )
+        if name is None and len(self.rewards) == 1:
+            return next(iter(self.rewards.values()))
+        if name in self.rewards:
+            return self.rewards[name]
+        problem = "This model has several rewards" if name is None else f"No reward is {name!r}"
+        raise ModelError(
+            f"{problem}. Pick one of {listing(list(self.rewards))} with reward= (--reward)."
+        )
+
+    def replace(self, **changes: Any) -> Self:
+        """A model that differs in `rewards` or in any keyword of the constructors.
+
+        `terminal` and `allowed` can only take actions away, and add to what is ruled out already.
+        """
+        if unknown := changes.keys() - {"rewards", *NamingOptions.__annotations__}:
+            raise TypeError(f"replace() got an unexpected keyword argument {min(unknown)!r}")
+        values = self.fields()
+        for kind in ("state", "action"):
+            if (names := changes.pop(f"{kind}s", None)) is not None:
+                values[f"{kind}s"] = Names.checked(names, kind, len(values[f"{kind}s"]))
+        kept = {name: changes.pop(name, values[name]) for name in ("discount", "start", "labels")}
+        values |= annotations(values["states"], **kept)
+        values["costs"] = bool(changes.pop("costs", self.costs))
+        model = self.from_fields(values)
+        return model._rebuilt(**changes) if changes else model
+
+    def _rebuilt(self, terminal: Any = None, **changes: Any) -> Self:
+        draft = self.to_draft()
+        if "rewards" in changes:
+            draft = with_rewards(draft, changes.pop("rewards"), {"costs": self.costs})
+        return self.from_draft(
+            draft,
+            terminal=self.terminal | self.select([] if terminal is None else terminal),
+            discount=self.discount,
+            start=self.start,
+            labels=self.labels,
+            costs=self.costs,
+            **changes,
+        )
+
+    def to_draft(self) -> Draft:
+        """The pairs of the states that are not terminal, each with a row of its own."""
+        state_of_pair = self.pairs.state_of_pair()
+        live = np.flatnonzero(~self.terminal[state_of_pair])
+        outcomes, first_outcome = self.pairs.outcomes_of(live)
+        draft = Draft(
+            self.states,
+            state_of_pair[live],
+            first_outcome,
+            self.pairs.targets[outcomes],
+            self.pairs.probabilities[outcomes],
+            rewards={name: reward.take(live, outcomes) for name, reward in self.rewards.items()},
+        )
+        if not self.actions:
+            return draft
+        return replace(draft, actions=self.actions, action_of_pair=self.action_of_pair[live])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_fields, (self.fields(),)
+
+    def __repr__(self) -> str:
+        counts = {
+            "state": len(self.states),
+            "action": len(self.actions),
+            "transition": len(self.pairs.targets),
+        }
+        facts = [f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items() if n]
+        if len(self.rewards) > 1:
+            facts.append(f"rewards {listing(list(self.rewards))}")
+        if self.costs:
+            facts.append("costs")
+        if self.discount is not None:
+            facts.append(f"discount {self.discount}")
+        return f"<{type(self).__name__}: {', '.join(facts)}>"

@@ -1,0 +1,122 @@
+"""The names of states or actions, in order."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import islice
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from markovkit.errors import ModelError
+
+Name: TypeAlias = Hashable
+
+_MOST_LISTED = 6
+_MOST_COMPARED = 20_000  # a suggestion must not hold up the error
+
+
+class Names(Sequence[Any]):
+    """Distinct names. The table from name to position is built when it is first needed."""
+
+    def __init__(self, names: Sequence[Any], kind: str = "state") -> None:
+        """Trust that `names` are distinct; `Names.checked` is for those that a user gives."""
+        self._names = names
+        self.kind = kind
+
+    @classmethod
+    def checked(cls, given: Iterable[Any], kind: str, count: int | None = None) -> "Names":
+        if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
+            raise ModelError(f"{kind}s= takes a list of names in order, not {given!r:.60}.")
+        if isinstance(given, Names):
+            given = given._names
+        names = cls(given if isinstance(given, range) else [plain(name) for name in given], kind)
+        if count is not None and len(names) != count:
+            raise ModelError(
+                f"{kind}s= has {len(names)} names, but the model has {count} {kind}s. "
+                "Give one name for each."
+            )
+        if not isinstance(given, range) and len(names._positions) < len(names):
+            repeated = Counter(names).most_common(1)[0][0]
+            raise ModelError(f"The {kind} name {repeated!r} is given twice. Rename one of them.")
+        return names
+
+    @property
+    def are_positions(self) -> bool:
+        """Whether nothing was named, so that the names are 0, 1, 2 and so on."""
+        return self._names == range(len(self))
+
+    def find(self, name: object) -> int | None:
+        """The position of a name, or None."""
+        if isinstance(self._names, range):
+            known = isinstance(name, Integral) and int(name) in self._names
+            return self._names.index(int(name)) if known else None  # type: ignore[call-overload]
+        try:
+            return self._positions.get(name)
+        except TypeError:  # not hashable, so not a name
+            return None
+
+    def index(self, name: object) -> int:  # type: ignore[override]
+        position = self.find(name)
+        if position is None:
+            raise ModelError(f"There is no {self.kind} {plain(name)!r}. {self.suggest(name)}")
+        return position
+
+    def suggest(self, name: object, others: Iterable[Name] = ()) -> str:
+        """A sentence that helps to mend an unknown name."""
+        candidates = [*others, *islice(self, _MOST_COMPARED)]
+        by_text = {str(known).casefold(): known for known in candidates}
+        if close := get_close_matches(str(name).casefold(), by_text, n=1, cutoff=0.7):
+            return f"Did you mean {by_text[close[0]]!r}?"
+        return f"The {self.kind}s are {listing(self)}."
+
+    def listing(self, positions: Any) -> str:
+        """The first few of the names at these positions, for a message."""
+        return listing([self[int(at)] for at in positions[:_MOST_LISTED]], len(positions))
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        try:
+            return dict(zip(self._names, range(len(self)), strict=True))
+        except TypeError as error:
+            raise ModelError(
+                f"A name must be hashable ({error}). Use text, integers or tuples of them."
+            ) from None
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._names[position]
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._names)
+
+    def __contains__(self, name: object) -> bool:
+        return self.find(name) is not None
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Names) and self._names == other._names:
+            return True
+        return isinstance(other, Sequence) and len(self) == len(other) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"[{listing(self)}]"
+
+
+def plain(name: Any) -> Any:
+    """A name in Python's own types: NumPy scalars as numbers or text, lists as tuples."""
+    if isinstance(name, np.generic | np.ndarray):
+        name = name.tolist()
+    if type(name) in (list, tuple):
+        return tuple(map(plain, name))
+    return name
+
+
+def listing(names: Sequence[Any], total: int | None = None) -> str:
+    """The first few names, and how many more there are."""
+    shown = ", ".join(map(repr, islice(names, _MOST_LISTED)))
+    more = (len(names) if total is None else total) - _MOST_LISTED
+    return f"{shown} and {more:,} more" if more > 0 else shown

@@ -1,0 +1,147 @@
+"""What to do in each state."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.choices import Choices, choices_of_mixture, read_choices, resolve
+from markovkit.models.draft import NO_ACTION
+from markovkit.models.model import Model
+from markovkit.numerics.arrays import Floats, Indices, group_of_each
+from markovkit.numerics.mixtures import Mixture
+
+
+class Policy:
+    """An action, or probabilities of actions, for every state of a model.
+
+    `choices` is one of:
+
+    - a mapping from states to actions, or to mappings from actions to probabilities;
+    - a function that gives the same for a state;
+    - a list with an action's name for each state, or a NumPy array with its position;
+    - probabilities [state, action];
+    - one action, to be taken everywhere, or "uniform" for all allowed actions alike;
+    - a Policy of this or another model, matched by name.
+
+    `otherwise` takes the same forms, and serves the states that `choices` leaves out. States that
+    are terminal or have one action need no entry.
+
+    A policy with a `horizon` changes with the step. Indexing gives its first step, `at` any other.
+    """
+
+    model: Model
+    mixture: Mixture
+    horizon: int | None = None
+    _mixture_at: Callable[[int], Mixture]
+
+    def __init__(self, mdp: Model, choices: Any, otherwise: Any = None) -> None:
+        if not isinstance(mdp, Model):
+            raise ModelError(f"Policy takes a model and then the choices, not {mdp!r:.60}.")
+        self.model = mdp
+        if isinstance(choices, Policy) and choices.model.pairs is mdp.pairs:
+            vars(self).update(vars(choices), model=mdp)
+            return
+        if isinstance(choices, Policy) and choices.horizon is not None:
+            self.horizon = choices.horizon
+            self._mixture_at = lambda step: Policy(mdp, choices.at(step), otherwise).mixture
+        fallback = None if otherwise is None else lambda states: _read(otherwise, mdp, states)
+        self.mixture = resolve(mdp, _read(choices, mdp, np.flatnonzero(~mdp.terminal)), fallback)
+
+    @classmethod
+    def by_step(cls, mdp: Model, steps: Sequence[Any], otherwise: Any = None) -> Self:
+        """A policy that changes with the step, from the choices of step 0, step 1 and so on."""
+        if not len(steps):
+            raise ModelError("by_step needs the choices of at least one step.")
+        mixtures = [Policy(mdp, choices, otherwise).mixture for choices in steps]
+        return cls.from_steps(mdp, len(mixtures), mixtures[0], mixtures.__getitem__)
+
+    @classmethod
+    def from_mixture(cls, model: Model, mixture: Mixture) -> Self:
+        """From pairs that are known to be valid."""
+        policy = cls.__new__(cls)
+        policy.model, policy.mixture = model, mixture
+        return policy
+
+    @classmethod
+    def from_steps(
+        cls, model: Model, horizon: int, first: Mixture, mixture_at: Callable[[int], Mixture]
+    ) -> Self:
+        """From valid pairs that are looked up, or worked out, when their step is asked for."""
+        policy = cls.from_mixture(model, first)
+        policy.horizon, policy._mixture_at = horizon, mixture_at
+        return policy
+
+    def at(self, step: int) -> "Policy":
+        """What is done at one step, counted from 0."""
+        if self.horizon is None:
+            return self
+        if not 0 <= step < self.horizon:
+            raise ModelError(
+                f"This policy covers steps 0 to {self.horizon - 1}, not step {step}. "
+                "Solve for a longer horizon."
+            )
+        return Policy.from_mixture(self.model, self._mixture_at(step) if step else self.mixture)
+
+    @property
+    def is_deterministic(self) -> bool:
+        return self.mixture.is_deterministic
+
+    def __getitem__(self, state: Any) -> Any:
+        """The action's name; a dict of probabilities if it is random; None in a terminal state."""
+        chances = self.probabilities(state)
+        return chances if len(chances) > 1 else next(iter(chances), None)
+
+    def probabilities(self, state: Any) -> dict[Any, float]:
+        """The actions that may be taken in a state, with their probabilities."""
+        position = self.model.index(state)
+        used = slice(*self.mixture.offsets[position : position + 2])
+        actions = self.model.action_of_pair[self.mixture.pairs[used]].tolist()
+        return {
+            self.model.actions[action]: weight
+            for action, weight in zip(actions, self.mixture.weights[used].tolist(), strict=True)
+            if action != NO_ACTION
+        }
+
+    def to_dict(self) -> dict[Any, Any]:
+        if not self.is_deterministic:
+            return {state: self[state] for state in self.model.states}
+        names = [*self.model.actions, None]  # NO_ACTION is the last
+        return dict(zip(self.model.states, (names[a] for a in self.to_array()), strict=True))
+
+    def to_array(self) -> Indices | Floats:
+        """Each state's action by position, -1 where terminal; if random, as `to_matrix`."""
+        if self.is_deterministic:
+            return self.model.action_of_pair[self.mixture.pairs]
+        return self.to_matrix()
+
+    def to_matrix(self) -> Floats:
+        """Probabilities [state, action]. The rows of terminal states are zero."""
+        actions = self.model.action_of_pair[self.mixture.pairs]
+        acting = actions != NO_ACTION
+        matrix = np.zeros((len(self.model.states), len(self.model.actions)))
+        states = group_of_each(self.mixture.offsets)
+        matrix[states[acting], actions[acting]] = self.mixture.weights[acting]
+        return matrix
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.model.states)
+
+    def __len__(self) -> int:
+        return len(self.model.states)
+
+    def keys(self) -> Sequence[Any]:
+        return self.model.states
+
+    def __repr__(self) -> str:
+        shown = [f"{state!r}: {self[state]!r}" for state in self.model.states[:8]]
+        more = f", and {len(self) - 8:,} more states" if len(self) > 8 else ""
+        steps = "" if self.horizon is None else f" over {self.horizon:,} steps, first"
+        return f"<Policy{steps} {{{', '.join(shown)}{more}}}>"
+
+
+def _read(given: Any, model: Model, states: Any) -> Choices:
+    if isinstance(given, Policy):
+        return choices_of_mixture(given.model, given.mixture, model)
+    return read_choices(given, model, states)

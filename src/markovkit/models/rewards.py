@@ -1,0 +1,46 @@
+"""One named reward of a model."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats, Integers, frozen
+from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.precise import Precise
+
+LARGEST_REWARD = 1e250  # sums over any horizon or discount stay far from overflow
+
+
+@dataclass(frozen=True, eq=False)
+class Reward:
+    """The numbers as they were given. A step earns the sum of the parts that are present."""
+
+    of_state: Floats | None = None
+    of_pair: Floats | None = None
+    of_outcome: Floats | None = None
+
+    def parts(self) -> dict[str, Floats]:
+        return {name: part for name, part in vars(self).items() if part is not None}
+
+    def frozen(self) -> "Reward":
+        return Reward(**{name: frozen(part, np.float64) for name, part in self.parts().items()})
+
+    def take(self, pairs: Integers | slice, outcomes: Integers | slice) -> "Reward":
+        return Reward(
+            self.of_state,
+            None if self.of_pair is None else self.of_pair[pairs],
+            None if self.of_outcome is None else self.of_outcome[outcomes],
+        )
+
+    def expected(self, pairs: Pairs) -> Precise:
+        """What each pair earns on average."""
+        parts = []
+        if self.of_state is not None:
+            parts.append(Precise(np.repeat(self.of_state, np.diff(pairs.first_pair))))
+        if self.of_pair is not None:
+            parts.append(Precise(self.of_pair))
+        if self.of_outcome is not None:
+            of_row = Precise(self.of_outcome).means(pairs.first_outcome, pairs.probabilities)
+            parts.append(of_row.take(pairs.row_of_pair))
+        return reduce(Precise.plus, parts) if parts else Precise(np.zeros(pairs.n_pairs))

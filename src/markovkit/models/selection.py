@@ -1,0 +1,112 @@
+"""Turn the ways in which people point at states into arrays by position."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.names import Names, plain
+from markovkit.numerics.arrays import Floats, Mask
+
+Labels = Mapping[str, Mask]
+
+
+def as_floats(given: Any, what: str) -> Floats:
+    """A dense array of real numbers, or an error that says what `what` should have been."""
+    try:
+        array = np.asarray(given)
+        if array.dtype.kind == "c":
+            raise TypeError("they are complex")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ModelError(
+            f"Cannot read {what} as numbers: {error}. Give real numbers, in rows of equal length."
+        ) from None
+
+
+def select_states(which: Any, states: Names, labels: Labels) -> Mask:
+    """The mask of a state, a label, a list or set of them, a NumPy array or a predicate."""
+    if isinstance(which, list) and which and all(type(plain(item)) is bool for item in which):
+        which = np.array(which)
+    if isinstance(which, np.ndarray) and which.dtype.kind not in "OU":
+        return _select_by_position(which, len(states))
+    if callable(which) and which not in states:
+        return np.fromiter((bool(which(state)) for state in states), np.bool_, len(states))
+    mask = np.zeros(len(states), np.bool_)
+    for name in which if _is_several(which, states) else [which]:
+        position, is_label = states.find(name), isinstance(name, str) and name in labels
+        if is_label and position is not None:
+            raise ModelError(f"{name!r} is both a label and a state. Rename one of them.")
+        if is_label:
+            mask |= labels[name]
+        elif position is not None:
+            mask[position] = True
+        else:
+            known = f" The labels are {', '.join(map(repr, labels))}." if labels else ""
+            raise ModelError(
+                f"There is no {'state or label' if labels else 'state'} {plain(name)!r}. "
+                f"{states.suggest(name, labels)}{known}"
+            )
+    return mask
+
+
+def number_per_state(given: Any, states: Names, what: str) -> Floats:
+    """From an array, a function of the state, or a mapping in which missing states get zero."""
+    if isinstance(given, Mapping):
+        numbers = np.zeros(len(states))
+        numbers[[states.index(state) for state in given]] = as_floats(list(given.values()), what)
+        return numbers
+    numbers = as_floats([given(state) for state in states] if callable(given) else given, what)
+    if numbers.shape != (len(states),):
+        raise ModelError(
+            f"The shape of {what} is {numbers.shape}, but the model has {len(states)} states. "
+            "Give one number for each, or a mapping from states to numbers."
+        )
+    return numbers.copy()
+
+
+def start_distribution(start: Any, states: Names, labels: Labels) -> Floats:
+    """From a state, several equally likely ones, a mapping to weights or an array of weights."""
+    is_array = isinstance(start, np.ndarray) and start.ndim > 0 and start.dtype.kind not in "OU"
+    if isinstance(start, Mapping) or is_array or _is_list_of_weights(start, states):
+        weights = number_per_state(start, states, "start=")
+    else:
+        weights = select_states(start, states, labels).astype(np.float64)
+    if len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+        raise ModelError(
+            f"start= gives state {states[bad[0]]!r} the weight {weights[bad[0]]}. "
+            "Weights must be finite and not negative."
+        )
+    total = weights.sum()
+    if total == 0:
+        raise ModelError("start= gives no state any weight. Name at least one state.")
+    return weights if abs(total - 1) < 1e-14 else weights / total
+
+
+def _is_several(which: Any, states: Names) -> bool:
+    is_collection = isinstance(which, Iterable) and not isinstance(which, str | bytes | tuple)
+    return is_collection and which not in states
+
+
+def _is_list_of_weights(start: Any, states: Names) -> bool:
+    """[0.5, 0.5] and [1, 0, 0] cannot be lists of distinct states."""
+    if not (isinstance(start, list) and all(isinstance(item, Real) for item in start)):
+        return False
+    are_states = all(item in states and type(plain(item)) is type(states[0]) for item in start)
+    return len(start) == len(states) and not (are_states and len(set(start)) == len(start))
+
+
+def _select_by_position(array: Any, count: int) -> Mask:
+    if array.dtype.kind == "b" and array.shape == (count,):
+        return np.array(array)
+    are_positions = array.dtype.kind in "iu" and array.ndim <= 1
+    if array.size and not (are_positions and array.min() >= 0 and array.max() < count):
+        raise ModelError(
+            f"An array picks states by position, but this one is {array.dtype} of shape "
+            f"{array.shape}. Give {count} booleans, or integers from 0 to {count - 1}."
+        )
+    mask = np.zeros(count, np.bool_)
+    mask[array.astype(np.intp)] = True
+    return mask

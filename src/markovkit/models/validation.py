@@ -1,0 +1,163 @@
+"""The checks that every model passes once, each with a message that names what is wrong."""
+
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.draft import Draft
+from markovkit.models.rewards import LARGEST_REWARD
+from markovkit.numerics.arrays import MAX_INDEX, Floats, Mask, largest_magnitude
+from markovkit.numerics.stochastic import check_rows
+
+ROW_TOLERANCE = 1e-5 * (1 + 1e-9)  # a gap of exactly 1e-5 in decimal passes
+
+
+def checked_discount(discount: Any) -> float:
+    if isinstance(discount, Real) and 0 <= float(discount) <= 1:
+        return float(discount)
+    raise ModelError(
+        f"The discount is {discount!r}, but it must be a number from 0 to 1. "
+        "For an interest rate r a step, use 1 / (1 + r)."
+    )
+
+
+def check_size(draft: Draft) -> None:
+    if not len(draft.states):
+        raise ModelError("The model is empty. Give it at least one state.")
+    if max(len(draft.states), len(draft.state_of_pair)) > MAX_INDEX:
+        raise ModelError(f"A model may have at most {MAX_INDEX:,} states, and as many pairs.")
+
+
+def in_order(draft: Draft, kept: Mask) -> Draft:
+    """The kept pairs, sorted by state and then by action, with none given twice."""
+    keys = draft.state_of_pair.astype(np.int64)
+    if draft.action_of_pair is not None:
+        keys *= len(draft.actions) + 1
+        keys += draft.action_of_pair
+    if (keys[1:] > keys[:-1]).all():
+        return draft if kept.all() else draft.take(np.flatnonzero(kept))
+    order = np.argsort(keys, kind="stable")
+    if len(repeats := np.flatnonzero(np.diff(keys[order]) == 0)):
+        pair = order[repeats[0] + 1]
+        message = f"{draft.describe(pair)} is given twice"
+        if draft.action_of_pair is not None:
+            state, action = draft.state_of_pair[pair], draft.action_of_pair[pair]
+            message = f"the pair {draft.states[state], draft.actions[action]} is given twice"
+        raise draft.fault(pair, f"{message}. Give each state and action one row of outcomes.")
+    return draft.take(order[kept[order]])
+
+
+def forbidden_pairs(draft: Draft, costs: bool) -> Mask:
+    """The pairs that a reward of -inf, or a cost of +inf, rules out."""
+    worst = np.inf if costs else -np.inf
+    forbidden = np.zeros(len(draft.state_of_pair), np.bool_)
+    for reward in draft.rewards.values():
+        if reward.of_pair is not None:
+            forbidden |= reward.of_pair == worst
+        if reward.of_outcome is not None:
+            outcomes = np.flatnonzero(reward.of_outcome == worst)
+            forbidden[draft.pair_of_outcome(outcomes[draft.probabilities[outcomes] > 0])] = True
+    return forbidden
+
+
+def check_every_state_acts(draft: Draft, acts: Mask) -> None:
+    if not acts.all():
+        idle = np.flatnonzero(~acts)
+        lack = "no outcomes" if draft.action_of_pair is None else "no action"
+        subject = "State {} has" if len(idle) == 1 else "States {} have"
+        raise ModelError(
+            f"{subject.format(draft.states.listing(idle))} {lack}. Give each state something that "
+            "is allowed, or list it in terminal= (--terminal) if the process ends there."
+        )
+
+
+def with_checked_rows(draft: Draft, normalize: bool) -> Draft:
+    """The draft with rows of its own that sum to one, and without impossible outcomes."""
+    targets: Any = draft.targets
+    if targets.dtype != np.int32:  # so that a wild target cannot wrap round to a valid one
+        targets = np.clip(targets, 0, MAX_INDEX).astype(np.int32) - (targets < 0)
+    first_outcome = draft.first_outcome.astype(np.int64)
+    rows = check_rows(first_outcome, targets, draft.probabilities, len(draft.states))
+    if normalize:
+        good = np.isfinite(rows.sums) & (rows.sums > 0)
+    else:
+        allowed = ROW_TOLERANCE if draft.rounding is None else draft.rounding.clip(ROW_TOLERANCE)
+        good = np.abs(rows.sums - 1) <= allowed
+    if not good.all():
+        bad = np.flatnonzero(~good)
+        others = f" {len(bad) - 1:,} more rows are wrong too." if len(bad) > 1 else ""
+        raise draft.fault(bad[0], _row_fault(draft, bad[0]) + others)
+    if not rows.has_zeros and rows.sums.max(initial=1) < 2:
+        return replace(
+            draft,
+            first_outcome=first_outcome,
+            targets=rows.targets,
+            probabilities=rows.probabilities,
+        )
+    possible = np.flatnonzero(rows.probabilities)
+    return replace(
+        draft,
+        first_outcome=np.searchsorted(possible, first_outcome),
+        targets=rows.targets[possible],
+        probabilities=rows.probabilities[possible],
+        rewards={name: given.take(slice(None), possible) for name, given in draft.rewards.items()},
+    )
+
+
+def _row_fault(draft: Draft, pair: int) -> str:
+    row = slice(draft.first_outcome[pair], draft.first_outcome[pair + 1])
+    targets, probabilities, pair_name = (
+        draft.targets[row],
+        draft.probabilities[row],
+        draft.describe(pair),
+    )
+    if len(unknown := targets[(targets < 0) | (targets >= len(draft.states))]):
+        return (
+            f"{pair_name} leads to state number {unknown[0]}, but the states are numbered from 0 "
+            f"to {len(draft.states) - 1}. Correct the target."
+        )
+    if len(bad := np.flatnonzero(~np.isfinite(probabilities) | (probabilities < 0))):
+        return (
+            f"{pair_name} leads to {draft.states[targets[bad[0]]]!r} with probability "
+            f"{probabilities[bad[0]]:g}. Give a number from 0 to 1."
+        )
+    total = sum(probabilities.tolist())
+    if total == 0:
+        remedy = "Give its outcomes, or list the state in terminal= (--terminal) if it is an end"
+        if draft.action_of_pair is not None:
+            remedy += ", or rule the action out with allowed="
+    else:
+        mend = "Add the missing outcome" if total < 1 else "Correct them"
+        remedy = f"{mend}, or pass normalize=True (--normalize) to rescale them"
+    return f"the probabilities of {pair_name} sum to {total:.9g}, not 1. {remedy}."
+
+
+def check_rewards(draft: Draft, costs: bool) -> None:
+    word, worst = ("cost", "inf") if costs else ("reward", "-inf")
+    remedy = f"Give a number within +-{LARGEST_REWARD:g}"
+    for name, reward in draft.rewards.items():
+        title = word if name in ("reward", "cost") else f"{word} {name!r}"
+        for part, numbers in reward.parts().items():
+            if (at := _first_unusable(numbers)) is None:
+                continue
+            if part == "of_state":
+                raise ModelError(
+                    f"The {title} of state {draft.states[at]!r} is {numbers[at]:g}. {remedy}."
+                )
+            pair = at if part == "of_pair" else int(draft.pair_of_outcome(np.array(at)))
+            place = draft.describe(pair)
+            if part == "of_outcome":
+                place += f", next state {draft.states[draft.targets[at]]!r}"
+            ruled_out = "" if draft.action_of_pair is None else f", or {worst} to forbid the action"
+            raise draft.fault(
+                pair, f"the {title} of {place} is {numbers[at]:g}. {remedy}{ruled_out}."
+            )
+
+
+def _first_unusable(numbers: Floats) -> int | None:
+    if largest_magnitude(numbers) <= LARGEST_REWARD:
+        return None
+    return int(np.argmin(np.abs(numbers) <= LARGEST_REWARD))

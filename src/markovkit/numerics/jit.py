@@ -1,0 +1,40 @@
+"""The one place that says how kernels are compiled.
+
+Kernels are serial and release the GIL; `workers` spreads them over threads. `fastmath` stays off,
+because the bounds count each rounding.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _compiled(function: Function, **options: bool) -> Function:
+    compiled = numba.njit(
+        function, nogil=True, fastmath=False, error_model="numpy", no_cfunc_wrapper=True, **options
+    )
+    with suppress(RuntimeError):  # raised where no cache folder is writable
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop that allocates nothing, and so need not count references to its arrays."""
+    return _compiled(function, _nrt=False)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """Compile a loop that makes arrays of its own.
+
+    Return one array or only numbers: Ctrl-C while a tuple of arrays is boxed is a SystemError.
+    """
+    return _compiled(function, _nrt=True)
+
+
+def inline(function: Function) -> Function:
+    """Compile a step of an inner loop, to be called from kernels only."""
+    return _compiled(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)

@@ -1,0 +1,177 @@
+"""The storage that every model shares: rows of outcomes, and state-action pairs that use them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from markovkit.numerics.arrays import (
+    Floats,
+    Indices,
+    Integers,
+    Mask,
+    Offsets,
+    frozen,
+    group_of_each,
+    members,
+)
+from markovkit.numerics.jit import inline, kernel
+from markovkit.numerics.workers import Blocks, split, spread
+
+
+class Pairs(NamedTuple):
+    """Transitions in compressed rows. Make one with `Pairs.of`.
+
+    Every state has at least one pair. A terminal state has exactly one, and its row is empty.
+    Any other row holds positive probabilities that sum to one up to rounding. Its targets are in
+    no particular order, and may repeat. Several pairs may share a row.
+    """
+
+    first_pair: Offsets
+    row_of_pair: Indices
+    first_outcome: Offsets
+    targets: Indices
+    probabilities: Floats
+
+    @classmethod
+    def of(
+        cls,
+        first_outcome: Integers,
+        targets: ArrayLike,
+        probabilities: ArrayLike,
+        *,
+        first_pair: Integers | None = None,
+        row_of_pair: Integers | None = None,
+    ) -> "Pairs":
+        """By default each pair has its own row, and each state one pair."""
+        if row_of_pair is None:
+            row_of_pair = np.arange(len(first_outcome) - 1, dtype=np.int32)
+        if first_pair is None:
+            first_pair = np.arange(len(row_of_pair) + 1)
+        return cls(
+            frozen(first_pair, np.int64),
+            frozen(row_of_pair, np.int32),
+            frozen(first_outcome, np.int64),
+            frozen(targets, np.int32),
+            frozen(probabilities, np.float64),
+        )
+
+    @property
+    def n_states(self) -> int:
+        return len(self.first_pair) - 1
+
+    @property
+    def n_pairs(self) -> int:
+        return len(self.row_of_pair)
+
+    @property
+    def has_choices(self) -> bool:
+        return self.n_pairs > self.n_states
+
+    def state_of_pair(self) -> Indices:
+        return group_of_each(self.first_pair)
+
+    def terminal(self) -> Mask:
+        rows = self.row_of_pair[self.first_pair[:-1]]
+        empty: Mask = self.first_outcome[rows] == self.first_outcome[rows + 1]
+        return empty
+
+    def longest_row(self) -> int:
+        return _longest(self.first_outcome)
+
+    def blocks(self, threads: int | None = None) -> Blocks:
+        """Runs of states, one for each thread that the model can keep busy."""
+        return split(self.first_pair, threads, work=len(self.targets) + self.n_pairs)
+
+    def outcomes_of(self, chosen: Integers) -> tuple[Offsets, Offsets]:
+        """The outcomes of these pairs end to end, and each pair's offset among them."""
+        return members(self.first_outcome, self.row_of_pair[chosen])
+
+    def take(
+        self, chosen: Integers, first_pair: Integers | None = None, threads: int | None = None
+    ) -> "Pairs":
+        """These pairs alone, their rows copied side by side; one for each state by default."""
+        chosen = frozen(chosen, np.int32)
+        first_outcome = np.empty(len(chosen) + 1, np.int64)
+        _pack_offsets(self, chosen, first_outcome)
+        targets = np.empty(first_outcome[-1], np.int32)
+        probabilities = np.empty(first_outcome[-1])
+        blocks = split(first_outcome, threads)
+        spread(_copy_rows, blocks, self, chosen, first_outcome, targets, probabilities)
+        return Pairs.of(first_outcome, targets, probabilities, first_pair=first_pair)
+
+    def matrix(self) -> Any:
+        """A SciPy CSR array [pair, next state] of its own, with repeated targets added up."""
+        from scipy.sparse import csr_array
+
+        shape = (len(self.first_outcome) - 1, self.n_states)
+        rows = csr_array((self.probabilities, self.targets, self.first_outcome), shape=shape)
+        matrix = rows[self.row_of_pair]
+        matrix.sum_duplicates()
+        return matrix
+
+    def expect(self, values: Floats) -> Floats:
+        """The mean of `values` after each pair; zero after a terminal state's."""
+        means = np.empty(self.n_pairs)
+        spread(_expect, self.blocks(), self, frozen(values, np.float64), means)
+        return means
+
+
+@inline
+def span(offsets: Offsets, group: Any) -> range:
+    """The items of a group. Unsigned indices spare each access a test for wrapping round."""
+    return range(np.uint64(offsets[np.uint32(group)]), np.uint64(offsets[np.uint32(group + 1)]))
+
+
+@inline
+def outcomes(pairs: Pairs, pair: Any) -> range:
+    return span(pairs.first_outcome, pairs.row_of_pair[np.uint32(pair)])
+
+
+@inline
+def expectation(pairs: Pairs, pair: Any, values: Floats) -> float:
+    total = 0.0
+    for outcome in outcomes(pairs, pair):
+        total += pairs.probabilities[outcome] * values[np.uint32(pairs.targets[outcome])]
+    return total
+
+
+@kernel
+def _expect(begin: int, end: int, pairs: Pairs, values: Floats, means: Floats) -> None:
+    for pair in range(pairs.first_pair[begin], pairs.first_pair[end]):
+        means[pair] = expectation(pairs, pair, values)
+
+
+@kernel
+def _longest(offsets: Offsets) -> int:
+    longest = 0
+    for group in range(len(offsets) - 1):
+        longest = max(longest, offsets[group + 1] - offsets[group])
+    return longest
+
+
+@kernel
+def _pack_offsets(pairs: Pairs, chosen: Indices, packed: Offsets) -> None:
+    packed[0] = total = 0
+    for place in range(len(chosen)):
+        row = pairs.row_of_pair[chosen[place]]
+        total += pairs.first_outcome[row + 1] - pairs.first_outcome[row]
+        packed[place + 1] = total
+
+
+@kernel
+def _copy_rows(
+    begin: int,
+    end: int,
+    pairs: Pairs,
+    chosen: Indices,
+    packed: Offsets,
+    targets: Indices,
+    probabilities: Floats,
+) -> None:
+    for place in range(begin, end):
+        copy = np.uint64(packed[place])
+        for outcome in outcomes(pairs, chosen[place]):
+            targets[copy] = pairs.targets[outcome]
+            probabilities[copy] = pairs.probabilities[outcome]
+            copy += np.uint64(1)
