@@ -1,0 +1,13 @@
+from pathlib import Path
+
+import pytest
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Public models and logs whose licences keep them out of the repository."""
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the public test data is not in ../shared/data")
+    return SHARED_DATA
