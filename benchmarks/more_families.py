@@ -1,4 +1,4 @@
-"""Further discounted families, shaped like the models that users bring and unlike the first nine."""
+"""Further discounted families, shaped like the models that users bring."""
 
 from collections.abc import Callable
 

@@ -1,0 +1,23 @@
+"""When to fell a forest that may burn first."""
+
+import numpy as np
+
+from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.models.kinds import MDP
+
+
+def forest(size: int = 3, *, fire: float = 0.1, discount: float | None = 0.9) -> MDP:
+    """States are the forest's age, and both cutting and a `fire` send it back to 0.
+
+    The oldest forest pays 4 a step while it stands, and 2 when cut. A younger one pays only when
+    cut: 1, or nothing at age 0.
+    """
+    check_count(size, "size", 2)
+    check_transitions(4 * size)
+    targets = np.zeros((size, 2, 2), np.int32)
+    targets[:, 0, 0] = np.minimum(np.arange(size) + 1, size - 1)
+    rewards = np.zeros((size, 2))
+    rewards[1:, 1] = 1
+    rewards[-1] = 4, 2
+    draft = regular_draft(targets, [[1 - fire, fire], [1, 0]], rewards, actions=["wait", "cut"])
+    return MDP.from_draft(draft, discount=discount, start=0)

@@ -1,0 +1,25 @@
+"""Models drawn at random, to try methods on."""
+
+import numpy as np
+
+from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.models.kinds import MDP
+
+
+def random_mdp(
+    size: int = 100,
+    *,
+    actions: int = 4,
+    branching: int = 5,
+    seed: int = 0,
+    discount: float | None = 0.95,
+) -> MDP:
+    """Each action draws `branching` successors, which may repeat, and a reward from 0 to 1."""
+    for keyword, count in {"size": size, "actions": actions, "branching": branching}.items():
+        check_count(count, keyword, 1)
+    check_count(seed, "seed", 0)
+    check_transitions(size * actions * branching)
+    rng, shape = np.random.default_rng(seed), (size, actions, branching)
+    targets, weights = rng.integers(size, size=shape, dtype=np.int32), rng.exponential(size=shape)
+    draft = regular_draft(targets, weights, rng.random((size, actions)), actions=range(actions))
+    return MDP.from_draft(draft, normalize=True, discount=discount, start=0)
