@@ -1,7 +1,7 @@
 """The one place that says how kernels are compiled.
 
-Kernels are serial and release the GIL; `workers` spreads them over threads. `fastmath` stays off,
-because the bounds count each rounding.
+Kernels are serial and release the GIL; `workers` spreads them over threads. `fastmath` is off
+wherever a bound counts the roundings.
 """
 
 from collections.abc import Callable
@@ -13,9 +13,14 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _compiled(function: Function, **options: bool) -> Function:
+def _compiled(function: Function, fastmath: Any = False, **options: bool) -> Function:
     compiled = numba.njit(
-        function, nogil=True, fastmath=False, error_model="numpy", no_cfunc_wrapper=True, **options
+        function,
+        nogil=True,
+        fastmath=fastmath,
+        error_model="numpy",
+        no_cfunc_wrapper=True,
+        **options,
     )
     with suppress(RuntimeError):  # raised where no cache folder is writable
         compiled.enable_caching()
@@ -25,6 +30,11 @@ def _compiled(function: Function, **options: bool) -> Function:
 def kernel(function: Function) -> Function:
     """Compile a loop that allocates nothing, and so need not count references to its arrays."""
     return _compiled(function, _nrt=False)
+
+
+def rough_kernel(function: Function) -> Function:
+    """Compile a `kernel` whose sums may be reordered. For proposing values, never for bounds."""
+    return _compiled(function, {"reassoc", "contract"}, _nrt=False)
 
 
 def allocating_kernel(function: Function) -> Function:

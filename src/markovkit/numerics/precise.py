@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen, largest_magnitude
+from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen
 from markovkit.numerics.jit import inline, kernel
 from markovkit.numerics.pairs import span
 from markovkit.numerics.workers import split, spread
@@ -15,28 +15,44 @@ ROUNDOFF = 2.0**-53
 UNDERFLOW = 2.0**-1060  # more than the few operations on one outcome can lose to underflow
 
 _IN_ORDER = frozen([], np.int32)
-_NO_REMAINDER = frozen([], np.float64)
 
 
 class Precise(NamedTuple):
-    """Each true number is within `error` of `high + low`, and `high` is that sum rounded."""
+    """Numbers that are `high + low`, give or take `roundings * ROUNDOFF**2 * sizes`.
+
+    `high` is the nearest double. `sizes` is what each would be if none of its terms cancelled.
+    """
 
     high: Floats
     low: Floats | None = None
-    error: float = 0.0
+    uncancelled: Floats | None = None
+    roundings: float = 0.0
+
+    @property
+    def sizes(self) -> Floats:
+        return np.abs(self.high) if self.uncancelled is None else self.uncancelled
+
+    def cancellation_error(self) -> float:
+        """The most that any `high` errs by, beyond two roundings of itself."""
+        if self.uncancelled is None:
+            return 0.0
+        sizes, errors = self.uncancelled, self.roundings * ROUNDOFF**2 * self.uncancelled
+        worst = errors.max(initial=0, where=errors > ROUNDOFF * np.abs(self.high))
+        underflows = ((sizes > 0) & (sizes < UNDERFLOW / ROUNDOFF**2)).any()
+        return float(worst + underflows * self.roundings * UNDERFLOW)
 
     def negated(self) -> "Precise":
-        return Precise(-self.high, None if self.low is None else -self.low, self.error)
+        return self._replace(high=-self.high, low=None if self.low is None else -self.low)
 
     def take(self, which: Any) -> "Precise":
-        return Precise(self.high[which], None if self.low is None else self.low[which], self.error)
+        low, sizes = (None if part is None else part[which] for part in self[1:3])
+        return Precise(self.high[which], low, sizes, self.roundings)
 
     def plus(self, other: "Precise") -> "Precise":
         high, low = two_sum(self.high, other.high)
-        remainders = [part for part in (self.low, other.low) if part is not None]
-        sizes = sum(map(largest_magnitude, [low, *remainders])) if remainders else 0.0
-        error = self.error + other.error + 4 * ROUNDOFF * sizes
-        return Precise(*two_sum(high, sum(remainders, low)), error)
+        high, low = two_sum(high, sum((x.low for x in (self, other) if x.low is not None), low))
+        roundings = max(self.roundings, other.roundings) + 8
+        return Precise(high, low, self.sizes + other.sizes, roundings)
 
     def means(
         self, offsets: Offsets, weights: Floats, which: Indices = _IN_ORDER, factor: float = 1.0
@@ -46,16 +62,11 @@ class Precise(NamedTuple):
         Item k has weight `weights[k]` and the number at `which[k]`, or at k by default.
         Each group's weights must sum to about one.
         """
-        high, low = np.empty((2, len(offsets) - 1))
-        numbers = (
-            frozen(self.high, np.float64),
-            _NO_REMAINDER if self.low is None else frozen(self.low, np.float64),
-        )
+        numbers = [frozen([] if part is None else part, np.float64) for part in self[:3]]
         groups = frozen(offsets, np.int64), frozen(weights, np.float64), frozen(which, np.int32)
-        longest = max(spread(_means, split(offsets), *groups, *numbers, factor, high, low))
-        size = largest_magnitude(self.high)
-        lost = 8 * (longest + 2) ** 2 * ROUNDOFF**2 * size + (longest + 2) * UNDERFLOW * (size > 0)
-        return Precise(high, low, self.error + lost)
+        high, low, sizes = np.empty((3, len(offsets) - 1))
+        longest = max(spread(_means, split(offsets), *groups, *numbers, factor, high, low, sizes))
+        return Precise(high, low, sizes, self.roundings + 8 * (longest + 2) ** 2)
 
 
 def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
@@ -85,14 +96,16 @@ def _means(
     which: Indices,
     highs: Floats,
     lows: Floats,
+    sizes: Floats,
     factor: float,
     mean_high: Floats,
     mean_low: Floats,
+    mean_size: Floats,
 ) -> int:
     longest = 0
     for group in range(begin, end):
         longest = max(longest, offsets[group + 1] - offsets[group])
-        total = total_low = mass = mass_low = 0.0
+        total = total_low = mass = mass_low = size = 0.0
         for item in span(offsets, group):
             at = np.uint64(which[item]) if len(which) else item
             weight = weights[item]
@@ -101,8 +114,11 @@ def _means(
             total_low += lost + fma(weight, highs[at], -product)
             if len(lows):
                 total_low += weight * lows[at]
+            if own_size := sizes[at] if len(sizes) else abs(highs[at]):
+                size += max(weight * own_size, UNDERFLOW)
             mass, lost = _two_sum(mass, weight)
             mass_low += lost
+        mean_size[group] = size
         if mass == 0:
             mean_high[group] = mean_low[group] = 0.0
             continue

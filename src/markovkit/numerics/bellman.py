@@ -1,0 +1,175 @@
+"""The Bellman backup, with a bound on its rounding. Every certificate rests on it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats, Indices, frozen
+from markovkit.numerics.jit import kernel
+from markovkit.numerics.pairs import Pairs, expectation, span
+from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW, Precise
+from markovkit.numerics.stochastic import row_rounding
+from markovkit.numerics.workers import spread
+
+_SMALL_MODEL = 20_000  # transitions; below this a call from Python costs more than skipping saves
+
+
+class Backup(NamedTuple):
+    """`after` is the best that one step and then `before` can earn; `choices` are its pairs."""
+
+    before: Floats
+    after: Floats
+    choices: Indices
+    least_change: float
+    most_change: float
+    switches: int  # states whose choice differs from that of the last backup
+    rounding: float  # the most that `after` and the changes err by, for the optimum and `choices`
+
+    @property
+    def spread(self) -> float:
+        return self.most_change - self.least_change
+
+
+class Bellman:
+    """The backup of one model, which skips the pairs that cannot win.
+
+    A pair's value rises by at most the discount times the largest rise of any state. `_drift` sums
+    those rises, padded for rounding, and `_ceilings` holds each pair's last value less the drift of
+    that time. So skipping never changes a result, and the first of equal pairs always wins.
+    """
+
+    def __init__(
+        self, pairs: Pairs, rewards: Precise, discount: float, threads: int | None = None
+    ) -> None:
+        self.pairs, self.discount, self.threads = pairs, discount, threads
+        self.rewards = frozen(rewards.high, np.float64)
+        self._blocks = pairs.blocks(threads)
+        self._row_rounding = row_rounding(pairs.longest_row())
+        self._reward_error = rewards.cancellation_error()
+        self._values = np.zeros(pairs.n_states)
+        self._choices = np.empty(pairs.n_states, np.int32)
+        self._ceilings = np.empty(pairs.n_pairs)
+        spread(_greedy, self._blocks, pairs, self.rewards, self._ceilings, self._choices)
+        self._drift = self._scale = 0.0
+
+    def first_backup(self) -> Backup:
+        """The backup of zeros, which needs no transitions. Call it before any other."""
+        best = self.rewards[self._choices]
+        least, most = float(best.min()), float(best.max())
+        rounding = self._rounding(0.0, max(most, -least))
+        return Backup(self._values, best, self._choices, least, most, len(best), rounding)
+
+    def backup(self, values: Floats) -> Backup:
+        """`values` must be a writable array that is not changed afterwards."""
+        rise, size = _rise_and_size(self._values, values)
+        self._scale = max(self._scale, size, abs(self._drift))
+        self._drift += self.discount * rise + 8 * self._rounding(self._scale, self._scale)
+        after, choices = np.empty_like(values), self._choices.copy()
+        model = self.pairs, self.rewards, self.discount
+        skipping = self._ceilings, self._drift
+        results = spread(_backup, self._blocks, *model, values, *skipping, after, choices)
+        least, most, largest, switches = zip(*results, strict=True)
+        self._values, self._choices = values, choices
+        rounding = self._rounding(size, max(largest))
+        return Backup(values, after, choices, min(least), max(most), sum(switches), rounding)
+
+    @property
+    def steps_per_call(self) -> int:
+        """How many backups `repeat` should make between looks at the clock."""
+        work = len(self.pairs.targets) + self.pairs.n_pairs
+        return 200 * _SMALL_MODEL // work if work < _SMALL_MODEL else 1
+
+    def repeat(self, values: Floats, steps: int) -> Backup:
+        """The last of `steps` backups in a row, with the worst rounding of any of them."""
+        if steps == 1:
+            return self.backup(values)
+        values, spare = values.copy(), np.empty_like(values)
+        model = self.pairs, self.rewards, self.discount
+        scratch = np.empty_like(self._ceilings), spare, self._choices.copy()
+        size = _repeat(*model, values, steps - 1, *scratch)
+        last = self.backup(values)
+        return last._replace(rounding=max(last.rounding, self._rounding(size, size)))
+
+    def _rounding(self, size_before: float, size_after: float) -> float:
+        # A reward that can win is no larger than the two sizes together, so a huge penalty on a
+        # pair that loses does not widen the bounds.
+        relative = (self._row_rounding + 6 * ROUNDOFF) * size_before + 6 * ROUNDOFF * size_after
+        underflow = UNDERFLOW * self._row_rounding / ROUNDOFF if size_before or size_after else 0.0
+        return relative + underflow + self._reward_error
+
+
+@kernel
+def _backup(
+    begin: int,
+    end: int,
+    pairs: Pairs,
+    rewards: Floats,
+    discount: float,
+    values: Floats,
+    ceilings: Floats,
+    drift: float,
+    after: Floats,
+    choices: Indices,
+) -> tuple[float, float, float, int]:
+    least, most, largest, switches = np.inf, -np.inf, 0.0, 0
+    for state in range(np.uint64(begin), np.uint64(end)):
+        choice = held = np.uint64(choices[state])
+        best = rewards[held] + discount * expectation(pairs, held, values)
+        ceilings[held] = best - drift
+        for pair in span(pairs.first_pair, state):
+            if ceilings[pair] + drift >= best and pair != held:
+                value = rewards[pair] + discount * expectation(pairs, pair, values)
+                ceilings[pair] = value - drift
+                if value > best or (value == best and pair < choice):
+                    best, choice = value, pair
+        after[state], choices[state] = best, choice
+        switches += choice != held
+        change = best - values[state]
+        least, most, largest = min(least, change), max(most, change), max(largest, abs(best))
+    return least, most, largest, switches
+
+
+@kernel
+def _repeat(
+    pairs: Pairs,
+    rewards: Floats,
+    discount: float,
+    values: Floats,
+    steps: int,
+    ceilings: Floats,
+    after: Floats,
+    choices: Indices,
+) -> float:
+    size, count = _rise_and_size(values, values)[1], len(values)
+    for _ in range(steps):
+        for pair in range(len(ceilings)):
+            ceilings[pair] = np.inf
+        skipping = ceilings, np.float64(0)
+        result = _backup(
+            np.int64(0), count, pairs, rewards, discount, values, *skipping, after, choices
+        )
+        size = max(size, result[2])
+        for state in range(count):
+            values[state] = after[state]
+    return size
+
+
+@kernel
+def _greedy(
+    begin: int, end: int, pairs: Pairs, rewards: Floats, ceilings: Floats, choices: Indices
+) -> None:
+    for state in range(begin, end):
+        best = -np.inf
+        for pair in span(pairs.first_pair, state):
+            ceilings[pair] = rewards[pair]
+            if rewards[pair] > best:
+                best, choices[state] = rewards[pair], pair
+
+
+@kernel
+def _rise_and_size(old: Floats, new: Floats) -> tuple[float, float]:
+    rise, size, poison = -np.inf, 0.0, 0.0
+    for state in range(len(new)):
+        rise, size = max(rise, new[state] - old[state]), max(size, abs(new[state]))
+        poison += new[state] * 0.0  # `max` drops NaN, and no bound may rest on one
+    return rise, size + poison

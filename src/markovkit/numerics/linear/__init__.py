@@ -1,0 +1,1 @@
+"""Solve the linear system of one policy."""

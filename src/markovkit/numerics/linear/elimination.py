@@ -1,0 +1,147 @@
+"""Sparse elimination without subtraction, after Grassmann, Taksar and Heyman.
+
+Each pivot is the sum of what leaves its state, so every entry of the factors keeps its relative
+accuracy however rarely a state is left.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from markovkit.numerics.arrays import Floats, Integers, Offsets
+from markovkit.numerics.jit import inline, kernel
+from markovkit.numerics.linear.system import System, above, below
+from markovkit.numerics.pairs import span
+
+_WORK_PER_CALL = 20_000_000
+
+
+def eliminate(
+    system: System, budget: float = np.inf, pulse: Callable[[], None] = lambda: None
+) -> System | None:
+    """The factors, or None as soon as they look like costing more than `budget` operations.
+
+    They are held as a system whose lower entries are multipliers, and whose diagonal is the pivots.
+    """
+    size = system.size
+    factors = System.empty(size, 2 * system.entries + size)
+    scratch = (
+        np.zeros(size),
+        np.zeros(size // 64 + 1, np.uint64),
+        np.zeros(size // 4096 + 1, np.uint64),
+    )
+    row = spent = 0
+    while row < size:
+        if factors.first[row] + size > len(factors.rates):
+            grown = (np.concatenate([part, np.empty_like(part)]) for part in factors[2:4])
+            factors = factors._replace(columns=next(grown), rates=next(grown))
+        allowed = budget * (0.1 + row / size) - spent
+        if allowed < 0:
+            return None
+        row, work = _eliminate(
+            system, factors, row, min(allowed + 1.0, float(_WORK_PER_CALL)), *scratch
+        )
+        spent += work
+        pulse()
+    return factors
+
+
+@kernel
+def substitute(factors: System, b: Floats, x: Floats) -> None:
+    for row in range(len(x)):
+        x[row] = b[row] + below(factors, row, x)
+    for step in range(len(x)):
+        row = len(x) - 1 - step
+        x[row] = (x[row] + above(factors, row, x)) / factors.diagonal[row]
+
+
+def sparing_order(system: System) -> Integers:
+    """An order of the rows that keeps the factors sparse: SuperLU's minimum degree."""
+    from scipy.sparse import csr_array, eye_array
+    from scipy.sparse.linalg import spilu
+
+    entries, shape = system.entries, (system.size, system.size)
+    pattern = csr_array((np.ones(entries), system.columns[:entries], system.first), shape=shape)
+    dominant = (pattern + (entries + 1.0) * eye_array(system.size)).tocsc()
+    # SuperLU gives its order only with a factorisation, so ask for one that drops everything.
+    rough = spilu(
+        dominant,
+        drop_tol=1,
+        fill_factor=1,
+        permc_spec="MMD_AT_PLUS_A",
+        diag_pivot_thresh=0,
+        options={"SymmetricMode": True},
+    )
+    return np.argsort(rough.perm_c)
+
+
+@kernel
+def _eliminate(
+    system: System,
+    factors: System,
+    row: int,
+    allowed: float,
+    rates: Floats,
+    words: Offsets,
+    pages: Offsets,
+) -> tuple[int, int]:
+    """Go on from `row` until the work or the room runs out.
+
+    `rates` is the current row, dense. `words` has a bit for each of its columns, and `pages` one
+    for each word, so that the columns come out in rising order while more are filled in.
+    """
+    size, work = len(rates), 0
+    while row < size and work < allowed and factors.first[row] + size <= len(factors.rates):
+        lowest, highest = size, 0
+        for entry in span(system.first, row):
+            column = system.columns[entry]
+            rates[column] += system.rates[entry]
+            _mark(words, pages, column)
+            lowest, highest = min(lowest, column), max(highest, column)
+        end = middle = factors.first[row]
+        leak, leaving, page = system.leak[row], 0.0, lowest >> 12
+        while page <= highest >> 12:
+            if not pages[page]:
+                page += 1
+                continue
+            column = _take_lowest(words, pages, page)
+            rate, rates[column] = rates[column], 0.0
+            if column < row:
+                rate /= factors.diagonal[column]
+                leak += rate * factors.leak[column]
+                begin, stop = factors.middle[column], factors.first[column + 1]
+                for entry in range(np.uint64(begin), np.uint64(stop)):
+                    onward = np.uint32(factors.columns[entry])
+                    if rates[onward] == 0:
+                        _mark(words, pages, onward)
+                        highest = max(highest, onward)
+                    rates[onward] += rate * factors.rates[entry]
+                work += stop - begin + 4
+                middle += 1
+            elif column > row:
+                leaving += rate
+            else:
+                continue
+            factors.columns[end], factors.rates[end] = column, rate
+            end += 1
+        factors.middle[row], factors.first[row + 1] = middle, end
+        factors.leak[row], factors.diagonal[row] = leak, leak + leaving
+        row += 1
+    return row, work
+
+
+@inline
+def _mark(words: Offsets, pages: Offsets, column: int) -> None:
+    words[column >> 6] |= np.uint64(1) << np.uint64(column & 63)
+    pages[column >> 12] |= np.uint64(1) << np.uint64((column >> 6) & 63)
+
+
+@inline
+def _take_lowest(words: Offsets, pages: Offsets, page: int) -> int:
+    word = 64 * page + np.int64(trailing_zeros(pages[page]))
+    column = 64 * word + np.int64(trailing_zeros(words[word]))
+    words[word] &= words[word] - np.uint64(1)
+    if not words[word]:
+        pages[page] &= pages[page] - np.uint64(1)
+    return int(column)

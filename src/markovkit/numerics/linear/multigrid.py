@@ -1,0 +1,130 @@
+"""Aggregation multigrid, for policies that diffuse: what sweeps cannot reach, a coarser model can.
+
+States that move to each other are merged about four at a time, level under level, and each coarse
+system gets two Krylov steps (Notay's K-cycle).
+"""
+
+from functools import partial
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats, Indices
+from markovkit.numerics.jit import allocating_kernel, kernel
+from markovkit.numerics.linear.elimination import eliminate, substitute
+from markovkit.numerics.linear.krylov import Krylov, Preconditioner, dot
+from markovkit.numerics.linear.system import System, above, close_row, sweep_down, sweep_up
+from markovkit.numerics.pairs import span
+
+_COARSEST = 300
+_STRONG = 0.25  # of a row's largest rate
+_LEFT_OUT = -1
+
+
+def gauss_seidel(system: System, b: Floats, x: Floats) -> None:
+    sweep_up(system, b, x)
+    sweep_down(system, b, x)
+
+
+class Multigrid:
+    """A preconditioner for `system`."""
+
+    def __init__(self, system: System) -> None:
+        self._system = system
+        pairs, halved = _halve(system)
+        quads, self._coarse = _halve(halved)
+        self._group = np.append(quads, np.int32(_LEFT_OUT))[pairs]
+        size = self._coarse.size
+        self._b, self._x = np.empty((2, size + 1))  # the last place serves those left out
+        factors = eliminate(self._coarse) if size <= _COARSEST else None
+        self._inner: Preconditioner = (
+            Multigrid(self._coarse) if factors is None else partial(substitute, factors)
+        )
+        # Two steps a level pay only while the levels shrink by more than half.
+        shrinks = self._coarse.entries < 0.45 * system.entries
+        self._krylov = Krylov(size, 2 if factors is None and shrinks else 1)
+
+    def __call__(self, b: Floats, x: Floats) -> None:
+        sweep_up(self._system, b, x)
+        _restrict(self._system, x, self._group, self._b, self._x)
+        residual = self._b[:-1]
+        wanted = 0.25 * dot(residual, residual) ** 0.5
+        self._krylov.improve(
+            self._coarse, self._inner, residual, self._x[:-1], lambda _, norm: norm <= wanted
+        )
+        _prolong(self._x, self._group, x)
+        sweep_down(self._system, b, x)
+
+
+def _halve(system: System) -> tuple[Indices, System]:
+    group = np.empty(system.size, np.int32)
+    coarse = System.empty(_match(system, group), system.entries)
+    _merge(system, group, coarse)
+    return group, coarse
+
+
+@kernel
+def _match(system: System, group: Indices) -> int:
+    """Pair each state with a free one that it often moves to, or else add it to such a group."""
+    free, groups = -2, 0
+    for row in range(len(group)):
+        group[row] = _LEFT_OUT if system.leak[row] >= 0.6 * system.diagonal[row] else free
+    for row in range(len(group)):
+        if group[row] != free:
+            continue
+        largest = largest_free = 0.0
+        partner = nearest = row
+        for entry in span(system.first, row):
+            column, rate = system.columns[entry], system.rates[entry]
+            if rate > largest:
+                largest, nearest = rate, column
+            if rate > largest_free and group[column] == free:
+                largest_free, partner = rate, column
+        if largest_free >= _STRONG * largest:
+            group[row] = group[partner] = groups
+            groups += 1
+        else:
+            group[row] = group[nearest]
+    return groups
+
+
+@allocating_kernel
+def _merge(system: System, group: Indices, coarse: System) -> None:
+    """Add up the rows, and the columns, of each group."""
+    size = len(coarse.leak)
+    first_member, next_member = np.full(size + 1, -1, np.int32), np.empty(len(group), np.int32)
+    for row in range(len(group)):
+        next_member[row], first_member[group[row]] = first_member[group[row]], row
+    place_of = np.full(size, -1, np.int64)
+    for merged in range(size):
+        begin = end = coarse.first[merged]
+        leak, row = 0.0, first_member[merged]
+        while row >= 0:
+            leak += system.leak[row]
+            for entry in span(system.first, row):
+                column, rate = group[np.uint32(system.columns[entry])], system.rates[entry]
+                if column == _LEFT_OUT:
+                    leak += rate
+                elif place_of[column] >= begin:
+                    coarse.rates[place_of[column]] += rate
+                elif column != merged:
+                    place_of[column], coarse.columns[end], coarse.rates[end] = end, column, rate
+                    end += 1
+            row = next_member[row]
+        coarse.leak[merged] = leak
+        close_row(coarse, merged, end)
+
+
+@kernel
+def _restrict(
+    system: System, x: Floats, group: Indices, coarse_b: Floats, coarse_x: Floats
+) -> None:
+    for merged in range(len(coarse_b)):
+        coarse_b[merged] = coarse_x[merged] = 0.0
+    for row in range(len(x)):
+        coarse_b[group[row]] += above(system, row, x)  # all that `sweep_up` left unsolved
+
+
+@kernel
+def _prolong(coarse_x: Floats, group: Indices, x: Floats) -> None:
+    for row in range(len(x)):
+        x[row] += coarse_x[group[row]]

@@ -1,0 +1,118 @@
+"""Solve the systems of one policy after another, by the cheapest means that is seen to work."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from functools import partial
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats, Indices, largest_magnitude
+from markovkit.numerics.linear.elimination import eliminate, sparing_order, substitute
+from markovkit.numerics.linear.krylov import Krylov, Preconditioner, dot
+from markovkit.numerics.linear.multigrid import Multigrid, gauss_seidel
+from markovkit.numerics.linear.system import System, policy_system
+from markovkit.numerics.ordering import Order, flow_order
+from markovkit.numerics.pairs import Pairs
+
+_DEPTH = 12
+_CHEAP_ELIMINATION = 25  # operations for each entry
+_DEAREST_ELIMINATION = 1e11
+
+
+class Means(IntEnum):
+    THIN_ELIMINATION = 0  # in the order of the flow, where that fills little in
+    GAUSS_SEIDEL = 1
+    MULTIGRID = 2
+    ELIMINATION = 3
+
+
+class PolicySolver:
+    """Solves (I - discount P) x = b for the pairs last given to `use`.
+
+    It remembers which means were too slow, since the next policy is much like the last.
+    """
+
+    def __init__(
+        self,
+        pairs: Pairs,
+        discount: float,
+        pulse: Callable[[], None],
+        means: Means = Means.THIN_ELIMINATION,
+    ) -> None:
+        self._pairs, self._discount, self._pulse, self._means = pairs, discount, pulse, means
+        self._choices = self._ordered_for = np.full(pairs.n_states, -1, np.int32)
+        self._krylov = Krylov(pairs.n_states, _DEPTH)
+        self._can_escalate = True
+
+    def use(self, choices: Indices) -> None:
+        if np.array_equal(choices, self._choices):
+            return
+        self._choices = choices
+        if np.count_nonzero(choices != self._ordered_for) > 0.1 * len(choices):
+            self._order = flow_order(self._pairs.take(choices), seed=-1, grades=8)
+            self._ordered_for = choices
+        self._system = policy_system(self._pairs, choices, self._discount, self._order)
+        self._prepare()
+
+    def solve(self, b: Floats, reduction: float) -> Floats:
+        """Shrink the residual by the factor `reduction`, or as far as proves possible."""
+        scale = largest_magnitude(b) or 1.0  # keeps squares in range
+        residual, x = b / scale, np.zeros(len(b))
+        wanted = max(reduction, 1e-13) * dot(residual, residual) ** 0.5
+        while True:
+            order = self._order
+            ordered, part = residual[order.states], np.zeros(len(b))
+            solved = self._iterate(ordered, part, wanted)
+            x += part[order.rank]
+            if solved or not self._escalate():
+                return x * scale
+            residual = ordered[order.rank]
+
+    def _iterate(self, residual: Floats, x: Floats, wanted: float) -> bool:
+        if self._factors is not None:
+            substitute(self._factors, residual, x)
+            return True
+        norms = [dot(residual, residual) ** 0.5]
+        window, gain = (4, 0.1) if self._means is Means.GAUSS_SEIDEL else (3 * _DEPTH, 0.5)
+
+        def finished() -> bool:
+            stalled = len(norms) > window and not norms[-1] < gain * norms[-1 - window]
+            return norms[-1] <= wanted or stalled
+
+        def enough(_: int, norm: float) -> bool:
+            self._pulse()
+            norms.append(norm)
+            return finished()
+
+        while not finished():
+            self._krylov.improve(self._system, self._precondition, residual, x, enough)
+        return bool(norms[-1] <= wanted)
+
+    def _escalate(self) -> bool:
+        if self._means is Means.ELIMINATION or not self._can_escalate:
+            return False
+        self._means = Means(self._means + 1)
+        self._prepare()
+        return True
+
+    def _prepare(self) -> None:
+        self._factors: System | None = None
+        if self._means is Means.THIN_ELIMINATION:
+            self._factors = eliminate(self._system, _CHEAP_ELIMINATION * self._system.entries + 1e5)
+            if self._factors is None:
+                self._means = Means.GAUSS_SEIDEL
+        if self._means is Means.ELIMINATION:
+            self._eliminate_sparingly()
+        if self._means is Means.GAUSS_SEIDEL:
+            self._precondition: Preconditioner = partial(gauss_seidel, self._system)
+        if self._means is Means.MULTIGRID:
+            self._precondition = Multigrid(self._system)
+
+    def _eliminate_sparingly(self) -> None:
+        order = Order.of(self._order.states[sparing_order(self._system)])
+        system = policy_system(self._pairs, self._choices, self._discount, order)
+        self._factors = eliminate(system, _DEAREST_ELIMINATION, self._pulse)
+        if self._factors is None:
+            self._means, self._can_escalate = Means.MULTIGRID, False
+        else:
+            self._order, self._system = order, system

@@ -1,0 +1,121 @@
+"""The equations of one policy, in a form that never subtracts to find a diagonal."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen
+from markovkit.numerics.jit import inline, kernel
+from markovkit.numerics.ordering import Order
+from markovkit.numerics.pairs import Pairs, outcomes, span
+
+
+class System(NamedTuple):
+    """Row i reads `leak[i] x[i] + sum of rate (x[i] - x[column]) = b[i]`.
+
+    Rates are positive and leaks are not negative. A row lists its columns below i and then, from
+    `middle[i]`, those above. `diagonal` is the leak plus the rates.
+    """
+
+    first: Offsets
+    middle: Offsets
+    columns: Indices
+    rates: Floats
+    leak: Floats
+    diagonal: Floats
+
+    @classmethod
+    def empty(cls, size: int, entries: int) -> "System":
+        offsets = np.zeros(size + 1, np.int64), np.empty(size, np.int64)
+        rows = np.empty(entries, np.int32), np.empty(entries)
+        return cls(*offsets, *rows, np.empty(size), np.empty(size))
+
+    @property
+    def size(self) -> int:
+        return len(self.leak)
+
+    @property
+    def entries(self) -> int:
+        return int(self.first[-1])
+
+
+def policy_system(pairs: Pairs, choices: Indices, discount: float, order: Order) -> System:
+    """The equations (I - discount P) x = b of these pairs, with the states in this order."""
+    rows = pairs.row_of_pair[choices]
+    entries = (pairs.first_outcome[rows + 1] - pairs.first_outcome[rows]).sum()
+    system = System.empty(pairs.n_states, entries)
+    _fill(pairs, frozen(choices, np.int32), discount, order, system)
+    return system
+
+
+@kernel
+def _fill(pairs: Pairs, choices: Indices, discount: float, order: Order, system: System) -> None:
+    for row in range(len(choices)):
+        taken = outcomes(pairs, choices[order.states[row]])
+        system.leak[row] = 1 - discount if len(taken) else 1.0
+        end = system.first[row]
+        for outcome in taken:
+            column = order.rank[np.uint32(pairs.targets[outcome])]
+            if column != row:
+                system.columns[end] = column
+                system.rates[end] = discount * pairs.probabilities[outcome]
+                end += 1
+        close_row(system, row, end)
+
+
+@inline
+def close_row(system: System, row: int, end: int) -> None:
+    """Finish a row whose leak is set and whose entries, in any order, stand before `end`."""
+    columns, rates = system.columns, system.rates
+    middle, total = np.uint64(system.first[row]), system.leak[row]
+    for entry in range(np.uint64(system.first[row]), np.uint64(end)):
+        column, rate = columns[entry], rates[entry]
+        total += rate
+        if column < row:
+            columns[entry], rates[entry] = columns[middle], rates[middle]
+            columns[middle], rates[middle] = column, rate
+            middle += np.uint64(1)
+    system.middle[row], system.first[row + 1], system.diagonal[row] = middle, end, total
+
+
+@inline
+def _sum(system: System, begin: Any, end: Any, x: Floats) -> float:
+    total = 0.0
+    for entry in range(np.uint64(begin), np.uint64(end)):
+        total += system.rates[entry] * x[np.uint32(system.columns[entry])]
+    return total
+
+
+@inline
+def below(system: System, row: Any, x: Floats) -> float:
+    return _sum(system, system.first[row], system.middle[row], x)
+
+
+@inline
+def above(system: System, row: Any, x: Floats) -> float:
+    return _sum(system, system.middle[row], system.first[np.uint32(row + 1)], x)
+
+
+@kernel
+def multiply(system: System, x: Floats, product: Floats) -> None:
+    for row in range(len(x)):
+        own, total = x[row], 0.0
+        for entry in span(system.first, row):
+            total += system.rates[entry] * (own - x[np.uint32(system.columns[entry])])
+        product[row] = total + system.leak[row] * own
+
+
+@kernel
+def sweep_up(system: System, b: Floats, x: Floats) -> None:
+    """A Gauss-Seidel sweep from the first row, starting from zeros."""
+    for row in range(len(x)):
+        x[row] = (b[row] + below(system, row, x)) * (1 / system.diagonal[row])
+
+
+@kernel
+def sweep_down(system: System, b: Floats, x: Floats) -> None:
+    """A Gauss-Seidel sweep from the last row."""
+    for step in range(len(x)):
+        row = np.uint64(len(x) - 1 - step)
+        total = _sum(system, system.first[row], system.first[np.uint32(row + 1)], x)
+        x[row] = (b[row] + total) * (1 / system.diagonal[row])

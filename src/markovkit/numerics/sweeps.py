@@ -1,0 +1,68 @@
+"""Evaluate a policy by plain sweeps, which is the fastest way when it mixes quickly."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats
+from markovkit.numerics.jit import kernel
+from markovkit.numerics.pairs import Pairs, span
+from markovkit.numerics.workers import spread
+
+_WINDOW = 4  # sweeps over which the rate of contraction is measured
+
+
+class Swept(NamedTuple):
+    values: Floats
+    sweeps: int
+    rate: float  # the factor by which the latest sweeps each shrank the spread of the changes
+
+
+def sweeps_needed(rate: float, spread: float, wanted: float) -> float:
+    if spread <= wanted or rate <= 0:
+        return 0.0
+    return math.log(wanted / spread) / math.log(rate) if rate < 1 and wanted > 0 else math.inf
+
+
+def sweep_policy(
+    rows: Pairs,
+    rewards: Floats,
+    discount: float,
+    values: Floats,
+    enough: Callable[[int, float, float], bool],
+    threads: int | None,
+) -> Swept:
+    """Sweep until `enough(sweeps, spread, rate)`. Each state has one row, and it is its own."""
+    blocks, spreads = rows.blocks(threads), list[float]()
+    buffers = np.empty_like(values), np.empty_like(values)
+    while True:
+        after = buffers[len(spreads) % 2]
+        changes = spread(_sweep, blocks, rows, rewards, discount, values, after)
+        spreads.append(max(most for _, most in changes) - min(least for least, _ in changes))
+        values, recent = after, spreads[-_WINDOW - 1 :]
+        measured = len(recent) > _WINDOW and recent[0] > 0
+        rate = (recent[-1] / recent[0]) ** (1 / _WINDOW) if measured else 0.0
+        if enough(len(spreads), spreads[-1], rate):
+            return Swept(values, len(spreads), rate)
+
+
+@kernel
+def _sweep(
+    begin: int,
+    end: int,
+    rows: Pairs,
+    rewards: Floats,
+    discount: float,
+    values: Floats,
+    after: Floats,
+) -> tuple[float, float]:
+    least, most = np.inf, -np.inf
+    for state in range(np.uint64(begin), np.uint64(end)):
+        total = 0.0
+        for outcome in span(rows.first_outcome, state):
+            total += rows.probabilities[outcome] * values[np.uint32(rows.targets[outcome])]
+        after[state] = value = rewards[state] + discount * total
+        least, most = min(least, value - values[state]), max(most, value - values[state])
+    return least, most

@@ -1,0 +1,101 @@
+"""The default way of proposing discounted values, which goes by what it observes.
+
+It starts with plain sweeps of the greedy policy. If they contract too slowly, it solves for each
+policy's values instead. Where the best state is a trap, or better choices spread only a few states
+a round, it also sweeps outwards from that state, choosing as it goes.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats
+from markovkit.numerics.bellman import Backup, Bellman
+from markovkit.numerics.linear.solver import PolicySolver
+from markovkit.numerics.relaxation import Relaxation
+from markovkit.numerics.sweeps import sweep_policy, sweeps_needed
+from markovkit.planning.settings import Settings
+
+_TOO_MANY_SWEEPS = 250  # about what the linear solves of a whole run cost
+_FEW_ACTIONS = 12  # a state; with more, copying the model costs more than several rounds
+_ROUNDS_BEFORE_RELAXING = 6
+
+
+class Adaptive:
+    is_steady = False
+
+    def __init__(self, bellman: Bellman, settings: Settings) -> None:
+        self._bellman, self._pulse = bellman, settings.pulse
+        self._mixes_quickly = True
+        self._solved_rounds = 0
+        self._relaxation: Relaxation | None = None
+
+    def propose(self, step: Backup, wanted: float) -> Floats:
+        if not self._mixes_quickly:
+            return self._solve(step, wanted)
+        values = self._sweep(step, wanted)
+        if self._mixes_quickly or not self._drains_to(best := int(values.argmax())):
+            return values
+        return self._relax_from_below(step, best, wanted)
+
+    def _reduction(self, step: Backup, wanted: float) -> float:
+        """How far to evaluate: roughly while the policy still changes, and fully once it stops."""
+        changed = step.switches / len(step.after) if self._bellman.pairs.has_choices else 0.0
+        return max(min(0.03, 0.1 * changed), 0.5 * wanted / step.spread) if step.spread else 0.0
+
+    def _sweep(self, step: Backup, wanted: float) -> Floats:
+        bellman, target = self._bellman, self._reduction(step, wanted) * step.spread
+
+        def enough(sweeps: int, spread: float, rate: float) -> bool:
+            self._pulse()
+            self._mixes_quickly = sweeps_needed(rate, spread, wanted) < _TOO_MANY_SWEEPS
+            return spread <= target or not self._mixes_quickly
+
+        rows = bellman.pairs.take(step.choices, threads=bellman.threads)
+        rewards = bellman.rewards[step.choices]
+        return sweep_policy(
+            rows, rewards, bellman.discount, step.after, enough, bellman.threads
+        ).values
+
+    def _solve(self, step: Backup, wanted: float) -> Floats:
+        self._solver.use(step.choices)
+        values = step.before + self._solver.solve(
+            step.after - step.before, self._reduction(step, wanted)
+        )
+        self._solved_rounds += 1
+        if (
+            self._solved_rounds > _ROUNDS_BEFORE_RELAXING
+            and step.switches
+            and self._has_few_actions
+        ):
+            values = self._relaxed(int(values.argmax())).sweep(values, wanted, 4, self._pulse)
+        return values
+
+    def _relax_from_below(self, step: Backup, source: int, wanted: float) -> Floats:
+        relaxation, discount = self._relaxed(source), self._bellman.discount
+        floor = np.full(
+            len(step.after), min(step.after.min(), 0) + min(step.least_change, 0) / (1 - discount)
+        )
+        most = 300 if relaxation.staleness < 0.3 else 4
+        return relaxation.sweep(floor, wanted / 4, most, self._pulse)
+
+    def _drains_to(self, state: int) -> bool:
+        pairs = self._bellman.pairs
+        outcomes, offsets = pairs.outcomes_of(np.arange(*pairs.first_pair[state : state + 2]))
+        leaves = np.concatenate([[0], np.cumsum(pairs.targets[outcomes] != state)])
+        return self._has_few_actions and bool((np.diff(leaves[offsets]) == 0).any())
+
+    @property
+    def _has_few_actions(self) -> bool:
+        pairs = self._bellman.pairs
+        return pairs.has_choices and pairs.n_pairs <= _FEW_ACTIONS * pairs.n_states
+
+    def _relaxed(self, source: int) -> Relaxation:
+        if self._relaxation is None:
+            bellman = self._bellman
+            self._relaxation = Relaxation(bellman.pairs, bellman.rewards, bellman.discount, source)
+        return self._relaxation
+
+    @cached_property
+    def _solver(self) -> PolicySolver:
+        return PolicySolver(self._bellman.pairs, self._bellman.discount, self._pulse)

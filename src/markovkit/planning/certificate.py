@@ -1,0 +1,61 @@
+"""From one backup of any vector, bounds on the values that further backups would reach.
+
+If a backup changed every state by between a and b, the next changes them by between g a and g b,
+where g is the discount, and so on. The same holds for repeating the backup's own choices. So any
+heuristic may propose the vector, and nothing that it does can make these bounds false.
+"""
+
+import math
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats
+from markovkit.numerics.bellman import Backup
+from markovkit.numerics.precise import ROUNDOFF
+from markovkit.planning.accuracy import Bounds
+from markovkit.planning.problem import Problem
+
+
+def geometric_sum(discount: float, terms: float) -> float:
+    """1 + discount + discount^2 + ..., right to a few roundings."""
+    if discount == 1 or terms == 0:
+        return terms
+    return -math.expm1(terms * math.log(discount)) / (1 - discount) if discount else 1.0
+
+
+def extrapolate(
+    problem: Problem, step: Backup, discount: float, more: float = math.inf, error: float = 0.0
+) -> Bounds:
+    """Bounds after `more` further backups, if `step.before` is itself off by up to `error`."""
+    if not (step.rounding + error < math.inf):
+        unknown = np.full(len(step.after), np.inf)
+        return Bounds(np.zeros_like(unknown), -unknown, unknown, step.choices)
+    least, most = step.least_change, step.most_change
+    if len(problem.terminal):  # they lead to a sink, whose value never changes
+        least, most = min(least, 0.0), max(most, 0.0)
+    weight = discount * geometric_sum(discount, more)
+    inherited = error * discount ** (more + 1)
+    margin = (1 + weight) * step.rounding + inherited
+    margin += 16 * ROUNDOFF * (weight * max(most, -least) + margin)  # for the sums made here
+    # Without a shift, a value that is exactly right, such as a trap's 0, stays so.
+    shift = 0.0 if least <= 0 <= most else weight * (least + most) / 2
+    bounds = Bounds(
+        step.after + shift,
+        step.after + (weight * least - margin),
+        step.after + (weight * most + margin),
+        step.choices,
+    )
+    return with_exact_ends(problem, bounds)
+
+
+def with_exact_ends(problem: Problem, bounds: Bounds) -> Bounds:
+    """A terminal state is worth its own reward."""
+    if len(problem.terminal):
+        own = problem.rewards.take(problem.pairs.first_pair[problem.terminal])
+        is_exact = own.sizes == np.abs(own.high)
+        if own.low is not None:
+            is_exact &= own.low == 0
+        numbers: Floats
+        for numbers in bounds[:3]:
+            numbers[problem.terminal[is_exact]] = own.high[is_exact]
+    return bounds

@@ -1,0 +1,97 @@
+"""The discounted sum: a method proposes values, and one backup certifies them."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from markovkit.models.objectives import Discounted
+from markovkit.numerics.arrays import Floats
+from markovkit.numerics.bellman import Backup, Bellman
+from markovkit.planning.accuracy import Accuracy, Verdict, converge
+from markovkit.planning.certificate import extrapolate, with_exact_ends
+from markovkit.planning.methods import Method, pick_method
+from markovkit.planning.problem import Problem
+from markovkit.planning.question import Question
+from markovkit.planning.settings import Settings
+from markovkit.planning.solution import Iterate, Solution
+
+_REFINEMENTS = 3
+_PATIENCE = 12
+
+
+def solve(question: Question, objective: Discounted) -> Solution:
+    problem, settings = question.problem(), question.settings
+    accuracy = Accuracy.of(settings, problem.rewards)
+    verdict = converge(tighten(problem, objective.discount, accuracy, settings), settings)
+    pair_values = partial(question.pair_values, verdict.bounds.values, objective.discount)
+    return question.solution(verdict, pair_values)
+
+
+def tighten(
+    problem: Problem, discount: float, accuracy: Accuracy, settings: Settings
+) -> Iterator[Verdict]:
+    """Yield bounds on the optimal values, until nothing more can be gained.
+
+    When rounding is all that keeps them wide, the values so far become a base, and what is left to
+    find is solved for as a problem of its own, whose numbers and roundings are far smaller.
+    """
+    base: Floats | None = None
+    rest = problem
+    for _ in range(1 + _REFINEMENTS):
+        bellman = Bellman(rest.pairs, rest.rewards, discount, settings.threads)
+        method, step, stall = pick_method(bellman, settings), bellman.first_backup(), _Stall()
+        while True:
+            bounds = extrapolate(rest, step, discount)
+            if base is not None:
+                bounds = with_exact_ends(problem, bounds.plus(base))
+            yield (verdict := accuracy.judge(bounds))
+            if stall.is_reached(step, method):
+                break
+            wanted = 0.5 * (1 - discount) * verdict.error / verdict.excess
+            proposal = method.propose(step, max(step.rounding, wanted))
+            if proposal is None:
+                return
+            step = bellman.backup(proposal)
+        base = bounds.values
+        rest = Problem(problem.pairs, problem.advantages(base, discount))
+
+
+def iterates(question: Question, objective: Discounted) -> Iterator[Iterate]:
+    """Each vector that the method proposes, from zeros on, until one is itself accurate enough."""
+    problem, settings = question.problem(), question.settings
+    accuracy = Accuracy.of(settings, problem.rewards)
+    bellman = Bellman(problem.pairs, problem.rewards, objective.discount, settings.threads)
+    method, step, count = pick_method(bellman, settings), bellman.first_backup(), 0
+    while True:
+        bounds = extrapolate(problem, step, objective.discount)
+        yield question.iterate(count, bounds._replace(values=step.before))
+        around = np.minimum(bounds.lower, step.before), np.maximum(bounds.upper, step.before)
+        if accuracy.judge(bounds._make((step.before, *around, step.choices))).converged:
+            return
+        if max(step.most_change, -step.least_change) <= 4 * step.rounding:
+            return
+        if (proposal := method.propose(step, step.rounding)) is None:
+            return
+        step, count = bellman.backup(proposal), count + 1
+
+
+class _Stall:
+    """Tells when more rounds in this precision would be wasted."""
+
+    def __init__(self) -> None:
+        self._narrowest, self._highest, self._idle = math.inf, -math.inf, 0
+
+    def is_reached(self, step: Backup, method: Method) -> bool:
+        if not step.spread > 4 * step.rounding:
+            return True
+        if method.is_steady:
+            return False
+        # While a policy improves the values rise, though the spread may not shrink.
+        height = float(step.after.mean())
+        is_better = step.spread < 0.9 * self._narrowest or height > self._highest + step.rounding
+        self._narrowest = min(self._narrowest, step.spread)
+        self._highest = max(self._highest, height) if step.switches < len(step.after) else -math.inf
+        self._idle = 0 if is_better else self._idle + 1
+        return self._idle > _PATIENCE

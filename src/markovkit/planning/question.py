@@ -1,0 +1,86 @@
+"""The edge between a user's model and the solvers, which only maximise and know no names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from markovkit.errors import ModelError
+from markovkit.models.model import Model
+from markovkit.models.objectives import Objective
+from markovkit.models.policy import Policy
+from markovkit.numerics.arrays import Floats
+from markovkit.numerics.mixtures import Mixture
+from markovkit.planning.accuracy import Bounds, Verdict
+from markovkit.planning.problem import Problem
+from markovkit.planning.settings import Settings
+from markovkit.planning.solution import Iterate, Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """An objective, asked of a model's best policy or of the one given."""
+
+    model: Model
+    objective: Objective
+    policy: Policy | None
+    settings: Settings
+
+    @property
+    def minimize(self) -> bool:
+        return self.model.costs if self.settings.minimize is None else bool(self.settings.minimize)
+
+    def signed(self, numbers: Floats) -> Floats:
+        """From the user's sign to the solvers', or back."""
+        return 0.0 - numbers if self.minimize else numbers
+
+    @cached_property
+    def whole(self) -> Problem:
+        """The model with all its choices."""
+        rewards = self.model.reward(self.settings.reward).expected(self.model.pairs)
+        return Problem(self.model.pairs, rewards.negated() if self.minimize else rewards)
+
+    def problem(self) -> Problem:
+        """What is left to solve once the policy, if there is one, has chosen."""
+        if self.policy is None:
+            return self.whole
+        if self.policy.horizon is not None:
+            raise ModelError(
+                f"This policy changes with the step and ends after {self.policy.horizon:,}. "
+                "Evaluate it under Horizon (--horizon), or evaluate policy.at(step)."
+            )
+        return self.whole.under(self.policy.mixture)
+
+    def pair_values(self, ahead: Floats, discount: float) -> Floats:
+        """What each of the model's pairs earns if `ahead` follows it."""
+        return self.signed(self.whole.rewards.high + discount * self.model.pairs.expect(ahead))
+
+    def solution(
+        self, verdict: Verdict, pair_values: Callable[[], Floats], **details: Any
+    ) -> Solution:
+        if "policy" not in details:
+            details["policy"] = self._policy(verdict.bounds)
+        return Solution(
+            self.model,
+            details.pop("objective", self.objective),
+            *self._in_users_sign(verdict.bounds),
+            converged=verdict.converged,
+            minimize=self.minimize,
+            method=self.settings.method or "auto",
+            rounds=self.settings.reached.rounds,
+            _pair_values=pair_values,
+            **details,
+        )
+
+    def iterate(self, step: int, bounds: Bounds) -> Iterate:
+        values, lower, upper = self._in_users_sign(bounds)
+        return Iterate(step, values.copy(), lower, upper, self._policy(bounds))
+
+    def _in_users_sign(self, bounds: Bounds) -> tuple[Floats, Floats, Floats]:
+        values, lower, upper = map(self.signed, bounds[:3])
+        return (values, upper, lower) if self.minimize else (values, lower, upper)
+
+    def _policy(self, bounds: Bounds) -> Policy:
+        if self.policy is not None:
+            return self.policy
+        return Policy.from_mixture(self.model, Mixture.deterministic(bounds.choices))

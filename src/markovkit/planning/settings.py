@@ -1,0 +1,78 @@
+"""How accurate a solution must be, and how long it may take."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any, NamedTuple, TypedDict
+
+from markovkit.errors import ModelError
+
+_SECONDS_BETWEEN_REPORTS = 0.1
+
+
+class Progress(NamedTuple):
+    """How far a solver has come."""
+
+    rounds: int
+    error: float | None = None  # the most that any value may still be off by
+    fraction: float | None = None  # of the work, where that is known
+
+
+class SolveOptions(TypedDict, total=False):
+    """The keywords of `solve`, which says what they mean."""
+
+    reward: str | None
+    minimize: bool | None
+    rtol: float | None
+    atol: float | None
+    method: str | None
+    seconds: float | None
+    threads: int | None
+    progress: Callable[[Progress], None] | None
+
+
+class OutOfTime(Exception):
+    """Unwinds a solver to the last bounds that it proved."""
+
+
+@dataclass
+class Settings:
+    """The options of one run, and its clock."""
+
+    reward: str | None = None
+    minimize: bool | None = None
+    rtol: float | None = None
+    atol: float | None = None
+    method: str | None = None
+    seconds: float | None = None
+    threads: int | None = None
+    progress: Callable[[Progress], None] | None = None
+    reached: Progress = field(default=Progress(0), init=False)
+
+    def __post_init__(self) -> None:
+        for name in ("rtol", "atol", "seconds"):
+            given = getattr(self, name)
+            if given is not None and not (isinstance(given, Real) and float(given) >= 0):
+                raise ModelError(f"{name} is {given!r}. Give a number that is at least 0.")
+        if self.rtol == 0 and self.atol == 0:
+            raise ModelError("rtol and atol are both 0, which rounding rules out. Raise one.")
+        if self.threads is not None and not (
+            isinstance(self.threads, Integral) and self.threads > 0
+        ):
+            raise ModelError(f"threads is {self.threads!r}. Give a whole number from 1 up.")
+        self._reported = time.monotonic()
+        self._deadline = self._reported + (math.inf if self.seconds is None else self.seconds)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"progress": None}  # a solution keeps its settings, and must pickle
+
+    def pulse(self) -> None:
+        """Solvers call this every few tens of milliseconds."""
+        now = time.monotonic()
+        if now >= self._deadline:
+            raise OutOfTime
+        if self.progress is not None and now >= self._reported + _SECONDS_BETWEEN_REPORTS:
+            self._reported = now
+            self.progress(self.reached)

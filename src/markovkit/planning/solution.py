@@ -1,0 +1,168 @@
+"""What solving gives back."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.draft import NO_ACTION
+from markovkit.models.model import Model
+from markovkit.models.objectives import Objective
+from markovkit.models.policy import Policy
+from markovkit.numerics.arrays import Floats, group_of_each
+from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW, Precise
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_LARGEST_Q_TABLE = 500_000_000
+
+
+class Estimate(NamedTuple):
+    """A value, and bounds between which the truth lies."""
+
+    value: float
+    lower: float
+    upper: float
+
+    def __float__(self) -> float:
+        return self.value
+
+
+class Iterate(NamedTuple):
+    """A method's `values` after `step` rounds, the policy greedy for them, and bounds on the truth."""
+
+    step: int
+    values: Floats
+    lower: Floats
+    upper: Floats
+    policy: Policy
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """The value of every state, in the order of `model.states`.
+
+    The true value, and what `policy` really earns, both lie between `lower` and `upper`.
+    """
+
+    model: Model
+    objective: Objective
+    values: Floats
+    lower: Floats
+    upper: Floats
+    policy: Policy
+    converged: bool
+    minimize: bool
+    method: str
+    rounds: int
+    _pair_values: Callable[[], Floats]
+    notes: tuple[str, ...] = ()
+    _later: Callable[[int], "Solution"] | None = None
+
+    def __getitem__(self, state: Any) -> Estimate:
+        at = self.model.index(state)
+        return Estimate(float(self.values[at]), float(self.lower[at]), float(self.upper[at]))
+
+    @cached_property
+    def start(self) -> Estimate | None:
+        """The value at the model's start, or None if it has none."""
+        if self.model.start is None:
+            return None
+        states = np.flatnonzero(self.model.start)
+        if len(states) == 1:
+            return self[self.model.states[states[0]]]
+        weights = self.model.start[states]
+        return Estimate(
+            _mean(self.values[states], weights, 0),
+            _mean(self.lower[states], weights, -1),
+            _mean(self.upper[states], weights, +1),
+        )
+
+    @cached_property
+    def pair_values(self) -> Floats:
+        """The numbers of `q`, one for each of the model's pairs."""
+        return self._pair_values()
+
+    @cached_property
+    def q(self) -> Floats:
+        """The value [state, action] of taking an action once and following the policy after.
+
+        An action that is not allowed has the worst value, -inf or +inf. A terminal state has its
+        own value throughout.
+        """
+        shape = len(self.model.states), max(len(self.model.actions), 1)
+        if math.prod(shape) > _LARGEST_Q_TABLE:
+            raise ModelError(f"A table of shape {shape} is too large. Use q_of(state) instead.")
+        table = np.full(shape, np.inf if self.minimize else -np.inf)
+        table[self.model.pairs.state_of_pair(), self.model.action_of_pair] = self.pair_values
+        table[self.model.terminal] = self.values[self.model.terminal, None]
+        return table
+
+    def q_of(self, state: Any) -> dict[Any, float]:
+        """One state's row of `q`, by the names of the actions that it allows."""
+        at = self.model.index(state)
+        pairs = slice(*self.model.pairs.first_pair[at : at + 2])
+        found = zip(self.model.action_of_pair[pairs], self.pair_values[pairs].tolist(), strict=True)
+        return {self.model.actions[action]: q for action, q in found if action != NO_ACTION}
+
+    def at(self, step: int) -> "Solution":
+        """The solution from a step on, counted from 0. Only a limit on the steps makes it differ."""
+        return self if self._later is None or step == 0 else self._later(step)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A Polars row for each state. A random policy gets one for each action that it uses."""
+        import polars as pl
+
+        from markovkit.tables.writing import name_column
+
+        mixture = self.policy.mixture
+        states = group_of_each(mixture.offsets)
+        columns = [name_column("state", self.model.states, states)]
+        numbers = {"value": self.values, "lower": self.lower, "upper": self.upper}
+        columns += [pl.Series(title, column[states]) for title, column in numbers.items()]
+        if self.model.actions:
+            actions = self.model.action_of_pair[mixture.pairs]
+            columns.append(name_column("action", self.model.actions, actions))
+        if not mixture.is_deterministic:
+            columns.append(pl.Series("probability", mixture.weights))
+        return pl.DataFrame(columns)
+
+    def __repr__(self) -> str:
+        facts = [f"{len(self.values):,} states", repr(self.objective)]
+        if self.start is not None:
+            facts.append(f"{self.start.value:.6g} at the start")
+        if not self.converged:
+            facts.append("not converged")
+        return f"<Solution: {', '.join(facts)}>"
+
+
+class NotConverged(RuntimeError):
+    """The bounds are wider than was asked. `solution` holds them, and they are still true."""
+
+    def __init__(self, message: str, solution: Solution) -> None:
+        super().__init__(message)
+        self.solution = solution
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.solution)
+
+
+def _mean(numbers: Floats, weights: Floats, direction: int) -> float:
+    """The weighted mean, rounded downwards, to the nearest, or upwards."""
+    infinite = set(numbers[np.isinf(numbers)].tolist())
+    if len(infinite) == 2 and not direction:
+        raise ModelError(
+            "The start mixes states worth +inf and -inf, so it has no value. Start elsewhere."
+        )
+    if infinite:
+        return float(infinite.pop() if len(infinite) == 1 else direction * np.inf)
+    if numbers.min() == numbers.max():
+        return float(numbers[0])
+    mean = Precise(numbers).means(np.array([0, len(numbers)]), weights)
+    error = 4 * ROUNDOFF * abs(mean.high[0]) + mean.cancellation_error() + UNDERFLOW
+    return float(mean.high[0] + direction * error)

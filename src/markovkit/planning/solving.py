@@ -1,0 +1,118 @@
+"""Solve a model, or evaluate a policy, for any objective."""
+
+from collections.abc import Iterator
+from typing import Any, Unpack
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.model import Model
+from markovkit.models.names import listing
+from markovkit.models.objectives import Discounted, Horizon, Objective
+from markovkit.models.policy import Policy
+from markovkit.planning import discounted, horizon
+from markovkit.planning.methods import METHODS
+from markovkit.planning.question import Question
+from markovkit.planning.settings import Settings, SolveOptions
+from markovkit.planning.solution import Iterate, NotConverged, Solution
+
+# Each objective's solver, and the methods that it knows.
+_SOLVERS: dict[type[Objective], tuple[Any, list[str]]] = {
+    Discounted: (discounted.solve, list(METHODS)),
+    Horizon: (horizon.solve, ["auto", "value_iteration"]),
+}
+
+
+def solve(
+    model: Model, objective: Objective | None = None, **options: Unpack[SolveOptions]
+) -> Solution:
+    """The best value of every state, bounds on it, and a policy that earns it.
+
+    Without an objective, the model's own discount is used. The options are:
+
+    - `reward`: which of several named rewards to use.
+    - `minimize`: True or False, to overrule the model's `costs`.
+    - `rtol`, `atol`: every value ends within `max(atol, rtol * |value|)` of the truth. `rtol` is
+      1e-6 by default, and `atol` follows the size of the values.
+    - `method`: "value_iteration", "policy_iteration", "linear_program" or "direct", for teaching.
+      The default is faster.
+    - `seconds`: stop by then, and return the bounds reached with `converged` false.
+    - `threads`: how many to use; by default one for each core that the process may use.
+    - `progress`: a function that is called with a `Progress` about ten times a second.
+
+    Raises `NotConverged` if the accuracy cannot be reached and no `seconds` were given.
+    """
+    return _answer(_question(model, objective, None, options))
+
+
+def evaluate(
+    mdp: Model, policy: Any, objective: Objective | None = None, **options: Unpack[SolveOptions]
+) -> Solution:
+    """What a policy earns from every state, with bounds.
+
+    `policy` is anything that `Policy` takes, and the options are those of `solve`.
+    """
+    return _answer(_question(mdp, objective, Policy(mdp, policy), options))
+
+
+def iterates(
+    model: Model, objective: Discounted | None = None, **options: Unpack[SolveOptions]
+) -> Iterator[Iterate]:
+    """Watch a method at work: its values after 0, 1, 2 and more rounds, until they are accurate.
+
+    The options are those of `solve`, and the method is "value_iteration" unless one is named.
+    """
+    options["method"] = options.get("method") or "value_iteration"
+    question = _question(model, objective, None, options)
+    if not isinstance(question.objective, Discounted):
+        raise ModelError("iterates needs Discounted. Under Horizon, solution.at(step) gives each.")
+    return discounted.iterates(question, question.objective)
+
+
+def _question(
+    model: Model, objective: Objective | None, policy: Policy | None, options: SolveOptions
+) -> Question:
+    if not isinstance(model, Model):
+        raise ModelError(
+            f"Expected a model, not {model!r:.60}. Make one with mk.MDP, mk.MRP or mk.read."
+        )
+    if objective is None and model.discount is not None:
+        objective = Discounted(model.discount)
+    if objective is None or type(objective) not in _SOLVERS:
+        problem = (
+            "The model has no discount"
+            if objective is None
+            else f"{objective!r:.60} is no objective"
+        )
+        raise ModelError(
+            f"{problem}, so say what to solve for: mk.Discounted(0.99) (--discount) or "
+            "mk.Horizon(steps) (--horizon)."
+        )
+    settings, methods = Settings(**options), _SOLVERS[type(objective)][1]
+    if settings.method not in (None, *methods):
+        raise ModelError(
+            f"{type(objective).__name__} has no method {settings.method!r}. "
+            f"Leave it out, or pick one of {listing(methods)}."
+        )
+    return Question(model, objective, policy, settings)
+
+
+def _answer(question: Question) -> Solution:
+    solution: Solution = _SOLVERS[type(question.objective)][0](question, question.objective)
+    if solution.converged or question.settings.seconds is not None:
+        return solution
+    widths = np.subtract(
+        solution.upper,
+        solution.lower,
+        out=np.zeros_like(solution.values),
+        where=solution.lower < solution.upper,
+    )
+    state = solution.model.states[int(widths.argmax())]
+    estimate = solution[state]
+    other_method = "leave out method=, or " if solution.method != "auto" else ""
+    raise NotConverged(
+        f"The bounds stopped short of the accuracy asked for: state {state!r} lies between "
+        f"{estimate.lower!r} and {estimate.upper!r}. To get an answer, {other_method}raise rtol or "
+        "atol. The bounds reached are true, and stand in this error's .solution.",
+        solution,
+    )
