@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, cast
 
 import numpy as np
 
@@ -55,6 +55,16 @@ class Model:
     def from_draft(cls, draft: Draft, **options: Unpack[NamingOptions]) -> Self:
         """Check what a reader has found, and make a model of it."""
         return cls.from_fields(assemble(draft, **options))
+
+    @classmethod
+    def from_table(cls, frame: Any, **options: Unpack[NamingOptions]) -> Self:
+        """From a pandas or Polars data frame with a row per transition, or a square one.
+
+        The columns are `state`, `action`, `next_state`, `probability`, and `reward` or `cost`.
+        """
+        from markovkit.models.table import model_from_table
+
+        return cast(Self, model_from_table(frame, cls, **options))
 
     @classmethod
     def from_fields(cls, values: Mapping[str, Any]) -> Self:

@@ -1,0 +1,105 @@
+"""What each column of a model's table is for."""
+
+import re
+import warnings
+from collections.abc import Collection
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from markovkit.errors import ModelError, ModelNote
+from markovkit.models.names import listing
+from markovkit.tables.header import title_key
+from markovkit.tables.table import Table
+
+TITLES = {
+    "state": ("state", "from", "from_state", "current_state"),
+    "action": ("action",),
+    "next_state": ("next_state", "to", "to_state", "next"),
+    "probability": ("probability", "prob", "p"),
+}
+EXPECTED = (*(title for titles in TITLES.values() for title in titles), "reward", "cost")
+
+_NAMED_REWARD = re.compile(r"(reward|cost)s?\s*:\s*(.+)", re.IGNORECASE | re.DOTALL)
+_REMARKS = {"", "note", "notes", "comment", "comments", "description", "id", "index", "unnamed0"}
+
+
+@dataclass(frozen=True)
+class RewardColumns:
+    positions: dict[str, int]
+    kinds: set[str]  # of "reward" and "cost"
+
+    @classmethod
+    def of(cls, table: Table, among: Collection[int]) -> "RewardColumns":
+        positions, kinds = dict[str, int](), set[str]()
+        for at in among:
+            if named := _NAMED_REWARD.fullmatch(table.titles[at]):
+                kind, name = named[1].lower(), named[2]
+            elif (key := title_key(table.titles[at]).removesuffix("s")) in ("reward", "cost"):
+                kind = name = key
+            else:
+                continue
+            if positions.setdefault(name, at) != at:
+                raise ModelError(
+                    f"{table.source}: two columns hold the {kind} {name!r}. "
+                    f"Remove one, or title them {kind}:NAME with different names."
+                )
+            kinds.add(kind)
+        return cls(positions, kinds)
+
+    def are_costs(self, table: Table) -> bool:
+        if len(self.kinds) > 1:
+            raise ModelError(
+                f"{table.source} has both rewards and costs, but a model is either maximised or "
+                "minimised. Put their difference in one column, or title each reward:NAME and "
+                "pick one when solving, with reward= and minimize= (--reward, --minimize)."
+            )
+        return self.kinds == {"cost"}
+
+
+@dataclass(frozen=True)
+class Columns:
+    state: int
+    action: int | None
+    next_state: int
+    probability: int
+    rewards: RewardColumns
+
+    @classmethod
+    def of(cls, table: Table) -> "Columns":
+        found = {role: table.find(*titles) for role, titles in TITLES.items()}
+        rewards = RewardColumns.of(table, range(len(table.titles)))
+        used = {*found.values(), *rewards.positions.values()}
+        unknown = [title for at, title in enumerate(table.titles) if at not in used]
+        _check_spelling(table, unknown, [role for role, at in found.items() if at is None])
+        state, action, next_state, probability = found.values()
+        if state is None or next_state is None or probability is None:
+            missing = next(role for role, at in found.items() if at is None and role != "action")
+            raise ModelError(
+                f"{table.source} has no column {missing!r}; its columns are {table.listing()}. "
+                "Give it the columns state, action, next_state, probability and reward (or cost), "
+                "or make it a square table with the states on both edges."
+            )
+        if ignored := [title for title in unknown if title_key(title) not in _REMARKS]:
+            note(f"{table.source}: ignored {listing(ignored)}, which a model has no use for.")
+        if action is not None and table.blank(action).all():
+            action = None
+        return cls(state, action, next_state, probability, rewards)
+
+
+def note(message: str) -> None:
+    warnings.warn(message, ModelNote, stacklevel=2)
+
+
+def _check_spelling(table: Table, unknown: list[str], absent: list[str]) -> None:
+    roles = {title_key(role): role for role in (*absent, "reward", "cost")}
+    for title in unknown:
+        key = title_key(title.partition(":")[0])
+        close = get_close_matches(key, roles, n=1, cutoff=0.75)
+        words = re.split(r"[\W_]+", title.casefold())
+        if close := close or [word for word in words if word in roles]:
+            role = roles[close[0]]
+            named = f", or '{role}:NAME' for one of several" * (role in ("reward", "cost"))
+            raise ModelError(
+                f"{table.source}: the column {title!r} is unknown. Did you mean {role!r}{named}? "
+                "Rename it, or remove it."
+            )

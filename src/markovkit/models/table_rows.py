@@ -1,0 +1,152 @@
+"""A table with a row for each transition."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from markovkit.models.assembly import NamingOptions
+from markovkit.models.draft import Draft
+from markovkit.models.names import Names
+from markovkit.models.rewards import Reward
+from markovkit.models.table_columns import Columns, note
+from markovkit.models.table_names import arranged, named_ends
+from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, group_of_each, offsets_from
+from markovkit.tables.table import Table
+
+
+def rows_draft(table: Table, columns: Columns, options: NamingOptions) -> tuple[Draft, Mask]:
+    """The draft, and the states that a row of their own declares terminal."""
+    moves = _check_cells(table, columns)
+    coded = table.names(columns.state, columns.next_state)
+    states, (sources, targets) = arranged(coded, "state", options)
+    probabilities, *rewards = table.numbers(
+        columns.probability, *columns.rewards.positions.values()
+    )
+    ends = np.zeros(len(states), np.bool_)
+    ends[sources[~moves]] = True
+    _check_states(table, states, sources, targets, ends, named_ends(states, options))
+
+    keys, rows = sources.astype(np.int64), np.flatnonzero(moves)
+    if columns.action is not None:
+        actions, (choices,) = arranged(table.names(columns.action), "action", options)
+        keys = keys * len(actions) + choices
+    keys = keys[rows]
+    if (keys[1:] < keys[:-1]).any():
+        order = np.argsort(keys, kind="stable")
+        keys, rows = keys[order], rows[order]
+    first = np.append(np.flatnonzero(np.diff(keys, prepend=-1)), len(rows))
+    draft = Draft(
+        states,
+        sources[rows[first[:-1]]],
+        first,
+        targets[rows],
+        probabilities[rows],
+        rewards={
+            name: _reward(numbers[rows], first, _final(table, numbers, sources, moves, states))
+            for name, numbers in zip(columns.rewards.positions, rewards, strict=True)
+        },
+        locate=lambda pair: table.place(rows[first[pair] : first[pair + 1]]),
+    )
+    if columns.action is not None:
+        draft = replace(draft, actions=actions, action_of_pair=choices[rows[first[:-1]]])
+    return draft, ends
+
+
+def merged(draft: Draft) -> Draft:
+    """Add up the outcomes of a pair that agree in their target and in every reward."""
+    pairs = group_of_each(draft.first_outcome)
+    keys = pairs.astype(np.int64) * len(draft.states) + draft.targets
+    # A negative entry must reach the checks, not vanish in a sum.
+    if np.diff(np.sort(keys)).all() or (draft.probabilities < 0).any():
+        return draft
+    parts = [given.of_outcome for given in draft.rewards.values() if given.of_outcome is not None]
+    order = np.lexsort([*parts, keys])
+    is_new = np.zeros(len(order), np.bool_)
+    is_new[0] = True
+    for values in (keys, *parts):
+        is_new[1:] |= values[order[1:]] != values[order[:-1]]
+    starts = np.flatnonzero(is_new)
+    kept = order[starts]
+    return replace(
+        draft,
+        first_outcome=offsets_from(np.bincount(pairs[kept])),
+        targets=draft.targets[kept],
+        probabilities=np.add.reduceat(draft.probabilities[order], starts),
+        rewards={name: given.take(slice(None), kept) for name, given in draft.rewards.items()},
+    )
+
+
+def _check_cells(table: Table, columns: Columns) -> Mask:
+    """Which rows are transitions. The others hold only a state, and perhaps its reward."""
+    needed = [columns.next_state, columns.probability]
+    needed += [] if columns.action is None else [columns.action]
+    moves: Mask = ~np.logical_and.reduce([table.blank(column) for column in needed])
+    table.require(columns.state, "Name the state on every row.")
+    for column in needed:
+        table.require(column, "Fill it in, or leave only the state if it is terminal.", moves)
+    for column in columns.rewards.positions.values():
+        table.require(column, "Give a number on every row, 0 if there is nothing.", moves)
+    return moves
+
+
+def _check_states(
+    table: Table, states: Names, sources: Indices, targets: Indices, ends: Mask, named: Mask
+) -> None:
+    moves = targets >= 0
+    acts, reached = np.zeros((2, len(states)), np.bool_)
+    acts[sources[moves]] = reached[targets[moves]] = True
+    if (both := acts & ends).any():
+        state = int(both.argmax())
+        raise table.fault(
+            np.flatnonzero((sources == state) & ~moves),
+            f"a row with only the state {states[state]!r} makes it terminal, but other rows give "
+            "it transitions. Complete this row, or remove it.",
+        )
+    if (undeclared := reached & ~(acts | ends | named)).any():
+        row = int((undeclared[targets] & moves).argmax())
+        declared = [states[at] for at in np.flatnonzero(acts | ends).tolist()]
+        raise table.fault(row, _undeclared(states[targets[row]], declared))
+    if (alone := ends & ~reached & ~named).any() and acts.any():
+        row = int(alone[sources].argmax())
+        note(
+            f"{table.place(row)}: {states[sources[row]]!r} is read as a terminal state, "
+            "but nothing leads to it."
+        )
+
+
+def _undeclared(name: Any, declared: Sequence[Any]) -> str:
+    hint = Names(declared).suggest(name)
+    if (whole := re.fullmatch(r"(-?\d+)\.0+", str(name))) and int(whole[1]) in declared:
+        hint = f"Did you mean {whole[1]}? Write whole numbers alike in both columns."
+    return (
+        f"the next state {name!r} has no row of its own. {hint} If the process ends there, "
+        "add a row that holds only that state, or list it in terminal= (--terminal)."
+    )
+
+
+def _final(
+    table: Table, numbers: Floats, sources: Indices, moves: Mask, states: Names
+) -> Floats | None:
+    """What each terminal state earns, if any earns something."""
+    rows = np.flatnonzero(~moves & ~np.isnan(numbers))
+    if not numbers[rows].any():
+        return None
+    of_state = np.zeros(len(states))
+    of_state[sources[rows]] = numbers[rows]
+    if len(differing := rows[of_state[sources[rows]] != numbers[rows]]):
+        state = sources[differing[0]]
+        raise table.fault(
+            rows[sources[rows] == state],
+            f"the terminal state {states[state]!r} is given different amounts. Keep one row.",
+        )
+    return of_state
+
+
+def _reward(of_outcome: Floats, first: Integers, of_state: Floats | None) -> Reward:
+    of_pair = of_outcome[first[:-1]]
+    if np.array_equal(np.repeat(of_pair, np.diff(first)), of_outcome):
+        return Reward(of_state, of_pair)
+    return Reward(of_state, of_outcome=of_outcome)

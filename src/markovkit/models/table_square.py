@@ -1,0 +1,131 @@
+"""A square table, with the states down its first column and along its header."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from markovkit.errors import ModelError
+from markovkit.models.assembly import NamingOptions
+from markovkit.models.draft import Draft
+from markovkit.models.names import Names
+from markovkit.models.rewards import Reward
+from markovkit.models.table_columns import RewardColumns, note
+from markovkit.models.table_names import arranged, named_ends
+from markovkit.models.table_rounding import in_percent
+from markovkit.numerics.arrays import Floats, Indices, Mask, offsets_from
+from markovkit.tables.coding import code_names
+from markovkit.tables.header import title_key
+from markovkit.tables.table import Table
+
+# Published credit and survival matrices leave out the rows of these, which are never left.
+_ABSORBING = {"d", "default", "defaulted", "nr", "wr", "withdrawn", "dead", "death"}
+_TOTALS = {"total", "sum", "rowsum", "rowtotal"}
+
+
+@dataclass(frozen=True)
+class Square:
+    edge: pl.Series  # the state of each row
+    targets: list[int]  # the columns that hold probabilities
+    rewards: RewardColumns
+
+    @classmethod
+    def of(cls, table: Table) -> "Square | None":
+        """None unless at least half of the rows are named in the header."""
+        titles, width = pl.Series(table.titles, dtype=pl.String), len(table.titles)
+        if len(table) > 2 * width:
+            return None
+        (rows, header), _ = code_names([table.column(0), titles.slice(1)])
+        has_row = np.isin(header, rows)
+        if 2 * has_row.sum() < len(table):
+            is_bare = len(table) == width and all(table.titles) and _is_numeric(table.column(0))
+            return cls(titles, list(range(width)), RewardColumns({}, set())) if is_bare else None
+        others = (np.flatnonzero(~has_row) + 1).tolist()
+        rewards = RewardColumns.of(table, others)
+        totals = [at for at in others if title_key(table.titles[at]) in _TOTALS]
+        skipped = {*rewards.positions.values(), *totals}
+        return cls(table.column(0), [at for at in range(1, width) if at not in skipped], rewards)
+
+
+def square_draft(table: Table, square: Square, options: NamingOptions) -> tuple[Draft, Mask]:
+    """The draft, and the states that an empty row declares terminal."""
+    if square.edge.has_nulls():
+        table.require(0, "Name the state on every row.")
+    header = pl.Series([table.titles[at] for at in square.targets], dtype=pl.String)
+    states, (sources, targets) = arranged(code_names([square.edge, header]), "state", options)
+    _check_edges(table, states, sources, targets)
+    numbers = table.numbers(*square.targets, *square.rewards.positions.values())
+    matrix = np.column_stack(numbers[: len(targets)])
+    _check_direction(table, matrix)
+    rewards = {}
+    for (name, at), given in zip(
+        square.rewards.positions.items(), numbers[len(targets) :], strict=True
+    ):
+        table.require(at, "Give a number on every row, 0 if there is nothing.")
+        rewards[name] = Reward(np.bincount(sources, given, len(states)))
+
+    filled = ~np.isnan(matrix)
+    rows = np.flatnonzero(filled.any(axis=1))
+    ends = np.isin(np.arange(len(states)), np.delete(sources, rows))
+    rowless = np.setdiff1d(targets, sources)
+    absorbing = rowless[~named_ends(states, options)[rowless]]
+    _check_absorbing(table, states, absorbing)
+    sizes = np.append(filled.sum(axis=1)[rows], np.ones(len(absorbing), np.int64))
+    draft = Draft(
+        states,
+        np.append(sources[rows], absorbing),
+        offsets_from(sizes),
+        np.append(np.broadcast_to(targets, matrix.shape)[filled], absorbing),
+        np.append(matrix[filled], np.full(len(absorbing), _whole(matrix))),
+        rewards=rewards,
+        locate=lambda pair: table.place(int(rows[pair])) if pair < len(rows) else table.source,
+    )
+    return draft, ends
+
+
+def _is_numeric(column: pl.Series) -> bool:
+    return column.cast(pl.String).str.contains(r"^[0-9.,]").all()
+
+
+def _whole(matrix: Floats) -> float:
+    """What stands for certainty in this table."""
+    return 100.0 if in_percent(np.nansum(matrix, axis=1)) else 1.0
+
+
+def _check_edges(table: Table, states: Names, sources: Indices, targets: Indices) -> None:
+    for codes, part in ((sources, "rows"), (targets, "columns")):
+        if (counts := np.bincount(codes)).max() > 1:
+            raise ModelError(
+                f"{table.source}: the state {states[int(counts.argmax())]!r} has two {part}. "
+                "Remove or rename one."
+            )
+    if len(strays := np.flatnonzero(~np.isin(sources, targets))):
+        name, header = states[sources[strays[0]]], Names([states[at] for at in targets])
+        raise table.fault(
+            int(strays[0]),
+            f"the state {name!r} has a row but no column. {header.suggest(name)} "
+            "Name the states alike on both edges, and remove any other row.",
+        )
+
+
+def _check_direction(table: Table, matrix: Floats) -> None:
+    def are_whole(sums: Floats) -> bool:
+        return bool(np.allclose(sums, 1, atol=0.02) or np.allclose(sums, 100, atol=2))
+
+    rows, columns = np.nansum(matrix, axis=1), np.nansum(matrix, axis=0)
+    if are_whole(columns) and not are_whole(rows[rows > 0]) and np.allclose(columns, columns[0]):
+        raise ModelError(
+            f"{table.source}: the columns sum to {columns[0]:.3g}, but the rows do not. "
+            "Transpose the table, so that each row holds the chances of leaving one state."
+        )
+
+
+def _check_absorbing(table: Table, states: Names, rowless: Indices) -> None:
+    for name in map(states.__getitem__, rowless):
+        if title_key(str(name)) not in _ABSORBING:
+            raise ModelError(
+                f"{table.source}: the state {name!r} has a column but no row. Add its row, "
+                "or list it in terminal= (--terminal) if the process ends there."
+            )
+    if len(rowless):
+        note(f"{table.source}: no row for {states.listing(rowless)}, so it is never left.")

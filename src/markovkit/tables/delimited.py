@@ -1,0 +1,97 @@
+"""Text with commas, semicolons, tabs or bars between its cells."""
+
+import csv
+import io
+from collections.abc import Collection
+from itertools import islice
+
+import charset_normalizer
+import polars as pl
+
+from markovkit.errors import ModelError
+from markovkit.tables.header import ROWS_SEARCHED, find_header, known_titles, lacks_corner
+from markovkit.tables.table import Table
+
+_SEPARATORS = "\t;|,"  # commas come last, since they may also stand in numbers
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+
+
+def read_delimited(data: bytes, source: str, expected: Collection[str]) -> Table:
+    data = _as_utf8(data, source)
+    newline = "\r" if data.find(b"\n", 0, len(data) - 1) < 0 and b"\r" in data else "\n"
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline=newline)
+    lines = list(islice(text, ROWS_SEARCHED))
+    separator = max(_SEPARATORS, key=lambda mark: _fitness(_split(lines, mark), expected))
+    rows = _split(lines, separator)
+    if (header := find_header(rows, expected)) is None:
+        raise ModelError(f"{source} is empty. It needs a header and at least one row.")
+    titles = rows[header]
+    if lacks_corner(titles, rows[header + 1 :]):
+        titles = ["", *titles]
+    skipped = header + 1
+    while skipped < len(lines) and "".join(lines[header:skipped]).count('"') % 2:
+        skipped += 1  # a title runs over several lines
+    if skipped > header + 1:
+        titles = next(csv.reader(lines[header:skipped], delimiter=separator), titles)
+    try:
+        cells = pl.read_csv(
+            data,
+            has_header=False,
+            separator=separator,
+            eol_char=newline,
+            skip_lines=skipped,
+            schema={str(place): pl.String for place in range(len(titles) + 1)},
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+            raise_if_empty=False,
+        )
+    except pl.exceptions.PolarsError as error:
+        raise _quoting_fault(data, source, separator, error) from None
+    table = Table.of_text(cells, [*titles, ""], source, skipped + 1, separator=separator)
+    _check_width(table, len(titles), separator)
+    return table
+
+
+def _as_utf8(data: bytes, source: str) -> bytes:
+    text = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
+    ).best()
+    if text is None:
+        raise ModelError(f"{source} is not a table that can be read. Save it as CSV in UTF-8.")
+    return data if text.encoding == "utf_8" else str(text).encode()
+
+
+def _split(lines: list[str], separator: str) -> list[list[str]]:
+    """Line by line, so that a stray quote in a title spoils no other line."""
+    try:
+        return [next(csv.reader([line], delimiter=separator), []) for line in lines]
+    except csv.Error:
+        return []
+
+
+def _fitness(rows: list[list[str]], expected: Collection[str]) -> tuple[int, bool, bool]:
+    known = max(known_titles(rows, expected), default=0)
+    divided = [len(row) > 1 for row in rows if row]
+    return known * (known > 1), 2 * sum(divided) > len(divided), any(divided[-1:])
+
+
+def _check_width(table: Table, width: int, separator: str) -> None:
+    if str(width) in table.cells.columns:
+        row = table.cells[str(width)].is_not_null().arg_max() or 0
+        raise table.fault(
+            row,
+            f"this row has more cells than the header's {width}. Put a name or number that "
+            f"holds {separator!r} in double quotes, or give the extra column a title.",
+        )
+
+
+def _quoting_fault(data: bytes, source: str, separator: str, error: Exception) -> ModelError:
+    for number, line in enumerate(data.splitlines(), start=1):
+        if line.count(b'"') % 2:
+            return ModelError(
+                f"{source}, line {number}: a double quote is not closed. Close it, or if it is "
+                'part of a name, double it and quote the cell, as in "12"" pipe".'
+            )
+    reason = str(error).splitlines()[0]
+    return ModelError(f"Cannot split {source} at {separator!r}: {reason}. Check its quotes.")

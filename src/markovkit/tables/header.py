@@ -1,0 +1,59 @@
+"""Find the row that names the columns, and compare titles as people mean them."""
+
+import re
+from collections.abc import Collection, Sequence
+
+ROWS_SEARCHED = 60
+
+_UNIT = re.compile(r"(?<=\S)\s*(\([^()]*\)|\[[^\[\]]*\])\s*$")
+
+Rows = Sequence[Sequence[str | None]]
+
+
+def title_key(title: str) -> str:
+    """What `Next State`, `next_state` and `nextState`, or `Cost ($)` and `cost`, have in common."""
+    return re.sub(r"[\W_]", "", _UNIT.sub("", title)).casefold()
+
+
+def known_titles(rows: Rows, expected: Collection[str]) -> list[int]:
+    """How many of the expected titles each row holds."""
+    keys = {title_key(title) for title in expected}
+    return [len(keys & {title_key(cell) for cell in row if cell}) for row in rows]
+
+
+def find_header(rows: Rows, expected: Collection[str]) -> int | None:
+    """The row with the most expected titles, or else the first that spans the table."""
+    filled = {
+        number: places
+        for number, row in enumerate(rows)
+        if (places := [place for place, cell in enumerate(row) if cell and cell.strip()])
+    }
+    if not filled:
+        return None
+    known = known_titles(rows, expected)
+    if max(known) >= 2:
+        return known.index(max(known))
+    sizes = sorted(map(len, filled.values()))
+    usual = sizes[len(sizes) // 2]
+    if usual == 1 and any(known):
+        return known.index(1)
+    numbers = list(filled)
+    for number, following in zip(numbers, numbers[1:], strict=False):
+        # The header of a matrix leaves its corner empty, or out.
+        places, below = filled[number], filled[following]
+        has_no_corner = len(places) == len(below) - 1 and _starts(rows[following], rows[number])
+        if len(places) >= max(usual - 1, min(usual, 2)) and (
+            places[-1] >= below[-1] or has_no_corner
+        ):
+            return number
+    return numbers[0]
+
+
+def lacks_corner(titles: Sequence[str | None], below: Rows) -> bool:
+    """Whether the rows start with a name that has no title, as R writes a matrix."""
+    rows = [row for row in below if any(row)]
+    return bool(rows) and _starts(rows[0], titles) and {*map(len, rows)} == {len(titles) + 1}
+
+
+def _starts(row: Sequence[str | None], titles: Sequence[str | None]) -> bool:
+    return bool(row[0]) and row[0] == titles[0]

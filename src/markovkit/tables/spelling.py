@@ -1,0 +1,53 @@
+"""Names as text, so that integers and tuples survive files and flags."""
+
+import ast
+import re
+from collections.abc import Hashable
+from numbers import Integral
+from typing import Any
+
+_INTEGER = r"(?:0|-?[1-9][0-9]{0,999})"  # 007 and +7 are text
+_ONE_INTEGER = re.compile(_INTEGER)
+_INTEGER_TUPLE = re.compile(rf"\( *{_INTEGER}(?: *, *{_INTEGER})+ *\)")
+_CLOSING = {"(": ")", "'": "'", '"': '"'}
+
+MAY_NOT_BE_TEXT = r"""^[-0-9('"]"""  # any other text is its own name
+
+
+def name_to_text(name: Any) -> str:
+    """The text that `name_from_text` reads back. Text that would be misread is put in quotes.
+
+    A name that is not text, an integer or a tuple becomes the text that it prints as.
+    """
+    name = _builtin(name)
+    if isinstance(name, int | tuple):
+        return repr(name)
+    text = str(name)
+    return text if text and name_from_text(text) == text else repr(text)
+
+
+def name_from_text(text: str) -> Hashable:
+    """7 is an integer, (1, 'a') a tuple and '7' the text 7. Anything else is text as it stands."""
+    text = text.strip()
+    if _ONE_INTEGER.fullmatch(text):
+        return int(text)
+    if _INTEGER_TUPLE.fullmatch(text):
+        return tuple(map(int, text[1:-1].split(",")))
+    if len(text) < 2 or _CLOSING.get(text[0]) != text[-1]:
+        return text
+    try:
+        name: Hashable = ast.literal_eval(text)
+        hash(name)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return text
+    return name if isinstance(name, tuple if text[0] == "(" else str) else text
+
+
+def _builtin(name: Any) -> Any:
+    if type(name) in (int, str, bool):
+        return name
+    if isinstance(name, Integral):
+        return int(name)
+    if type(name).__module__ == "numpy":
+        name = name.tolist()
+    return tuple(map(_builtin, name)) if isinstance(name, tuple | list) else name

@@ -1,0 +1,174 @@
+"""Columns that remember where their rows came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from markovkit.errors import ModelError
+from markovkit.numerics.arrays import Floats, Integers, Mask
+from markovkit.tables.coding import Coded, code_names
+from markovkit.tables.faults import CellFault
+from markovkit.tables.header import title_key
+from markovkit.tables.numbers import parse_numbers
+from markovkit.tables.ordering import sort_key
+
+Column = int | str  # a position, or a title in any letter case and spacing
+
+_MOST_RUNS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Cells without padding, in which an empty one is null. Rows count from 0, blank ones aside."""
+
+    cells: pl.DataFrame
+    titles: tuple[str, ...]
+    source: str
+    lines: Sequence[int] | Integers  # of each row, were no cell to hold a line break
+    separator: str | None = None  # of delimited text
+
+    @classmethod
+    def of(
+        cls,
+        cells: pl.DataFrame,
+        titles: Sequence[str],
+        source: str,
+        first_line: int,
+        separator: str | None = None,
+    ) -> "Table":
+        """Trim the cells, and drop blank rows and the columns with neither title nor content."""
+        cells = pl.DataFrame(
+            [_trimmed(column).alias(str(place)) for place, column in enumerate(cells)]
+        )
+        kept = {
+            column.name: title.strip()
+            for column, title in zip(cells, titles, strict=True)
+            if title.strip() or column.null_count() < len(column)
+        }
+        lines = range(first_line, first_line + cells.height)
+        table = cls(cells.select(*kept), tuple(kept.values()), source, lines, separator)
+        return table._without(pl.all_horizontal(pl.all().is_null())) if kept else table
+
+    @classmethod
+    def of_text(
+        cls,
+        cells: pl.DataFrame,
+        titles: Sequence[str],
+        source: str,
+        first_line: int,
+        separator: str | None,
+    ) -> "Table":
+        """The same, also dropping the copies of the header that joining files leaves."""
+        table = cls.of(cells, titles, source, first_line, separator)
+        titled = [pair for pair in zip(table.cells.columns, table.titles, strict=True) if pair[1]]
+        if len(titled) < 2 or not any(title[0].isalpha() for _, title in titled):
+            return table
+        return table._without(pl.all_horizontal(pl.col(name) == title for name, title in titled))
+
+    def __len__(self) -> int:
+        return self.cells.height
+
+    def find(self, *titles: str) -> int | None:
+        """The position of the column that has one of these titles, or None."""
+        keys = set(map(title_key, titles))
+        found = [at for at, title in enumerate(self.titles) if title_key(title) in keys]
+        if len(found) > 1:
+            first, second = (self.titles[at] for at in found[:2])
+            raise ModelError(
+                f"{self.source}: the columns {first!r} and {second!r} mean the same. "
+                "Remove or rename one."
+            )
+        return found[0] if found else None
+
+    def position(self, column: Column) -> int:
+        if isinstance(column, int):
+            return column
+        if self.titles.count(column) == 1:
+            return self.titles.index(column)
+        if (found := self.find(column)) is None:
+            close = get_close_matches(column, self.titles, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"It has {self.listing()}."
+            raise ModelError(f"{self.source} has no column {column!r}. {hint}")
+        return found
+
+    def listing(self) -> str:
+        """The first few titles, for a message."""
+        shown = ", ".join(f"{title[:40]!r}" for title in self.titles[:8])
+        return shown + ", ..." * (len(self.titles) > 8)
+
+    def column(self, column: Column) -> pl.Series:
+        return self.cells.to_series(self.position(column))
+
+    def blank(self, column: Column) -> Mask:
+        return self.column(column).is_null().to_numpy()
+
+    def require(self, column: Column, remedy: str, where: Mask | bool = True) -> None:
+        """Refuse an empty cell in these rows."""
+        if self.column(column).has_nulls() and (empty := self.blank(column) & where).any():
+            title = self.titles[self.position(column)] or "name"
+            raise self.fault(int(empty.argmax()), f"the {title!r} cell is empty. {remedy}")
+
+    def numbers(self, *columns: Column) -> list[Floats]:
+        """An array for each column, with NaN for an empty cell.
+
+        Ask for them together: one column's 0,5 settles what another's 1.500 means.
+        """
+        try:
+            return parse_numbers([self.column(column) for column in columns], self.separator)
+        except CellFault as fault:
+            raise self._cell_fault(columns[fault.column], fault) from None
+
+    def names(self, *columns: Column) -> Coded:
+        """The distinct names in order of appearance, and each column's codes, -1 where empty."""
+        return code_names([self.column(column) for column in columns])
+
+    def sort_key(self, column: Column) -> NDArray[Any]:
+        """Numbers that rise as the column's numbers, dates or times do."""
+        self.require(column, "Fill it in, so that the rows can be put in order.")
+        try:
+            return sort_key(self.column(column), self.separator)
+        except CellFault as fault:
+            raise self._cell_fault(column, fault) from None
+
+    def place(self, rows: int | Sequence[int] | Integers) -> str:
+        """Where rows stand, as in "machines.csv, lines 12-14"."""
+        chosen = np.unique(rows)
+        lines = np.asarray(self.lines)[chosen]
+        if self.separator is not None:
+            breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
+            within = self.cells.head(chosen[-1] + 1).select(breaks).to_series().to_numpy()
+            lines += (within.cumsum() - within).astype(np.int64)[chosen]
+        runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1)[:_MOST_RUNS] + 1)
+        spans = [f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs]
+        unit = ("row" if self.separator is None else "line") + "s" * (len(lines) > 1)
+        more = " and more" * (len(spans) > _MOST_RUNS)
+        return f"{self.source}, {unit} {', '.join(spans[:_MOST_RUNS])}{more}"
+
+    def fault(self, rows: int | Sequence[int] | Integers, message: str) -> ModelError:
+        """An error led by its place. `message` starts in lower case."""
+        return ModelError(f"{self.place(rows)}: {message}")
+
+    def filter(self, kept: Mask) -> "Table":
+        return replace(self, cells=self.cells.filter(kept), lines=np.asarray(self.lines)[kept])
+
+    def _without(self, unwanted: pl.Expr) -> "Table":
+        dropped = self.cells.select(unwanted.fill_null(False)).to_series()
+        return self.filter(~dropped.to_numpy()) if dropped.any() else self
+
+    def _cell_fault(self, column: Column, fault: CellFault) -> ModelError:
+        cell, title = self.column(column)[fault.row], self.titles[self.position(column)]
+        return self.fault(fault.row, f"{str(cell)[:60]!r} in column {title!r} {fault.problem}")
+
+
+def _trimmed(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String or column.null_count() == len(column):
+        return column
+    trimmed = column.str.strip_chars()
+    if trimmed.equals(column) and not (column == "").any():
+        return column
+    return trimmed.replace("", None)
