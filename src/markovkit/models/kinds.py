@@ -6,6 +6,7 @@ from typing import Any, Self, Unpack
 from markovkit.models.assembly import NamingOptions, Options, assemble
 from markovkit.models.exploration import MAX_STATES, explore
 from markovkit.models.following import followed
+from markovkit.models.gymnasium import gymnasium_draft
 from markovkit.models.matrices import action_matrices_draft, cube_draft, pairs_draft, square_draft
 from markovkit.models.model import Model
 from markovkit.models.policy import Policy
@@ -92,6 +93,20 @@ class MDP(Model):
         """
         draft = explore(start, actions, outcomes, max_states, options)
         return cls.from_draft(draft, **options)
+
+    @classmethod
+    def from_gymnasium(cls, env: Any, **options: Unpack[NamingOptions]) -> Self:
+        """From an environment that lists its transitions in `P`, as the toy-text ones do.
+
+        A state that is only ever entered as the episode ends becomes terminal. Other endings lead
+        to an added state "end". The environment's time limit is not part of the model.
+        """
+        draft, ends, start = gymnasium_draft(env, needs_start=options.get("start") is None)
+        if options.get("start") is None:
+            options["start"] = start
+        more_ends, options["terminal"] = options.get("terminal"), ends
+        model = cls.from_draft(draft, **options)
+        return model if more_ends is None else model.replace(terminal=more_ends)
 
     def follow(self, policy: Any) -> MRP:
         """The reward process that results from a policy, given as anything that `Policy` takes."""

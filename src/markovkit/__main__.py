@@ -1,0 +1,3 @@
+from markovkit.cli import main
+
+main()

@@ -1,0 +1,26 @@
+"""The command line: it parses, calls and prints.
+
+A command's module imports the library inside its function, so that `--help` stays quick.
+"""
+
+import typer
+
+from markovkit.cli.convert import convert
+from markovkit.cli.evaluate import evaluate
+from markovkit.cli.solve import solve
+
+app = typer.Typer(
+    help="Solve finite Markov models, with bounds that hold.",
+    epilog="Exit status: 0 done, 2 bad input, 3 not converged, 130 interrupted.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # Rich's help pages take longer to import than all the rest
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (solve, evaluate, convert):
+    app.command()(command)
+
+
+def main() -> None:
+    app(prog_name="markovkit")

@@ -1,0 +1,107 @@
+"""Put a question to the solver, and hand out its answer."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import typer
+
+from markovkit.cli.options import Effort, Output, Question, Source, check_target
+from markovkit.cli.progress import showing_progress
+from markovkit.cli.session import NOT_CONVERGED
+from markovkit.cli.solution_json import solution_json
+from markovkit.cli.terminal import emit, note, show, tell
+from markovkit.errors import ModelError
+from markovkit.models.model import Model
+from markovkit.planning.solution import NotConverged, Solution
+from markovkit.tables.writing import SUFFIXES, replacing, write_frame
+
+MOST_STEPS_WRITTEN = 10_000
+MOST_ROWS_OF_STEPS = 1_000_000
+
+_SUFFIXES = (*SUFFIXES, ".json")
+
+
+def check_output(output: Output, *inputs: str) -> None:
+    if output.out is not None:
+        if not output.out.name.lower().endswith(_SUFFIXES):
+            raise ModelError(f"--out {output.out}: use one of the suffixes {', '.join(_SUFFIXES)}.")
+        check_target(output.out, *inputs)
+
+
+def answer(
+    solver: Callable[..., Solution],
+    model: Model,
+    source: Source,
+    question: Question,
+    effort: Effort,
+    output: Output,
+) -> None:
+    shortfall = "the time allowed ran out, or rounding keeps the bounds apart."
+    try:
+        with showing_progress() as progress:
+            solution = solver(model, **question.keywords(), **vars(effort), progress=progress)
+    except NotConverged as error:
+        solution, shortfall = error.solution, str(error)
+    for sentence in (*solution.notes, *_time_limit_notes(source, question)):
+        note(sentence)
+    if output.out is not None:
+        _write(solution, output.out)
+    if output.json:
+        emit(solution_json(solution))
+    else:
+        from markovkit.cli.summary import summary
+
+        show(summary(solution))
+    if not solution.converged:
+        tell(f"Not converged: {shortfall}")
+        raise typer.Exit(NOT_CONVERGED)
+
+
+def _time_limit_notes(source: Source, question: Question) -> list[str]:
+    if not source.model.startswith("gym:"):
+        return []
+    from markovkit.formats.gym import time_limit
+
+    limit = time_limit(source.model.removeprefix("gym:"))
+    if limit in (None, question.horizon):
+        return []
+    return [
+        f"Gymnasium ends this environment's episodes after {limit} steps. That time limit is not "
+        f"part of what was solved; --horizon {limit} solves it."
+    ]
+
+
+def _write(solution: Solution, path: Path) -> None:
+    """A policy that changes with the step is written with its steps, so it cannot be misread."""
+    steps = _steps_to_write(solution)
+    if path.suffix.lower() == ".json":
+        with replacing(path) as unfinished, unfinished.open("wb") as file:
+            file.writelines(solution_json(solution, map(solution.at, steps[1:])))
+        return
+    if solution.policy.horizon is None or not solution.model.actions:
+        write_frame(solution.to_frame(), path)
+        return
+    import polars as pl
+
+    frames = [
+        solution.at(step).to_frame().select(pl.lit(step).alias("step"), pl.all()) for step in steps
+    ]
+    frame = pl.concat(frames, how="diagonal_relaxed")
+    if "probability" in frame.columns:  # some steps may be random and others not
+        frame = frame.with_columns(pl.col("probability").fill_null(1.0))
+    write_frame(frame, path)
+
+
+def _steps_to_write(solution: Solution) -> range:
+    horizon = solution.policy.horizon
+    if horizon is None or horizon <= 1 or not solution.model.actions:
+        return range(1)
+    rows = horizon * len(solution.values)
+    if solution.converged and horizon <= MOST_STEPS_WRITTEN and rows <= MOST_ROWS_OF_STEPS:
+        return range(horizon)
+    note(
+        f"The file holds only step 0 of {horizon:,}. All steps are written for a converged answer "
+        f"of up to {MOST_STEPS_WRITTEN:,} steps and {MOST_ROWS_OF_STEPS:,} rows; in Python, "
+        "solution.at(step) gives any of them."
+    )
+    return range(1)

@@ -1,0 +1,113 @@
+"""The options that commands share, each declared once, and what they turn into."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import markovkit as mk
+from markovkit.errors import ModelError
+from markovkit.tables.spelling import name_from_text
+
+
+def flag(name: str, help: str) -> Any:
+    return Option(name, help=help)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the model comes from, and the keywords to read it with."""
+
+    model: Annotated[str, Argument(metavar="MODEL", help="A file, example:NAME or gym:ID.")]
+    discount: Annotated[
+        float | None, Option(metavar="G", help="The weight of the next step, from 0 to 1.")
+    ] = None
+    start: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Start in this state or label. Repeat for several."),
+    ] = None
+    terminal: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="End in this state or label. Repeat for several."),
+    ] = None
+    costs: Annotated[bool, flag("--costs", "Read the model's numbers as costs.")] = False
+    normalize: Annotated[bool, flag("--normalize", "Rescale rows that do not sum to 1.")] = False
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
+
+    def read(self) -> "mk.Model":
+        return mk.read(
+            self.model,
+            discount=self.discount,
+            start=_states(self.start),
+            terminal=_states(self.terminal),
+            costs=self.costs or None,
+            normalize=self.normalize or None,
+            sheet=self.sheet,
+        )
+
+
+@dataclass(frozen=True)
+class Question:
+    """What is asked of the model."""
+
+    horizon: Annotated[
+        int | None, Option(metavar="N", help="Count only the next N steps' rewards.")
+    ] = None
+    reward: Annotated[
+        str | None, Option(metavar="NAME", help="The reward, if the model has several.")
+    ] = None
+    minimize: Annotated[bool, flag("--minimize", "Seek the lowest value.")] = False
+    maximize: Annotated[bool, flag("--maximize", "Seek the highest value.")] = False
+
+    def keywords(self) -> dict[str, Any]:
+        if self.minimize and self.maximize:
+            raise ModelError("--minimize and --maximize contradict each other. Give one of them.")
+        return {
+            "objective": None if self.horizon is None else mk.Horizon(self.horizon),
+            "reward": self.reward,
+            "minimize": self.minimize if self.minimize or self.maximize else None,
+        }
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard to work. The fields are keywords of `mk.solve`."""
+
+    rtol: Annotated[
+        float | None, Option(metavar="X", help="The relative error to reach; 1e-6 by default.")
+    ] = None
+    atol: Annotated[
+        float | None, Option(metavar="X", help="An absolute error that is good enough.")
+    ] = None
+    method: Annotated[
+        str | None, Option(metavar="NAME", help="A textbook method, such as value_iteration.")
+    ] = None
+    seconds: Annotated[
+        float | None, Option(metavar="S", help="Stop after this long, with the bounds so far.")
+    ] = None
+    threads: Annotated[
+        int | None, Option(metavar="N", help="Use at most N threads; all cores by default.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Output:
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write it all to this file.")] = None
+    json: Annotated[bool, flag("--json", "Print one JSON object, and nothing else.")] = False
+
+
+def check_target(target: Path, *inputs: str) -> None:
+    """Refuse a file that cannot or must not be written, before any work is done."""
+    if not target.parent.is_dir():
+        raise ModelError(f"There is no folder {target.parent}. Make it, or write elsewhere.")
+    if target.is_dir():
+        raise ModelError(f"{target} is a folder. Give the name of a file.")
+    if target.exists() and any(Path(read).exists() and target.samefile(read) for read in inputs):
+        raise ModelError(f"{target} is being read, and would be lost. Write to another file.")
+
+
+def _states(given: list[str] | None) -> list[Any] | None:
+    if not given:
+        return None
+    return list(dict.fromkeys(map(name_from_text, given)))

@@ -1,0 +1,69 @@
+"""Read and write models. Each format is a module, imported when it is first used."""
+
+from importlib import import_module
+from os import PathLike, fspath
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from markovkit.errors import ModelError
+from markovkit.models.model import Model
+
+# These modules have read(path, **options) and write(model, path).
+_BY_SUFFIX = {
+    ".csv": "table",
+    ".tsv": "table",
+    ".csv.gz": "table",
+    ".tsv.gz": "table",
+    ".parquet": "table",
+    ".xlsx": "table",
+    ".npz": "npz",
+}
+# These have read(name, **options), where the name is what follows the prefix.
+_BY_PREFIX = {"example:": "example", "gym:": "gym"}
+
+
+def read(source: str | PathLike[str], *, sheet: str | None = None, **options: Any) -> Model:
+    """The model in a file, or a ready-made one named "example:NAME" or "gym:ID".
+
+    `options` are the keywords of the constructors, and override what the source says. `sheet`
+    picks a sheet of a workbook.
+    """
+    options = {name: value for name, value in options.items() if value is not None}
+    if sheet is not None:
+        if not fspath(source).lower().endswith(".xlsx"):
+            raise ModelError(f"{source} is not a workbook. Leave out sheet= (--sheet).")
+        options["sheet"] = sheet
+    model: Model
+    for prefix, module in _BY_PREFIX.items():
+        if isinstance(source, str) and source.startswith(prefix):
+            model = _load(module).read(source.removeprefix(prefix), **options)
+            return model
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise ModelError(
+            f"There is no file {source}. Give the path of a model, example:NAME or gym:ID."
+        )
+    model = format_of(path).read(path, **options)
+    return model
+
+
+def write(model: Model, path: str | PathLike[str]) -> None:
+    """Save a model in the format that the suffix names. Only .npz keeps everything."""
+    if not isinstance(model, Model):
+        raise ModelError(f"write takes a model and then a path, not {model!r:.60}.")
+    path = Path(path).expanduser()
+    format_of(path).write(model, path)
+
+
+def format_of(path: Path) -> ModuleType:
+    for suffix, module in _BY_SUFFIX.items():
+        if path.name.lower().endswith(suffix):
+            return _load(module)
+    raise ModelError(
+        f"{path}: the suffix does not name a format. Use one of {', '.join(_BY_SUFFIX)}."
+    )
+
+
+def _load(module: str) -> ModuleType:
+    return import_module(f"{__name__}.{module}")

@@ -1,0 +1,128 @@
+"""Our own lossless format: a model's arrays as they are, and a JSON header that lists them.
+
+Files of every earlier version must stay readable. docs/formats.md describes the members.
+"""
+
+import json
+import struct
+import zlib
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from markovkit.errors import ModelError
+from markovkit.formats.integrity import check_integrity
+from markovkit.formats.mapped_arrays import MappedArrays, save_arrays
+from markovkit.formats.stored_names import StoredNames, encode_names, json_bytes
+from markovkit.models.kinds import MDP, MRP, Chain
+from markovkit.models.model import Model
+from markovkit.models.names import Names
+from markovkit.models.rewards import Reward
+from markovkit.models.validation import checked_discount
+from markovkit.numerics.pairs import Pairs
+from markovkit.tables.writing import replacing
+
+VERSION = 1
+
+_HEADER = "markovkit"
+_KINDS: dict[str, type[Model]] = {"Chain": Chain, "MRP": MRP, "MDP": MDP}
+_TRANSITIONS: dict[str, type[np.generic]] = {
+    "first_pair": np.int64,
+    "row_of_pair": np.int32,
+    "first_outcome": np.int64,
+    "targets": np.int32,
+    "probabilities": np.float64,
+}
+# What zipfile, NumPy and our own checks raise at bytes that make no sense.
+_DAMAGE = (
+    *(BadZipFile, EOFError, OSError, RuntimeError, struct.error, zlib.error),
+    *(LookupError, OverflowError, TypeError, ValueError),
+)
+
+
+def write(model: Model, path: Path) -> None:
+    arrays: dict[str, NDArray[Any]] = {name: getattr(model.pairs, name) for name in _TRANSITIONS}
+    arrays["action_of_pair"] = model.action_of_pair
+    header = {
+        "version": VERSION,
+        "kind": next(name for name, kind in _KINDS.items() if isinstance(model, kind)),
+        "discount": model.discount,
+        "costs": model.costs,
+        "start": model.start is not None,
+        "labels": list(model.labels),
+        "rewards": [{"name": name, "parts": [*r.parts()]} for name, r in model.rewards.items()],
+    }
+    for member, names in (("states", model.states), ("actions", model.actions)):
+        header[member] = {"count": len(names), "named": not names.are_positions}
+        if not names.are_positions:
+            arrays[member] = encode_names(names)
+    if model.start is not None:
+        arrays["start"] = model.start
+    for number, mask in enumerate(model.labels.values()):
+        arrays[f"label_{number}"] = mask
+    for number, reward in enumerate(model.rewards.values()):
+        arrays |= {f"reward_{number}_{part}": numbers for part, numbers in reward.parts().items()}
+    with replacing(path) as unfinished:
+        save_arrays({_HEADER: json_bytes(header), **arrays}, unfinished)
+
+
+def read(path: Path, **options: Any) -> Model:
+    with path.open("rb") as file:
+        try:
+            arrays = MappedArrays(file)
+            model = _model(_header(arrays, path), arrays, path)
+            check_integrity(model)
+        except ModelError:
+            raise
+        except _DAMAGE as error:
+            raise ModelError(
+                f"{path} is damaged or incomplete: {error}. "
+                "Copy it again, or write it again from its source."
+            ) from None
+    options.pop("normalize", None)  # the rows sum to one already
+    return model.replace(**options) if options else model
+
+
+def _header(arrays: MappedArrays, path: Path) -> Any:
+    if _HEADER not in arrays:
+        raise ModelError(
+            f"{path} was not written by markovkit. Open it with numpy.load, give its arrays to "
+            "mk.MDP, mk.MRP or mk.Chain, and save that model with mk.write."
+        )
+    header = json.loads(arrays.get(_HEADER, np.uint8).tobytes())
+    if header["version"] > VERSION:
+        raise ModelError(
+            f"{path} has version {header['version']} of the format, and this markovkit reads up "
+            f"to version {VERSION}. Upgrade markovkit."
+        )
+    return header
+
+
+def _model(header: Any, arrays: MappedArrays, path: Path) -> Model:
+    def names(kind: str) -> Names:
+        member, count = f"{kind}s", header[f"{kind}s"]["count"]
+        positions = range(count)
+        if not header[member]["named"]:
+            return Names(positions, kind)
+        return Names(StoredNames(arrays.get(member, np.uint8), len(positions), str(path)), kind)
+
+    def reward(number: int, parts: list[str]) -> Reward:
+        return Reward(**{part: arrays.get(f"reward_{number}_{part}", np.float64) for part in parts})
+
+    fields = {
+        "pairs": Pairs(**{name: arrays.get(name, dtype) for name, dtype in _TRANSITIONS.items()}),
+        "action_of_pair": arrays.get("action_of_pair", np.int32),
+        "states": names("state"),
+        "actions": names("action"),
+        "rewards": {r["name"]: reward(n, r["parts"]) for n, r in enumerate(header["rewards"])},
+        "discount": None if header["discount"] is None else checked_discount(header["discount"]),
+        "costs": bool(header["costs"]),
+        "start": arrays.get("start", np.float64) if header["start"] else None,
+        "labels": {
+            name: arrays.get(f"label_{n}", np.bool_) for n, name in enumerate(header["labels"])
+        },
+    }
+    return _KINDS[header["kind"]].from_fields(fields)

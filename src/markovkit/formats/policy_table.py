@@ -1,0 +1,105 @@
+"""A policy's file: a table of state, action and perhaps probability and step, or solve's JSON."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from markovkit.errors import ModelError
+from markovkit.models.choices import Choices
+from markovkit.models.model import Model
+from markovkit.models.names import Names
+from markovkit.models.table_columns import TITLES
+from markovkit.numerics.arrays import Integers
+from markovkit.tables.reading import read_table
+from markovkit.tables.spelling import name_from_text, name_to_text
+from markovkit.tables.table import Table
+
+
+def read_policy_table(path: Path, model: Model) -> Choices | list[Choices]:
+    """The choices by position, or those of each step if the file has steps."""
+    if path.suffix.lower() == ".json":
+        table = _json_table(path)
+    else:
+        table = read_table(path, expected=("step", "state", "action", "probability"))
+    state, action = (_column(table, title) for title in ("state", "action"))
+    table.require(state, "Name the state.")
+    states, actions = (
+        _positions(table, state, model.states),
+        _positions(table, action, model.actions),
+    )
+    acts, weights = actions >= 0, np.ones(len(table))
+    if (probability := table.find(*TITLES["probability"])) is not None:
+        table.require(probability, "Give the action's probability.", acts)
+        [weights] = table.numbers(probability)
+    choices = Choices(states, actions, weights)
+    if (step := table.find("step")) is None or not len(table):
+        return choices.where(acts)
+    return [choices.where(rows[acts[rows]]) for rows in _rows_of_each_step(table, step)]
+
+
+def _column(table: Table, title: str) -> int:
+    found = table.find(*TITLES[title])
+    return table.position(title) if found is None else found
+
+
+def _positions(table: Table, column: int, known: Names) -> Integers:
+    """Each cell's position among the model's names, or -1 where it is empty."""
+    [codes], names = table.names(column)
+    found: Sequence[int | None] = range(len(known))
+    if known != names:
+        found = [known.find(name) for name in names]
+    if None in found:  # a float, for one, comes back from a table as text
+        spelt = {name_from_text(name_to_text(name)): at for at, name in enumerate(known)}
+        found = [
+            spelt.get(name) if at is None else at for name, at in zip(names, found, strict=True)
+        ]
+    if None in found:
+        name = names[code := found.index(None)]
+        raise table.fault(
+            int(np.argmax(codes == code)),
+            f"the model has no {known.kind} {name!r}. {known.suggest(name)}",
+        )
+    positions: Integers = np.array([*found, -1])[codes]
+    return positions
+
+
+def _rows_of_each_step(table: Table, column: int) -> list[Integers]:
+    table.require(column, "Give the step, counted from 0.")
+    [steps] = table.numbers(column)
+    order = np.argsort(steps, kind="stable")
+    distinct, begins = np.unique(steps[order], return_index=True)
+    if len(gaps := np.flatnonzero(distinct != np.arange(len(distinct)))):
+        raise table.fault(
+            int(order[begins[gaps[0]]]),
+            f"step {distinct[gaps[0]]:g} comes where step {gaps[0]} should. "
+            "Count the steps from 0, and leave none out.",
+        )
+    return np.split(order, begins[1:])
+
+
+def _json_table(path: Path) -> Table:
+    def text(name: Any) -> str | None:
+        return None if name is None else name_to_text(name)
+
+    try:
+        answer = json.loads(path.read_bytes())
+        rows = [
+            (text(row["state"]), text(choice["action"]), float(choice.get("probability", 1)), step)
+            for step, states in enumerate([answer["states"], *answer.get("later_steps", [])])
+            for row in states
+            for choice in row.get("actions", [row])
+        ]
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ModelError(
+            f"{path} is not JSON as markovkit solve writes it ({type(error).__name__}: {error}). "
+            "Give a table with the columns state and action."
+        ) from None
+    schema = {"state": pl.String, "action": pl.String, "probability": pl.Float64, "step": pl.Int64}
+    frame = pl.DataFrame(rows, schema, orient="row")
+    if not answer.get("changes_with_step"):
+        frame = frame.drop("step")
+    return Table.of(frame, frame.columns, str(path), first_line=1)

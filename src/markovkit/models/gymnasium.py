@@ -1,0 +1,183 @@
+"""A draft from the table `P` of a Gymnasium environment."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import replace
+from math import isclose
+from typing import Any
+
+import numpy as np
+
+from markovkit.errors import ModelError, ModelNote
+from markovkit.models.draft import Draft
+from markovkit.models.names import Names, listing, plain
+from markovkit.models.rewards import Reward
+from markovkit.models.selection import start_distribution
+from markovkit.numerics.arrays import Floats, Mask, group_of_each, offsets_from
+
+SINK = "end"
+
+_TRIAL_STEPS = 1000
+_TRIAL_EPISODE = 50  # steps, so that at least 20 starts are seen
+
+
+def gymnasium_draft(env: Any, needs_start: bool) -> tuple[Draft, Mask, Floats | None]:
+    """The draft, its terminal states and its start."""
+    table = _table(env)
+    draft, ends_episode = _read_table(table, _title(env))
+    starts_seen = _try_steps(env, table)
+    start = _start(env, draft.states, starts_seen, needs_start)
+    may_start = np.zeros(len(draft.states), np.bool_) if start is None else start > 0
+    may_start[[draft.states.index(state) for state in starts_seen]] = True
+    terminal = _only_ends(draft, ends_episode) & ~may_start
+    to_sink = ends_episode & ~terminal[draft.targets] & (draft.probabilities > 0)
+    if not to_sink.any():
+        return draft, terminal, start
+    states = Names.checked([*draft.states, SINK], "state")
+    targets = np.where(to_sink, len(draft.states), draft.targets)
+    draft = replace(draft, states=states, targets=targets)
+    return draft, np.append(terminal, True), None if start is None else np.append(start, 0.0)
+
+
+def _title(env: Any) -> str:
+    return str(getattr(env.spec, "id", type(env.unwrapped).__name__))
+
+
+def _table(env: Any) -> Any:
+    if not hasattr(env, "unwrapped"):
+        raise ModelError(
+            f"from_gymnasium takes an environment, not {env!r:.60}. "
+            "Make one with gymnasium.make, or use mk.read('gym:ID')."
+        )
+    table = getattr(env.unwrapped, "P", None)
+    if table is None:
+        raise ModelError(
+            f"{_title(env)} does not list its transitions in `P`, so there is no model to read. "
+            "Describe it with mk.MDP.from_function, or use FrozenLake, CliffWalking or Taxi."
+        )
+    # Taxi's passenger may change their mind too rarely for the trial steps to show it.
+    if all(getattr(env.unwrapped, f"fickle_{name}", 0) for name in ("passenger", "probability")):
+        raise ModelError(
+            f"With fickle_passenger=True, `P` of {_title(env)} disagrees with `step`: it leaves "
+            "out the change of destination. Make the environment without that argument."
+        )
+    return table
+
+
+def _items(table: Any) -> Any:
+    return table.items() if isinstance(table, Mapping) else enumerate(table)
+
+
+def _names(keys: Any, kind: str) -> Names:
+    """Observations and actions that are 0, 1, 2 in any order keep those positions."""
+    positions = range(len(keys))
+    return Names.checked(positions if set(keys) == set(positions) else keys, kind)
+
+
+def _read_table(table: Any, title: str) -> tuple[Draft, Mask]:
+    """The transitions as listed, and which of them end the episode."""
+    try:
+        states = _names([state for state, _ in _items(table)], "state")
+        pairs = [(s, a, row) for s, rows in _items(table) for a, row in _items(rows)]
+        actions = _names(dict.fromkeys(action for _, action, _ in pairs), "action")
+        position = {state: at for at, state in enumerate(states)}
+        outcomes = np.array(
+            [(p, position[to], r, ends) for *_, row in pairs for p, to, r, ends in row], np.float64
+        )
+        probabilities, targets, rewards, ends_episode = outcomes.T
+    except (TypeError, ValueError, KeyError) as error:
+        raise ModelError(
+            f"Cannot read `P` of {title} ({error!r}). P[state][action] must list (probability, "
+            "next_state, reward, terminated), and every next state must be in P."
+        ) from None
+    action_position = {action: at for at, action in enumerate(actions)}
+    draft = Draft(
+        states,
+        np.array([position[state] for state, _, _ in pairs]),
+        offsets_from(np.array([len(row) for _, _, row in pairs])),
+        targets.astype(np.int32),
+        probabilities,
+        actions,
+        np.array([action_position[action] for _, action, _ in pairs]),
+        {"reward": Reward(of_outcome=rewards)},
+    )
+    return draft, ends_episode != 0
+
+
+def _only_ends(draft: Draft, ends_episode: Mask) -> Mask:
+    """The states that some step leads to, and every such step ends the episode."""
+
+    def among(states: Any) -> Mask:
+        return np.bincount(states, minlength=len(draft.states)) > 0
+
+    sources = draft.state_of_pair[group_of_each(draft.first_outcome)]
+    targets, possible = draft.targets, draft.probabilities > 0
+    pays = draft.rewards["reward"].of_outcome != 0
+    # A state that only leads to itself is an end only if nothing else can happen there.
+    reached = among(targets[possible & (targets != sources)])
+    inert = ~among(sources[possible & (pays | (targets != sources))])
+    return (reached | inert) & ~among(targets[possible & ~ends_episode])
+
+
+def _start(env: Any, states: Names, seen: list[Any], needed: bool) -> Floats | None:
+    given = getattr(env.unwrapped, "initial_state_distrib", None)
+    if given is not None:
+        weights = given if isinstance(given, Mapping) else np.asarray(given)
+        start = start_distribution(weights, states, {})
+        if unlisted := [state for state in seen if start[states.index(state)] == 0]:
+            raise ModelError(
+                f"`reset` of {_title(env)} gave state {unlisted[0]!r}, which its "
+                "`initial_state_distrib` rules out. Make the two agree."
+            )
+        return start
+    if not needed or len(set(seen)) > 1:
+        return None
+    message = (
+        f"{_title(env)} has no `initial_state_distrib`. The start is taken to be state "
+        f"{seen[0]!r}, where {len(seen)} trial episodes all began; give start= if that is wrong."
+    )
+    warnings.warn(message, ModelNote, stacklevel=4)
+    return start_distribution({seen[0]: 1}, states, {})
+
+
+def _try_steps(env: Any, table: Any) -> list[Any]:
+    """Check steps of a copy, wrappers and all, against `P`. Returns where its episodes began."""
+    try:
+        trial = deepcopy(env, {id(table): table})
+    except TypeError as error:
+        raise ModelError(f"Cannot copy {_title(env)} ({error}). Give a newly made one.") from None
+    trial.unwrapped.render_mode = None
+    rows_of = {state: list(_items(rows)) for state, rows in _items(table)}
+    visits: Counter[Any] = Counter()
+    starts: list[Any] = []
+    state, is_over = None, True
+    for step in range(_TRIAL_STEPS):
+        if is_over or step % _TRIAL_EPISODE == 0:
+            state = plain(trial.reset(seed=None if starts else 0)[0])
+            starts.append(state)
+        if isinstance(state, Mapping) or not rows_of.get(state):
+            raise _disagreement(env, f"it came to {state!r:.60}, which has no actions in `P`")
+        action, row = rows_of[state][visits[state] % len(rows_of[state])]  # each in its turn
+        visits[state] += 1
+        observation, reward, terminated, truncated, _ = trial.step(action)
+        after = plain(observation)
+        if not any(
+            p > 0 and plain(to) == after and isclose(r, reward, rel_tol=1e-6) and ends == terminated
+            for p, to, r, ends in row
+        ):
+            raise _disagreement(
+                env,
+                f"in state {state!r}, action {action!r} led to {after!r:.60} with reward {reward} "
+                f"and terminated={terminated}, but `P` lists {listing(plain(list(row)))}",
+            )
+        state, is_over = after, terminated or truncated
+    return starts
+
+
+def _disagreement(env: Any, detail: str) -> ModelError:
+    return ModelError(
+        f"`P` of {_title(env)} disagrees with `step`: {detail}. If a wrapper changes observations, "
+        "actions or rewards, give env.unwrapped; otherwise correct `P`."
+    )

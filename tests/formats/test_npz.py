@@ -1,0 +1,193 @@
+import json
+import mmap
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import markovkit as mk
+from markovkit.models.rewards import Reward
+from markovkit.numerics.pairs import Pairs
+
+VERSION_1 = Path(__file__).with_name("version_1.npz")
+
+
+def rich_model():
+    """Every feature of the format. version_1.npz was written from it, so it must not change."""
+    named = mk.MDP(
+        np.full((4, 2, 4), 0.25),
+        states=["né", 7, (1, ("a", 2.5)), "7"],
+        actions=["wait", (0, 1)],
+        discount=0.9,
+        start={7: 1, "7": 3},
+        labels={"odd/ones": [7, "7"], "none": []},
+        costs=True,
+    )
+    shared_rows = Pairs.of(
+        np.array([0, 2, 3, 3]),
+        [0, 3, 1],
+        [1 / 3, 2 / 3, 1],
+        first_pair=np.array([0, 2, 3, 5, 6]),
+        row_of_pair=np.array([0, 1, 0, 1, 0, 2]),
+    )
+    rewards = {
+        "money": Reward(
+            np.arange(4.0), np.array([1, 2, 3, 4, 5.5, 0]), np.array([0.1, -0.2, 1e-300])
+        ),
+        "time": Reward(of_state=np.ones(4)),
+    }
+    return mk.MDP.from_fields(
+        named.fields()
+        | {
+            "pairs": shared_rows,
+            "action_of_pair": np.array([0, 1, 1, 0, 1, -1], np.int32),
+            "rewards": rewards,
+        }
+    )
+
+
+def contents(model):
+    return {
+        "kind": type(model),
+        "names": repr((list(model.states), list(model.actions))),
+        "arrays": [(a.dtype, a.tolist()) for a in (*model.pairs, model.action_of_pair)],
+        "rewards": [
+            (name, {part: numbers.tolist() for part, numbers in reward.parts().items()})
+            for name, reward in model.rewards.items()
+        ],
+        "labels": [(name, mask.tolist()) for name, mask in model.labels.items()],
+        "start": None if model.start is None else model.start.tolist(),
+        "settings": (model.discount, model.costs),
+    }
+
+
+def edited(path, **changes):
+    """The version 1 file with other members, packed by NumPy with correct checksums."""
+    with np.load(VERSION_1) as members:
+        header = json.loads(members["markovkit"].tobytes()) | changes.pop("header", {})
+        text = np.frombuffer(json.dumps(header).encode(), np.uint8)
+        typed = {name: np.array(new, members[name].dtype) for name, new in changes.items()}
+        np.savez(path, **{**members, "markovkit": text, **typed})
+    return path
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        rich_model,
+        lambda: mk.Chain([[0.1, 0.9], [1, 0]], states=range(5, 7)),
+        lambda: mk.Chain(np.eye(4), states=[2**80, 1.0, None, ()]),
+        lambda: mk.MRP([[1.0]], [3], terminal=0),
+        lambda: mk.examples.mars_rover(),
+        lambda: mk.examples.random_mdp().follow("uniform"),
+    ],
+)
+def test_a_model_comes_back_bit_for_bit(make, tmp_path):
+    mk.write(make(), tmp_path / "model.npz")
+    assert contents(mk.read(tmp_path / "model.npz")) == contents(make())
+
+
+def test_a_version_1_file_still_opens():
+    assert contents(mk.read(VERSION_1)) == contents(rich_model())
+
+
+def test_arrays_are_aligned_views_of_the_file_and_names_wait(tmp_path):
+    mk.write(rich_model(), tmp_path / "model.npz")
+    model = mk.read(tmp_path / "model.npz")
+    for array in (*model.pairs, model.start, *model.rewards["money"].parts().values()):
+        assert array.ctypes.data % 64 == 0
+        while isinstance(array, np.ndarray):
+            array = array.base
+        assert isinstance(array.obj, mmap.mmap)
+    assert "_decoded" not in vars(model.states._names)
+    assert contents(pickle.loads(pickle.dumps(model))) == contents(rich_model())
+
+
+def test_a_model_survives_the_overwriting_of_its_file(tmp_path):
+    path = tmp_path / "model.npz"
+    mk.write(rich_model(), path)
+    model = mk.read(path)
+    mk.write(mk.Chain([[1.0]]), path)
+    assert contents(model) == contents(rich_model())
+
+
+def test_keywords_override_the_file():
+    model = mk.read(VERSION_1, discount=0.5, start="né", terminal=7, costs=None)
+    assert (model.discount, model.costs) == (0.5, True)
+    assert model.start.tolist() == [1, 0, 0, 0]
+    assert model.terminal.tolist() == [False, True, False, True]
+
+
+def test_no_flipped_byte_gives_a_different_model(tmp_path):
+    original, path, refused = VERSION_1.read_bytes(), tmp_path / "model.npz", 0
+    expected, places = contents(rich_model()), range(0, len(original), 7)
+    for at in places:
+        bit = at // 7 % 8
+        path.unlink(missing_ok=True)
+        path.write_bytes(original[:at] + bytes([original[at] ^ 1 << bit]) + original[at + 1 :])
+        try:
+            assert contents(mk.read(path)) == expected
+        except mk.ModelError:
+            refused += 1
+    assert refused > len(places) / 2
+
+
+@pytest.mark.parametrize("kept", [0, 3, 500, -1])
+def test_a_truncated_file_is_refused(kept, tmp_path):
+    (tmp_path / "cut.npz").write_bytes(VERSION_1.read_bytes()[:kept])
+    with pytest.raises(mk.ModelError, match="cut.npz is damaged or incomplete"):
+        mk.read(tmp_path / "cut.npz")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"header": {"version": 2}}, "Upgrade markovkit"),
+        ({"header": {"discount": 1.5}}, "discount is 1.5"),
+        ({"header": {"kind": "Tree"}}, "damaged"),
+        ({"header": {"states": {"count": 10**12, "named": False}}}, "number of states"),
+        ({"targets": [0, 4, 1]}, "unknown state"),
+        ({"targets": [0, -1, 1]}, "unknown state"),
+        ({"probabilities": [0.5, 0.5 + 1e-12, 1]}, "does not sum to 1"),
+        ({"probabilities": [np.nan, 0.5, 1]}, "not a positive number"),
+        ({"probabilities": [-0.5, 1.5, 1]}, "not a positive number"),
+        ({"probabilities": [0.5, 0.5]}, "wrong length"),
+        ({"first_outcome": [0, 9, 3, 3]}, "first_outcome does not rise"),
+        ({"first_pair": [0, 2, 2, 5, 6]}, "first_pair does not rise"),
+        ({"row_of_pair": [0, 1, 0, 3, 0, 2]}, "unknown row"),
+        ({"row_of_pair": [0, 2, 0, 1, 0, 2]}, "no outcomes"),
+        ({"action_of_pair": [0, 2, 1, 0, 1, -1]}, "unknown action"),
+        ({"action_of_pair": [1, 0, 1, 0, 1, -1]}, "out of order"),
+        ({"action_of_pair": [0, 1, -1, 0, 1, -1]}, "misplaced"),
+        ({"reward_0_of_outcome": [0, np.nan, 0]}, "not a number"),
+        ({"reward_0_of_pair": [0, 1]}, "wrong length"),
+        ({"reward_0_of_pair": [1] * 6}, "terminal state"),
+        ({"start": [0.5, 0, 0, 0]}, "start"),
+        ({"label_0": [True]}, "label"),
+        ({"states": list(b"[1,1,2,3]")}, "4 distinct names"),
+    ],
+)
+def test_wrong_contents_are_refused_even_with_right_checksums(changes, message, tmp_path):
+    with pytest.raises(mk.ModelError, match=message):
+        list(mk.read(edited(tmp_path / "model.npz", **changes)).states)
+
+
+@pytest.mark.parametrize("pack", [np.savez, np.savez_compressed])
+def test_a_file_that_numpy_packed_again_is_the_same_model(pack, tmp_path):
+    with np.load(VERSION_1) as members:
+        pack(tmp_path / "again.npz", **members)
+    assert contents(mk.read(tmp_path / "again.npz")) == contents(rich_model())
+
+
+def test_a_foreign_file_is_named_as_such(tmp_path):
+    np.savez(tmp_path / "other.npz", P=np.eye(2))
+    with pytest.raises(mk.ModelError, match="not written by markovkit"):
+        mk.read(tmp_path / "other.npz")
+
+
+def test_a_name_that_cannot_be_saved_leaves_the_old_file_alone(tmp_path):
+    (path := tmp_path / "model.npz").write_bytes(b"old")
+    with pytest.raises(mk.ModelError, match="cannot be saved"):
+        mk.write(mk.Chain([[1.0]], states=[frozenset({1})]), path)
+    assert path.read_bytes() == b"old"
