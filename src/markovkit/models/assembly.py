@@ -10,22 +10,26 @@ from markovkit.errors import ModelError
 from markovkit.models import validation
 from markovkit.models.draft import NO_ACTION, Draft
 from markovkit.models.names import Names
+from markovkit.models.reading import aligned, as_floats
 from markovkit.models.rewards import Reward
 from markovkit.models.selection import Labels, select_states, start_distribution
 from markovkit.numerics.arrays import Floats, Mask, frozen, offsets_from
 from markovkit.numerics.pairs import Pairs
 
 
-class Options(TypedDict, total=False):
+class CommonOptions(TypedDict, total=False):
     """The keywords that every constructor takes; `Model` says what they mean."""
 
     discount: float | None
     allowed: Any
     terminal: Any
-    start: Any
     labels: Mapping[str, Any] | None
     normalize: bool
     costs: bool
+
+
+class Options(CommonOptions, total=False):
+    start: Any
 
 
 class NamingOptions(Options, total=False):
@@ -97,12 +101,11 @@ def _label_masks(labels: Mapping[str, Any], states: Names) -> Labels:
 def _allowed_pairs(allowed: Any, draft: Draft) -> Mask:
     if draft.action_of_pair is None:
         raise ModelError("allowed= picks actions, and this model has none. Leave it out.")
-    mask, shape = np.asarray(allowed), (len(draft.states), len(draft.actions))
-    if mask.shape != shape or not np.isin(mask, (0, 1)).all():
-        raise ModelError(
-            f"allowed= is {mask.dtype} of shape {mask.shape}. "
-            f"Give booleans of shape {shape}, [state, action]."
-        )
+    mask = as_floats(aligned(allowed, [draft.states, draft.actions], "allowed="), "allowed=")
+    shape = (len(draft.states), len(draft.actions))
+    if mask.shape != shape or not ((mask == 0) | (mask == 1)).all():
+        problem = "is not a mask" if mask.shape == shape else f"has shape {mask.shape}"
+        raise ModelError(f"allowed= {problem}. Give booleans of shape {shape}, [state, action].")
     of_pair: Mask = mask[draft.state_of_pair, draft.action_of_pair] != 0
     return of_pair
 

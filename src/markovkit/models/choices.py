@@ -1,6 +1,6 @@
 """Read the forms in which people give a policy, and match them to a model's pairs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from markovkit.errors import ModelError
 from markovkit.models.draft import NO_ACTION
 from markovkit.models.model import Model
 from markovkit.models.names import Names, plain
-from markovkit.models.selection import as_floats
+from markovkit.models.reading import aligned, as_floats, is_labelled_series, is_mapping, is_sparse
 from markovkit.models.validation import ROW_TOLERANCE
 from markovkit.numerics.arrays import Floats, Integers, group_of_each, members, offsets_from
 from markovkit.numerics.mixtures import Mixture
@@ -29,8 +29,10 @@ class Choices(NamedTuple):
 
 def read_choices(given: Any, model: Model, states: Integers) -> Choices:
     """`states` are those that need an answer; a function is asked about no others."""
-    if isinstance(given, Mapping):
-        return _from_entries([(model.index(state), given[state]) for state in given], model)
+    if is_labelled_series(given, model.states):
+        given = given.dropna().to_dict()
+    if is_mapping(given):
+        return _from_entries(((model.index(key), given[key]) for key in given), model)
     if given in model.actions:
         return Choices(
             states, np.full(len(states), model.actions.index(given)), np.ones(len(states))
@@ -38,8 +40,12 @@ def read_choices(given: Any, model: Model, states: Integers) -> Choices:
     if isinstance(given, str) and given == "uniform":
         return _uniform(model, states)
     if callable(given):
-        return _from_entries([(at, given(model.states[at])) for at in states.tolist()], model)
-    if isinstance(given, str) or not hasattr(given, "__len__"):
+        return _from_entries(((at, given(model.states[at])) for at in states.tolist()), model)
+    if is_sparse(given) or len(getattr(given, "shape", ())) > 1:
+        return _from_matrix(given, model)
+    if isinstance(given, np.ndarray) and given.ndim == 0:
+        return read_choices(given.item(), model, states)
+    if isinstance(given, str | Set) or not hasattr(given, "__len__"):
         raise ModelError(
             f"{given!r} is neither an action nor a policy. {model.actions.suggest(given)} "
             "A policy is a mapping from states to actions, a function or an array."
@@ -51,11 +57,10 @@ def read_choices(given: Any, model: Model, states: Integers) -> Choices:
         )
     if isinstance(given, np.ndarray) and given.ndim == 1 and given.dtype.kind in "iufb":
         return _from_positions(given, model, states)
-    if (isinstance(given, np.ndarray) and given.ndim > 1) or isinstance(
-        given[0], list | np.ndarray
-    ):
-        return _from_matrix(as_floats(given, "the policy"), model)
-    return _from_entries([(at, given[at]) for at in states.tolist()], model)
+    entries = list(given)
+    if isinstance(entries[0], list | np.ndarray):
+        return _from_matrix(entries, model)
+    return _from_entries(((at, entries[at]) for at in states.tolist()), model)
 
 
 def choices_of_mixture(source: Model, mixture: Mixture, model: Model) -> Choices:
@@ -82,7 +87,7 @@ def resolve(
     if fallback is not None and (missing & free).any():
         more = fallback(np.flatnonzero(missing & free))
         more = more.where((missing & free)[more.states] & (more.weights != 0))
-        choices = Choices(*(np.concatenate(both) for both in zip(choices, more, strict=True)))
+        choices = Choices._make(map(np.concatenate, zip(choices, more, strict=True)))
         missing[more.states] = False
     if len(silent := np.flatnonzero(missing & free)):
         raise ModelError(
@@ -93,7 +98,7 @@ def resolve(
     weights = np.concatenate([choices.weights, np.ones(missing.sum())])
     order = np.argsort(pairs, kind="stable")
     offsets = offsets_from(np.bincount(choices.states, minlength=count) + missing)
-    rows = check_rows(offsets, pairs[order], weights[order], model.pairs.n_pairs)
+    rows = check_rows(offsets, pairs[order].astype(np.int32), weights[order], model.pairs.n_pairs)
     if len(bad := np.flatnonzero(~(np.abs(rows.sums - 1) <= ROW_TOLERANCE))):
         given = weights[order][offsets[bad[0]] : offsets[bad[0] + 1]]
         raise ModelError(
@@ -127,10 +132,11 @@ def _not_allowed(model: Model, state: int, action: Any) -> ModelError:
     )
 
 
-def _from_entries(entries: list[tuple[int, Any]], model: Model) -> Choices:
+def _from_entries(entries: Iterable[tuple[int, Any]], model: Model) -> Choices:
     states, actions, weights = [], [], []
+    terminal = model.terminal.tolist()
     for state, entry in entries:
-        if model.terminal[state] or (entry is None and None not in model.actions):
+        if terminal[state] or (entry is None and None not in model.actions):
             continue
         for action, weight in entry.items() if isinstance(entry, Mapping) else [(entry, 1.0)]:
             if (position := model.actions.find(action)) is None:
@@ -139,6 +145,8 @@ def _from_entries(entries: list[tuple[int, Any]], model: Model) -> Choices:
             actions.append(position)
             weights.append(weight)
     numbers = as_floats(weights, "the policy's probabilities")
+    if numbers.ndim != 1:
+        raise ModelError("In a policy, each action must map to one probability.")
     return Choices(np.array(states, np.int64), np.array(actions, np.int64), numbers)
 
 
@@ -153,11 +161,16 @@ def _from_positions(given: Any, model: Model, states: Integers) -> Choices:
     return Choices(states, actions.astype(np.int64), np.ones(len(states)))
 
 
-def _from_matrix(matrix: Floats, model: Model) -> Choices:
+def _from_matrix(given: Any, model: Model) -> Choices:
+    matrix = aligned(given, [model.states, model.actions], "the policy")
     if matrix.shape != (shape := (len(model.states), len(model.actions))):
         raise ModelError(
             f"The policy has shape {matrix.shape}, but should be {shape}, [state, action]."
         )
+    if is_sparse(matrix):
+        entries = matrix.tocsr().tocoo(copy=True)
+        entries.sum_duplicates()
+        return Choices(entries.row, entries.col, entries.data)
     states, actions = np.nonzero(matrix)
     return Choices(states, actions, matrix[states, actions])
 

@@ -8,7 +8,8 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.models.names import Names
 from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import Floats, Integers, members
+from markovkit.numerics.arrays import MAX_INDEX, Floats, Indices, Integers
+from markovkit.numerics.pairs import Pairs
 
 NO_ACTION = -1  # of a terminal state, and of every state in a model without actions
 
@@ -51,17 +52,26 @@ class Draft:
     def pair_of_outcome(self, outcome: Integers) -> Integers:
         return np.searchsorted(self.first_outcome, outcome, side="right") - 1
 
+    def narrow_targets(self) -> Indices:
+        """The targets in 32 bits, clipped so that a wild one cannot wrap round to a valid one."""
+        targets = self.targets
+        if targets.itemsize > 4:
+            targets = targets.clip(-MAX_INDEX if targets.dtype.kind == "i" else 0, MAX_INDEX)
+        return targets.astype(np.int32, copy=False)
+
     def take(self, kept: Integers) -> "Draft":
         """These pairs alone, in this order."""
-        outcomes, first_outcome = members(self.first_outcome, kept)
-        locate = self.locate
+        every = Pairs.of(self.first_outcome, self.narrow_targets(), self.probabilities)
+        rows, locate = every.take(kept), self.locate
+        by_outcome = any(reward.of_outcome is not None for reward in self.rewards.values())
+        outcomes = every.outcomes_of(kept)[0] if by_outcome else slice(None)
         return replace(
             self,
             state_of_pair=self.state_of_pair[kept],
             action_of_pair=None if self.action_of_pair is None else self.action_of_pair[kept],
-            first_outcome=first_outcome,
-            targets=self.targets[outcomes],
-            probabilities=self.probabilities[outcomes],
+            first_outcome=rows.first_outcome,
+            targets=rows.targets,
+            probabilities=rows.probabilities,
             rewards={name: reward.take(kept, outcomes) for name, reward in self.rewards.items()},
             rounding=None if self.rounding is None else self.rounding[kept],
             locate=None if locate is None else lambda pair: locate(int(kept[pair])),

@@ -1,7 +1,8 @@
 """A draft from functions, by visiting every state that the start can lead to."""
 
 from array import array
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, KeysView, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.models.assembly import Options
 from markovkit.models.draft import Draft
-from markovkit.models.names import Names, listing, plain
+from markovkit.models.names import Names, all_plain, listing, plain
 from markovkit.models.rewards import Reward
+from markovkit.numerics.arrays import MAX_INDEX
 
 MAX_STATES = 1_000_000
-_OUTCOMES_PER_STATE = 100  # of `max_states`, so that an endless generator is stopped too
+_OUTCOMES_PER_STATE = 100  # of `max_states`, so that memory has a limit too
 
 
 class _Numbering(dict[Any, int]):
@@ -43,74 +45,127 @@ def explore(
     options: Options,
 ) -> Draft:
     """Also puts the start, and the terminal states that it came upon, in `options`."""
-    offered = actions if callable(actions) else (lambda _, fixed=list(actions): fixed)
+    if not (isinstance(max_states, int | float | np.integer) and max_states >= 1):
+        raise ModelError(f"max_states is {max_states!r}. Give a whole number of at least 1.")
+    if not callable(outcomes) or not (callable(actions) or isinstance(actions, Iterable)):
+        raise ModelError("from_function takes a start, actions(state) and outcomes(state, action).")
+    search = _Search(int(min(max_states, MAX_INDEX)))
+    options["start"] = search.begin(start)
     is_terminal = _terminal_test(options.get("terminal"), options.get("labels") or {})
-    states, action_names = _Numbering(max_states, "state"), _Numbering(max_states, "action")
-    for state in start if isinstance(start, list | set | Mapping) else [start]:
-        states[plain(state)]
-    state_of_pair, action_of_pair, targets = array("i"), array("i"), array("i")
-    first_outcome, probabilities = array("q", [0]), array("d")
-    rewards, ends = _RewardColumns("cost" if options.get("costs") else "reward"), []
-    most_outcomes = _OUTCOMES_PER_STATE * max_states
-
-    for position, state in enumerate(states.names):  # the list grows as states are found
+    fixed = None if callable(actions) else search.listed(actions, "actions")
+    ends = []
+    for position, state in enumerate(search.states.names):  # the list grows as states are found
         if is_terminal(state):
             ends.append(position)
-            continue
-        for action in _iterable(offered(state), "actions", state):
-            for outcome in _iterable(outcomes(state, action), "outcomes", state, action):
+        elif callable(actions):
+            search.expand(position, search.listed(actions(state), "actions", state), outcomes)
+        else:
+            search.expand(position, fixed or [], outcomes)
+    if callable(options.get("terminal")):
+        options["terminal"] = np.isin(np.arange(len(search.states)), ends)
+    return search.draft("cost" if options.get("costs") else "reward")
+
+
+class _Search:
+    """The pairs and outcomes found so far, in compact columns."""
+
+    def __init__(self, max_states: int) -> None:
+        self.states = _Numbering(max_states, "state")
+        self.actions = _Numbering(max(max_states, MAX_STATES), "action")
+        self.longest_list = max(max_states, MAX_STATES)
+        self.most_outcomes = _OUTCOMES_PER_STATE * self.longest_list
+        self.state_of_pair: list[int] = []
+        self.action_of_pair: list[int] = []
+        self.first_outcome, self.targets = array("q", [0]), array("i")
+        self.probabilities, self.rewards = array("d"), array("d")
+        self.named_rewards: dict[str, array[float]] = {}
+
+    def begin(self, start: Any) -> dict[Any, Any]:
+        """Number the states that the process may start in, and give their weights."""
+        try:
+            if isinstance(start, list | set | range):
+                start = dict.fromkeys(all_plain(start), 1)
+            weights = dict(start) if isinstance(start, Mapping) else {plain(start): 1}
+        except TypeError as error:
+            raise ModelError(f"A state must be hashable ({error}). Use a tuple.") from None
+        for state in weights:
+            self.states[plain(state)]
+        return weights
+
+    def listed(self, result: Any, call: str, *arguments: Any) -> Sequence[Any]:
+        """What a user's function returned or yielded, unless it never stops."""
+        if type(result) is list:
+            return result
+        if not hasattr(result, "__iter__") or (arguments and isinstance(result, str)):
+            raise ModelError(
+                f"{call}({listing(arguments)}) returned {result!r}. "
+                "Return a list, or yield the items."
+            )
+        items = list(islice(result, self.longest_list + 1))
+        if len(items) > self.longest_list:
+            raise ModelError(
+                f"{call}({listing(arguments)}) gave more than {self.longest_list:,} items. "
+                "Make it stop, or raise max_states= if the model really is this large."
+            )
+        return items
+
+    def expand(self, position: int, actions: Sequence[Any], outcomes: Callable[..., Any]) -> None:
+        states, targets, probabilities, rewards = (
+            self.states, self.targets, self.probabilities, self.rewards
+        )  # fmt: skip
+        state = states.names[position]
+        for action in actions:
+            for outcome in self.listed(outcomes(state, action), "outcomes", state, action):
                 try:
                     probability, next_state, reward = outcome
                     if probability == 0:
                         continue
                     probabilities.append(probability)
                     targets.append(states[next_state])
-                    rewards.append(reward)
+                    if self.named_rewards or isinstance(reward, dict):
+                        self._add_named(reward)
+                    else:
+                        rewards.append(reward)
                 except ModelError:
                     raise
-                except (TypeError, ValueError, KeyError) as error:
+                except (TypeError, ValueError, OverflowError) as error:
                     raise _bad_outcome(state, action, outcome, error) from None
-                if len(targets) > most_outcomes:
-                    raise ModelError(
-                        f"from_function found more than {most_outcomes:,} outcomes, the latest in "
-                        f"state {state!r}, action {action!r}. Make `outcomes` stop, or raise "
-                        "max_states= if the model really is this large."
-                    )
-            state_of_pair.append(position)
-            action_of_pair.append(action_names[plain(action)])
-            first_outcome.append(len(targets))
+            try:
+                self.action_of_pair.append(self.actions[action])
+            except TypeError:
+                self.action_of_pair.append(self.actions[_hashable(action)])
+            self.state_of_pair.append(position)
+            self.first_outcome.append(len(targets))
+        if len(targets) > self.most_outcomes:
+            raise ModelError(
+                f"from_function found more than {self.most_outcomes:,} outcomes, the latest in "
+                f"state {state!r}. Raise max_states= if the model really is this large."
+            )
 
-    names = Names([plain(state) for state in states.names])
-    options["start"] = start
-    if callable(options.get("terminal")):
-        options["terminal"] = np.array(ends, np.int64)
-    return Draft(
-        names,
-        np.asarray(state_of_pair),
-        np.asarray(first_outcome),
-        np.asarray(targets),
-        np.asarray(probabilities),
-        Names(action_names.names, "action"),
-        np.asarray(action_of_pair),
-        {name: Reward(of_outcome=np.asarray(column)) for name, column in rewards.columns.items()},
-    )
+    def _add_named(self, reward: Any) -> None:
+        if len(self.targets) == 1:
+            self.named_rewards = {name: array("d") for name in reward if isinstance(name, str)}
+        if not (isinstance(reward, dict) and reward and reward.keys() == self.named_rewards.keys()):
+            raise ValueError("give every reward as a number, or as a dict with the same text keys")
+        for name, column in self.named_rewards.items():
+            column.append(reward[name])
+
+    def draft(self, reward_name: str) -> Draft:
+        columns = self.named_rewards or {reward_name: self.rewards}
+        return Draft(
+            Names(all_plain(self.states.names)),
+            np.array(self.state_of_pair, np.int64),
+            np.asarray(self.first_outcome),
+            np.asarray(self.targets),
+            np.asarray(self.probabilities),
+            Names(all_plain(self.actions.names), "action"),
+            np.array(self.action_of_pair, np.int32),
+            {name: Reward(of_outcome=np.asarray(column)) for name, column in columns.items()},
+        )
 
 
-class _RewardColumns:
-    """A reward is a number, or a mapping with the same names at every outcome."""
-
-    def __init__(self, default_name: str) -> None:
-        self.default_name = default_name
-        self.columns: dict[str, array[float]] = {}
-
-    def append(self, reward: Any) -> None:
-        named = reward if isinstance(reward, dict) else {self.default_name: reward}
-        if not self.columns:
-            self.columns = {name: array("d") for name in named}
-        if named.keys() != self.columns.keys():
-            raise ValueError(f"earlier rewards were named {listing(list(self.columns))}")
-        for name, column in self.columns.items():
-            column.append(named[name])
+def _hashable(action: Any) -> Any:
+    return Names.checked([action], "action")[0]
 
 
 def _terminal_test(terminal: Any, labels: Mapping[str, Any]) -> Callable[[Any], bool]:
@@ -118,19 +173,16 @@ def _terminal_test(terminal: Any, labels: Mapping[str, Any]) -> Callable[[Any], 
         return terminal  # type: ignore[no-any-return]
     if isinstance(terminal, np.ndarray):
         raise ModelError("from_function has no positions yet. Give terminal= names or a function.")
-    names = set(terminal) if isinstance(terminal, list | set | range) else {terminal}
+    if terminal is None:
+        terminal = []
+    is_several = isinstance(terminal, list | set | range | KeysView)
+    names: set[Any] = set(all_plain(terminal)) if is_several else {terminal}
+    if isinstance(terminal, frozenset):  # either one state or several
+        names |= terminal
     tests = [_terminal_test(labels[name], {}) for name in names if name in labels]
-    if terminal is None or not tests:
-        return (set() if terminal is None else names).__contains__
+    if not tests:
+        return names.__contains__
     return lambda state: state in names or any(test(state) for test in tests)
-
-
-def _iterable(result: Any, call: str, *arguments: Any) -> Iterable[Any]:
-    if hasattr(result, "__iter__") and not isinstance(result, str):
-        return result  # type: ignore[no-any-return]
-    raise ModelError(
-        f"{call}({listing(arguments)}) returned {result!r}. Return a list, or yield the items."
-    )
 
 
 def _bad_outcome(state: Any, action: Any, outcome: Any, error: Exception) -> ModelError:

@@ -1,6 +1,6 @@
 """Drafts from dense or sparse arrays."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -10,14 +10,23 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.models.assembly import NamingOptions
 from markovkit.models.draft import Draft
-from markovkit.models.names import Names, plain
+from markovkit.models.names import Names, all_plain, listing
+from markovkit.models.reading import (
+    aligned,
+    as_array,
+    axis_labels,
+    is_mapping,
+    is_sparse,
+    label_order,
+)
+from markovkit.models.reward_arrays import by_pair, by_state_and_action, with_rewards
 from markovkit.models.rewards import Reward
-from markovkit.models.selection import as_floats, number_per_state
-from markovkit.numerics.arrays import Floats, Integers, group_of_each, offsets_from
+from markovkit.models.selection import number_per_state
+from markovkit.numerics.arrays import MAX_INDEX, Integers, offsets_from
 
 
 def square_draft(transitions: Any, rewards: Any, options: NamingOptions) -> Draft:
-    matrix = _as_array(transitions, "the transitions")
+    matrix = _square(transitions, "the transitions", options)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise _wrong_shape("transitions", matrix, "[state, next state], a square matrix")
     draft = _draft(matrix, np.arange(matrix.shape[0]), options)
@@ -25,116 +34,90 @@ def square_draft(transitions: Any, rewards: Any, options: NamingOptions) -> Draf
 
 
 def cube_draft(transitions: Any, rewards: Any, options: NamingOptions) -> Draft:
-    cube = _as_array(transitions, "the transitions")
+    cube = as_array(transitions, "the transitions")
     if cube.ndim != 3 or cube.shape[0] != cube.shape[2]:
         form = "[state, action, next state]. For a matrix per action, use MDP.from_action_matrices"
         raise _wrong_shape("transitions", cube, form)
     n_states, n_actions, _ = cube.shape
-    state_of_pair, action_of_pair = np.indices((n_states, n_actions)).reshape(2, -1)
-    draft = _draft(cube.reshape((n_states * n_actions, n_states)), state_of_pair, options)
-    draft = replace(draft, actions=Names(range(n_actions), "action"), action_of_pair=action_of_pair)
-    return with_rewards(draft, rewards, options)
+    rows = cube.reshape((n_states * n_actions, n_states))
+    return with_rewards(_draft_of_all_pairs(rows, n_actions, options), rewards, options)
 
 
 def action_matrices_draft(matrices: Any, rewards: Any, options: NamingOptions) -> Draft:
-    if isinstance(matrices, Mapping):
-        options.setdefault("actions", list(matrices))
-        matrices = list(matrices.values())
-    stacked, n_actions = _stack(matrices, "transitions")
-    n_states = stacked.shape[1]
-    action_of_pair, state_of_pair = np.indices((n_actions, n_states)).reshape(2, -1)
-    draft = _draft(stacked, state_of_pair, options)
-    draft = replace(draft, actions=Names(range(n_actions), "action"), action_of_pair=action_of_pair)
+    if is_mapping(matrices):
+        given = options.get("actions")
+        options["actions"] = names = Names.checked(matrices if given is None else given, "action")
+        matrices = _in_order_of(names, matrices)
+    rows, n_actions = _interleaved(matrices, "transitions", options)
+    draft = _draft_of_all_pairs(rows, n_actions, options)
+
+    def is_by_action(given: Any) -> bool:
+        if not is_mapping(given) or given.keys() != set(draft.actions):
+            return False
+        return any(np.ndim(item) for item in given.values()) or given.keys() != set(draft.states)
 
     def read(given: Any) -> Reward:
+        if is_by_action(given):
+            given = _in_order_of(draft.actions, given)
+            if not _is_list_of_matrices(given):
+                columns = [_for_each_state(item, draft.states) for item in given]
+                return Reward(of_pair=np.column_stack(columns).ravel())
         if not _is_list_of_matrices(given):
-            return _by_state_and_action(given, draft)
-        per_outcome, _ = _stack(given, "rewards")
-        if per_outcome.shape != stacked.shape:
-            raise ModelError(f"Give {n_actions} reward matrices of shape {n_states, n_states}.")
-        return _by_pair(per_outcome, draft)
+            return by_state_and_action(given, draft)
+        per_outcome, _ = _interleaved(given, "rewards", options)
+        if per_outcome.shape != rows.shape:
+            raise ModelError(f"Give {n_actions} reward matrices of shape {(rows.shape[1],) * 2}.")
+        return by_pair(per_outcome, draft)
 
-    return with_rewards(draft, rewards, options, read)
+    return with_rewards(draft, rewards, options, read, is_by_action)
 
 
 def pairs_draft(
     transitions: Any, rewards: Any, state_of_pair: Any, action_of_pair: Any, options: NamingOptions
 ) -> Draft:
-    matrix = _as_array(transitions, "the transitions")
+    _name_states_as(axis_labels(transitions)[1:], options)
+    matrix = as_array(transitions, "the transitions")
     if matrix.ndim != 2:
         raise _wrong_shape("transitions", matrix, "[pair, next state]")
     n_pairs, n_states = matrix.shape
     states = _state_names(n_states, options)
+    if axis_labels(transitions):
+        matrix = aligned(transitions, [None, states], "the transitions")
     draft = _draft(matrix, _positions(state_of_pair, states, n_pairs), options)
-    if (names := options.pop("actions", None)) is not None:
-        actions = Names.checked(names, "action")
-    elif action_of_pair is None or _are_integers(action_of_pair):
-        actions = None
-    else:
-        actions = Names(list(dict.fromkeys(map(plain, action_of_pair))), "action")
     if action_of_pair is None:
         action_of_pair = _rank_within_state(draft.state_of_pair)
-    if actions is None:
-        actions = Names(range(int(np.max(action_of_pair, initial=-1)) + 1), "action")
+    _check_length(action_of_pair, "action_of_pair", n_pairs)
+    if (names := options.pop("actions", None)) is not None:
+        actions = Names.checked(names, "action")
+    elif _are_integers(action_of_pair) and np.min(np.asarray(action_of_pair), initial=0) >= 0:
+        highest = int(np.asarray(action_of_pair).max()) if n_pairs else -1
+        actions = Names(range(highest + 1), "action")
+        if len(actions) > MAX_INDEX:
+            raise ModelError(f"Actions are numbered up to {MAX_INDEX:,}. Name them with actions=.")
+    else:
+        action_of_pair = all_plain(action_of_pair)
+        actions = Names(list(dict.fromkeys(action_of_pair)), "action")
     positions = _positions(action_of_pair, actions, n_pairs)
     draft = replace(draft, actions=actions, action_of_pair=positions)
-    return with_rewards(draft, rewards, options, lambda given: _by_pair(given, draft))
+    return with_rewards(draft, rewards, options, lambda given: by_pair(given, draft))
 
 
-def with_rewards(
-    draft: Draft, rewards: Any, options: NamingOptions, read: Callable[[Any], Reward] | None = None
-) -> Draft:
-    """Attach one reward, or a mapping of named ones. A mapping to numbers is by state."""
-
-    def is_by_state(given: Any) -> bool:
-        return isinstance(given, Mapping) and all(isinstance(x, Real) for x in given.values())
-
-    def reward_from(given: Any) -> Reward:
-        if callable(given) or is_by_state(given):
-            return Reward(of_state=number_per_state(given, draft.states, "the rewards"))
-        return read(given) if read else _by_state_and_action(given, draft)
-
-    if rewards is None:
-        return replace(draft, rewards={})
-    if not isinstance(rewards, Mapping) or is_by_state(rewards):
-        rewards = {"cost" if options.get("costs") else "reward": rewards}
-    return replace(draft, rewards={str(key): reward_from(given) for key, given in rewards.items()})
-
-
-def _by_state_and_action(given: Any, draft: Draft) -> Reward:
-    array, n_states = _as_array(given, "the rewards"), len(draft.states)
-    shape, index = (n_states,), (draft.state_of_pair,)
-    if array.shape == shape:
-        return Reward(of_state=_entries(array, np.arange(n_states)))
-    forms = f"{shape} by state"
-    if draft.action_of_pair is not None:
-        shape, index = (*shape, len(draft.actions)), (*index, draft.action_of_pair)  # type: ignore[assignment]
-        if array.shape == shape:
-            return Reward(of_pair=_entries(array, *index))
-        forms += f", {shape} by state and action"
-    if array.shape != (*shape, n_states):
-        raise _wrong_shape(
-            "rewards", array, f"{forms}, or {(*shape, n_states)} with the next state"
-        )
-    pair = group_of_each(draft.first_outcome)
-    return Reward(of_outcome=_entries(array, *(axis[pair] for axis in index), draft.targets))
-
-
-def _by_pair(given: Any, draft: Draft) -> Reward:
-    array = _as_array(given, "the rewards")
-    n_pairs, n_states = len(draft.state_of_pair), len(draft.states)
-    if array.shape == (n_pairs,):
-        return Reward(of_pair=array.toarray() if _is_sparse(array) else array)
-    if array.shape == (n_pairs, n_states):
-        return Reward(of_outcome=_entries(array, group_of_each(draft.first_outcome), draft.targets))
-    form = f"({n_pairs},) by pair, or {n_pairs, n_states} with the next state"
-    raise _wrong_shape("rewards", array, form)
+def _draft_of_all_pairs(rows: Any, n_actions: int, options: NamingOptions) -> Draft:
+    """From a row for each state and action, those of a state side by side."""
+    state_of_pair, action_of_pair = np.indices((rows.shape[1], n_actions)).reshape(2, -1)
+    actions = Names(range(n_actions), "action")
+    if (names := options.pop("actions", None)) is not None:
+        actions = Names.checked(names, "action", n_actions)
+    draft = _draft(rows, state_of_pair, options)
+    return replace(draft, actions=actions, action_of_pair=action_of_pair)
 
 
 def _draft(matrix: Any, state_of_pair: Integers, options: NamingOptions) -> Draft:
     states = _state_names(matrix.shape[1], options)
-    if _is_sparse(matrix):
+    if is_sparse(matrix):
         rows = matrix.tocsr()
+        if (rows.indptr[1:] < rows.indptr[:-1]).any():
+            raise ModelError("The sparse matrix is damaged: its indptr must never fall.")
         return Draft(states, state_of_pair, rows.indptr, rows.indices, rows.data)
     present = matrix != 0
     targets = np.broadcast_to(np.arange(len(states), dtype=np.int32), matrix.shape)[present]
@@ -150,66 +133,90 @@ def _state_names(count: int, options: NamingOptions) -> Names:
     return given
 
 
-def _is_sparse(given: Any) -> bool:
-    return hasattr(given, "tocsr")  # asking SciPy would import it for every dense model
+def _name_states_as(axes: list[list[Any] | None], options: NamingOptions) -> None:
+    labels = next(filter(None, axes), None)
+    if labels is None or options.get("states") is not None:
+        return
+    if set(labels) != set(map(str, range(len(labels)))):  # a header that only counts names nothing
+        options["states"] = Names.checked(labels, "state")
 
 
-def _as_array(given: Any, what: str) -> Any:
-    if _is_sparse(given):
-        return given.astype(np.float64, copy=False)
-    return as_floats(given, what)
+def _square(given: Any, what: str, options: NamingOptions) -> Any:
+    """A data frame's labels name the states, and its rows and columns are matched by name."""
+    if not (axes := axis_labels(given)) or given.shape != given.shape[:1] * 2:
+        return as_array(given, what)
+    _name_states_as(axes, options)
+    states = _state_names(len(given), options)
+    if axes[0] is None and axes[1] is not None:  # unlabelled rows follow the columns
+        order = label_order(axes[1], states, what)
+        counted = set(states) == set(range(len(states))) and hasattr(given, "iloc")
+        if order is not None and not counted:
+            return as_array(given, what)[np.ix_(order, order)]
+    return aligned(given, [states, states], what)
 
 
-def _entries(array: Any, *index: Integers) -> Floats:
-    if not _is_sparse(array):
-        return np.asarray(array[index])
-    from scipy.sparse import coo_array, csr_array
+def _in_order_of(actions: Names, by_action: Mapping[Any, Any]) -> list[Any]:
+    if by_action.keys() != set(actions):
+        raise ModelError(
+            f"The matrices are for {listing(list(by_action))}, but actions= is {actions}. "
+            "Make them agree, or leave actions= out."
+        )
+    return [by_action[action] for action in actions]
 
-    if array.ndim == 1:
-        return np.asarray(array.toarray()[index])
-    *leading, columns = array.shape
-    rows = csr_array(coo_array(array).reshape((-1, columns)))
-    wanted = np.ravel_multi_index(index[:-1], leading), index[-1]
-    return np.asarray(rows[wanted]) if len(index[0]) else np.zeros(0)
+
+def _for_each_state(given: Any, states: Names) -> Any:
+    if isinstance(given, Real):
+        return np.full(len(states), float(given))
+    return number_per_state(given, states, "the rewards")
 
 
 def _is_list_of_matrices(given: Any) -> bool:
     if isinstance(given, list | tuple) or getattr(given, "dtype", None) == np.dtype(object):
-        return len(given) > 0 and _as_array(given[0], "the rewards").ndim == 2
+        return len(given) > 0 and as_array(next(iter(given)), "the rewards").ndim == 2
     return bool(np.ndim(given) == 3)
 
 
-def _stack(matrices: Any, what: str) -> tuple[Any, int]:
-    """One matrix [action x state, next state], and the number of actions."""
-    arrays = [_as_array(matrix, f"the {what}") for matrix in matrices]
+def _interleaved(matrices: Any, what: str, options: NamingOptions) -> tuple[Any, int]:
+    """One matrix [state x action, next state], and the number of actions."""
+    if not isinstance(matrices, Iterable) or len(getattr(matrices, "shape", ())) == 2:
+        raise ModelError(f"Give the {what} as a list with a matrix for each action.")
+    arrays = [_square(matrix, f"the {what}", options) for matrix in matrices]
     if not arrays:
         raise ModelError("The model is empty. Give a matrix for at least one action.")
     for action, array in enumerate(arrays):
-        if array.shape != arrays[0].shape[:1] * 2:
+        if array.ndim != 2 or array.shape != arrays[0].shape[:1] * 2:
             form = "[state, next state], square and of one size for all actions"
             raise _wrong_shape(f"{what} of action {action}", array, form)
-    if any(map(_is_sparse, arrays)):
-        from scipy.sparse import csr_array, vstack
+    n_states, n_actions = arrays[0].shape[0], len(arrays)
+    if not any(map(is_sparse, arrays)):
+        return np.stack(arrays, axis=1).reshape(n_states * n_actions, n_states), n_actions
+    from scipy.sparse import csr_array, vstack
 
-        return vstack([csr_array(array) for array in arrays], format="csr"), len(arrays)
-    return np.concatenate(arrays), len(arrays)
+    stacked = vstack([csr_array(array) for array in arrays], format="csr")
+    return stacked[np.arange(stacked.shape[0]).reshape(n_actions, n_states).T.ravel()], n_actions
+
+
+def _check_length(given: Any, keyword: str, n_pairs: int) -> None:
+    if not hasattr(given, "__len__") or getattr(given, "ndim", 1) != 1 or len(given) != n_pairs:
+        raise ModelError(f"{keyword} must have one entry for each of the {n_pairs} rows.")
 
 
 def _are_integers(given: Any) -> bool:
-    if isinstance(given, np.ndarray):
-        return given.dtype.kind in "iu"
-    return all(isinstance(item, int | np.integer) for item in given)
+    if hasattr(given, "dtype"):
+        return np.asarray(given).dtype.kind in "iu"
+    return all(issubclass(kind, int | np.integer) for kind in set(map(type, given)))
 
 
 def _positions(given: Any, names: Names, n_pairs: int) -> Integers:
     """An integer array is by position. So is a list of integers, unless they are all names."""
     keyword = f"{names.kind}_of_pair"
-    if not hasattr(given, "__len__") or len(given) != n_pairs or getattr(given, "ndim", 1) != 1:
-        raise ModelError(f"{keyword} must have one entry for each of the {n_pairs} rows.")
+    _check_length(given, keyword, n_pairs)
     by_position = isinstance(given, np.ndarray) or names.are_positions
     if not (_are_integers(given) and (by_position or not all(name in names for name in given))):
-        return np.array([names.index(name) for name in given], np.int64)
-    positions = np.asarray(given, np.int64)
+        return np.fromiter(map(names.index, all_plain(given)), np.int64, n_pairs)
+    positions = np.asarray(given)
+    if positions.dtype != np.int32:
+        positions = positions.astype(np.int64, copy=False)
     if n_pairs and not 0 <= positions.min() <= positions.max() < len(names):
         row = int(np.argmax((positions < 0) | (positions >= len(names))))
         raise ModelError(
@@ -221,13 +228,14 @@ def _positions(given: Any, names: Names, n_pairs: int) -> Integers:
 
 def _rank_within_state(state_of_pair: Integers) -> Integers:
     counts = np.bincount(state_of_pair)
-    ranks: Integers = np.arange(len(state_of_pair)) - np.repeat(offsets_from(counts)[:-1], counts)
+    ranks: Integers = np.arange(len(state_of_pair), dtype=np.int32)
+    ranks -= np.repeat(offsets_from(counts)[:-1].astype(np.int32), counts)
     if (state_of_pair[1:] < state_of_pair[:-1]).any():
         ranks[np.argsort(state_of_pair, kind="stable")] = ranks.copy()
     return ranks
 
 
 def _wrong_shape(what: str, array: Any, expected: str) -> ModelError:
-    if 0 in array.shape and what == "transitions":
+    if 0 in array.shape and what.startswith("transitions"):
         return ModelError("The model is empty. Give it at least one state.")
     return ModelError(f"The {what} have shape {array.shape}, but should be {expected}.")

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import islice
-from numbers import Integral
+from itertools import chain, islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ from markovkit.errors import ModelError
 
 Name: TypeAlias = Hashable
 
+_SIMPLE = frozenset({int, float, str, bool})
 _MOST_LISTED = 6
 _MOST_COMPARED = 20_000  # a suggestion must not hold up the error
 
@@ -31,14 +31,15 @@ class Names(Sequence[Any]):
         if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
             raise ModelError(f"{kind}s= takes a list of names in order, not {given!r:.60}.")
         if isinstance(given, Names):
-            given = given._names
-        names = cls(given if isinstance(given, range) else [plain(name) for name in given], kind)
+            names = cls(given._names, kind)
+        else:
+            names = cls(given if isinstance(given, range) else all_plain(given), kind)
         if count is not None and len(names) != count:
             raise ModelError(
                 f"{kind}s= has {len(names)} names, but the model has {count} {kind}s. "
                 "Give one name for each."
             )
-        if not isinstance(given, range) and len(names._positions) < len(names):
+        if not isinstance(given, Names | range) and len(names._positions) < len(names):
             repeated = Counter(names).most_common(1)[0][0]
             raise ModelError(f"The {kind} name {repeated!r} is given twice. Rename one of them.")
         return names
@@ -51,8 +52,9 @@ class Names(Sequence[Any]):
     def find(self, name: object) -> int | None:
         """The position of a name, or None."""
         if isinstance(self._names, range):
-            known = isinstance(name, Integral) and int(name) in self._names
-            return self._names.index(int(name)) if known else None  # type: ignore[call-overload]
+            if type(name) is not int:
+                name = _whole_number(name)
+            return self._names.index(name) if name is not None and name in self._names else None
         try:
             return self._positions.get(name)
         except TypeError:  # not hashable, so not a name
@@ -108,11 +110,29 @@ class Names(Sequence[Any]):
 
 def plain(name: Any) -> Any:
     """A name in Python's own types: NumPy scalars as numbers or text, lists as tuples."""
+    if type(name) in _SIMPLE:
+        return name
     if isinstance(name, np.generic | np.ndarray):
         name = name.tolist()
     if type(name) in (list, tuple):
         return tuple(map(plain, name))
     return name
+
+
+def all_plain(given: Iterable[Any]) -> list[Any]:
+    """Each name as `plain` gives it, without a call for each where that would change nothing."""
+    names = list(given.tolist() if isinstance(given, np.ndarray) else given)
+    types = set(map(type, names))
+    if types == {tuple}:
+        types = set(map(type, chain.from_iterable(names)))
+    return names if types <= _SIMPLE else [plain(name) for name in names]
+
+
+def _whole_number(name: object) -> int | None:
+    """The integer that a dict would take this name for."""
+    if isinstance(name, int | float | np.integer | np.floating | np.bool_):
+        return int(name) if float(name).is_integer() else None
+    return None
 
 
 def listing(names: Sequence[Any], total: int | None = None) -> str:

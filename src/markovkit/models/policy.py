@@ -1,6 +1,7 @@
 """What to do in each state."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -45,7 +46,7 @@ class Policy:
             return
         if isinstance(choices, Policy) and choices.horizon is not None:
             self.horizon = choices.horizon
-            self._mixture_at = lambda step: Policy(mdp, choices.at(step), otherwise).mixture
+            self._mixture_at = partial(_carried_over, mdp, choices, otherwise)
         fallback = None if otherwise is None else lambda states: _read(otherwise, mdp, states)
         self.mixture = resolve(mdp, _read(choices, mdp, np.flatnonzero(~mdp.terminal)), fallback)
 
@@ -107,8 +108,10 @@ class Policy:
     def to_dict(self) -> dict[Any, Any]:
         if not self.is_deterministic:
             return {state: self[state] for state in self.model.states}
-        names = [*self.model.actions, None]  # NO_ACTION is the last
-        return dict(zip(self.model.states, (names[a] for a in self.to_array()), strict=True))
+        names: Any = [*self.model.actions, None]  # NO_ACTION is the last
+        return dict(
+            zip(self.model.states, (names[a] for a in self.to_array().tolist()), strict=True)
+        )
 
     def to_array(self) -> Indices | Floats:
         """Each state's action by position, -1 where terminal; if random, as `to_matrix`."""
@@ -131,6 +134,15 @@ class Policy:
     def __len__(self) -> int:
         return len(self.model.states)
 
+    def __contains__(self, state: object) -> bool:
+        return state in self.model.states
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self.model, self.mixture, self.horizon, vars(self).get("_mixture_at"))
+
+    def items(self) -> Iterable[tuple[Any, Any]]:
+        return self.to_dict().items()
+
     def keys(self) -> Sequence[Any]:
         return self.model.states
 
@@ -139,6 +151,17 @@ class Policy:
         more = f", and {len(self) - 8:,} more states" if len(self) > 8 else ""
         steps = "" if self.horizon is None else f" over {self.horizon:,} steps, first"
         return f"<Policy{steps} {{{', '.join(shown)}{more}}}>"
+
+
+def _carried_over(model: Model, source: Policy, otherwise: Any, step: int) -> Mixture:
+    return Policy(model, source.at(step), otherwise).mixture
+
+
+def _unpickled(model: Model, first: Mixture, horizon: int | None, mixture_at: Any) -> Policy:
+    first = Mixture.of(*first)  # pickling makes arrays writeable
+    if horizon is None:
+        return Policy.from_mixture(model, first)
+    return Policy.from_steps(model, horizon, first, mixture_at)
 
 
 def _read(given: Any, model: Model, states: Any) -> Choices:

@@ -8,34 +8,23 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.models.names import Names, plain
+from markovkit.models.reading import as_floats, is_labelled_series, is_mapping
 from markovkit.numerics.arrays import Floats, Mask
 
 Labels = Mapping[str, Mask]
 
 
-def as_floats(given: Any, what: str) -> Floats:
-    """A dense array of real numbers, or an error that says what `what` should have been."""
-    try:
-        array = np.asarray(given)
-        if array.dtype.kind == "c":
-            raise TypeError("they are complex")
-        return array.astype(np.float64, copy=False)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ModelError(
-            f"Cannot read {what} as numbers: {error}. Give real numbers, in rows of equal length."
-        ) from None
-
-
 def select_states(which: Any, states: Names, labels: Labels) -> Mask:
     """The mask of a state, a label, a list or set of them, a NumPy array or a predicate."""
-    if isinstance(which, list) and which and all(type(plain(item)) is bool for item in which):
-        which = np.array(which)
+    which = _as_mask_if_boolean(which, states)
     if isinstance(which, np.ndarray) and which.dtype.kind not in "OU":
         return _select_by_position(which, len(states))
     if callable(which) and which not in states:
         return np.fromiter((bool(which(state)) for state in states), np.bool_, len(states))
     mask = np.zeros(len(states), np.bool_)
-    for name in which if _is_several(which, states) else [which]:
+    names = list(which) if _is_several(which, states) else [which]
+    _refuse_zeros_and_ones(names, len(states))
+    for name in names:
         position, is_label = states.find(name), isinstance(name, str) and name in labels
         if is_label and position is not None:
             raise ModelError(f"{name!r} is both a label and a state. Rename one of them.")
@@ -45,6 +34,8 @@ def select_states(which: Any, states: Names, labels: Labels) -> Mask:
             mask[position] = True
         else:
             known = f" The labels are {', '.join(map(repr, labels))}." if labels else ""
+            if isinstance(name, tuple):
+                known += " A tuple is one state; use a list for several."
             raise ModelError(
                 f"There is no {'state or label' if labels else 'state'} {plain(name)!r}. "
                 f"{states.suggest(name, labels)}{known}"
@@ -54,9 +45,14 @@ def select_states(which: Any, states: Names, labels: Labels) -> Mask:
 
 def number_per_state(given: Any, states: Names, what: str) -> Floats:
     """From an array, a function of the state, or a mapping in which missing states get zero."""
-    if isinstance(given, Mapping):
+    if is_labelled_series(given, states):
+        given = given.to_dict()
+    if is_mapping(given):
         numbers = np.zeros(len(states))
-        numbers[[states.index(state) for state in given]] = as_floats(list(given.values()), what)
+        values = as_floats(list(given.values()), what)
+        if values.ndim != 1:
+            raise ModelError(f"In {what}, each state must map to one number.")
+        numbers[[states.index(state) for state in given]] = values
         return numbers
     numbers = as_floats([given(state) for state in states] if callable(given) else given, what)
     if numbers.shape != (len(states),):
@@ -69,7 +65,7 @@ def number_per_state(given: Any, states: Names, what: str) -> Floats:
 
 def start_distribution(start: Any, states: Names, labels: Labels) -> Floats:
     """From a state, several equally likely ones, a mapping to weights or an array of weights."""
-    is_array = isinstance(start, np.ndarray) and start.ndim > 0 and start.dtype.kind not in "OU"
+    is_array = getattr(start, "shape", ()) != () and np.asarray(start).dtype.kind not in "OU"
     if isinstance(start, Mapping) or is_array or _is_list_of_weights(start, states):
         weights = number_per_state(start, states, "start=")
     else:
@@ -85,6 +81,28 @@ def start_distribution(start: Any, states: Names, labels: Labels) -> Floats:
     return weights if abs(total - 1) < 1e-14 else weights / total
 
 
+def _as_mask_if_boolean(which: Any, states: Names) -> Any:
+    """Booleans in a list or a series are a mask, though True and False equal the names 1 and 0."""
+    if isinstance(which, list):
+        are_booleans = which and all(isinstance(item, bool | np.bool_) for item in which)
+        return np.array(which) if are_booleans else which
+    if isinstance(which, np.ndarray) and which.ndim == 0:
+        return which.item()
+    if hasattr(which, "to_numpy") and which.to_numpy().dtype.kind == "b":
+        if is_labelled_series(which, states):
+            return number_per_state(which, states, "the mask") != 0
+        return which.to_numpy()
+    return which
+
+
+def _refuse_zeros_and_ones(items: Any, count: int) -> None:
+    if len(items) == count > 2 and all(isinstance(x, Real) and x in (0, 1) for x in items):
+        raise ModelError(
+            f"These {count} zeros and ones look like a mask, but numbers pick states 0 and 1. "
+            "Give booleans, or list the states."
+        )
+
+
 def _is_several(which: Any, states: Names) -> bool:
     is_collection = isinstance(which, Iterable) and not isinstance(which, str | bytes | tuple)
     return is_collection and which not in states
@@ -95,7 +113,13 @@ def _is_list_of_weights(start: Any, states: Names) -> bool:
     if not (isinstance(start, list) and all(isinstance(item, Real) for item in start)):
         return False
     are_states = all(item in states and type(plain(item)) is type(states[0]) for item in start)
-    return len(start) == len(states) and not (are_states and len(set(start)) == len(start))
+    are_states = are_states and len(set(start)) == len(start)
+    if are_states and len(states) == 2 and sorted(start) == [0, 1]:
+        raise ModelError(
+            f"start={start} could be two weights or two states. "
+            "Name one state, or give a mapping from states to weights."
+        )
+    return len(start) == len(states) and not are_states
 
 
 def _select_by_position(array: Any, count: int) -> Mask:
@@ -107,6 +131,7 @@ def _select_by_position(array: Any, count: int) -> Mask:
             f"An array picks states by position, but this one is {array.dtype} of shape "
             f"{array.shape}. Give {count} booleans, or integers from 0 to {count - 1}."
         )
+    _refuse_zeros_and_ones(array.ravel(), count)
     mask = np.zeros(count, np.bool_)
     mask[array.astype(np.intp)] = True
     return mask

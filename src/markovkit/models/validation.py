@@ -33,12 +33,15 @@ def check_size(draft: Draft) -> None:
 
 def in_order(draft: Draft, kept: Mask) -> Draft:
     """The kept pairs, sorted by state and then by action, with none given twice."""
-    keys = draft.state_of_pair.astype(np.int64)
-    if draft.action_of_pair is not None:
-        keys *= len(draft.actions) + 1
-        keys += draft.action_of_pair
-    if (keys[1:] > keys[:-1]).all():
+    states, actions = draft.state_of_pair, draft.action_of_pair
+    rising = states[1:] > states[:-1]
+    if actions is not None:
+        rising |= (states[1:] == states[:-1]) & (actions[1:] > actions[:-1])
+    if rising.all():
         return draft if kept.all() else draft.take(np.flatnonzero(kept))
+    keys = states.astype(np.int64)
+    if actions is not None:
+        keys = keys * (len(draft.actions) + 1) + actions
     order = np.argsort(keys, kind="stable")
     if len(repeats := np.flatnonzero(np.diff(keys[order]) == 0)):
         pair = order[repeats[0] + 1]
@@ -54,6 +57,8 @@ def forbidden_pairs(draft: Draft, costs: bool) -> Mask:
     """The pairs that a reward of -inf, or a cost of +inf, rules out."""
     worst = np.inf if costs else -np.inf
     forbidden = np.zeros(len(draft.state_of_pair), np.bool_)
+    if draft.action_of_pair is None:
+        return forbidden
     for reward in draft.rewards.values():
         if reward.of_pair is not None:
             forbidden |= reward.of_pair == worst
@@ -76,21 +81,19 @@ def check_every_state_acts(draft: Draft, acts: Mask) -> None:
 
 def with_checked_rows(draft: Draft, normalize: bool) -> Draft:
     """The draft with rows of its own that sum to one, and without impossible outcomes."""
-    targets: Any = draft.targets
-    if targets.dtype != np.int32:  # so that a wild target cannot wrap round to a valid one
-        targets = np.clip(targets, 0, MAX_INDEX).astype(np.int32) - (targets < 0)
-    first_outcome = draft.first_outcome.astype(np.int64)
+    first_outcome, targets = draft.first_outcome.astype(np.int64), draft.narrow_targets()
     rows = check_rows(first_outcome, targets, draft.probabilities, len(draft.states))
     if normalize:
         good = np.isfinite(rows.sums) & (rows.sums > 0)
     else:
         allowed = ROW_TOLERANCE if draft.rounding is None else draft.rounding.clip(ROW_TOLERANCE)
-        good = np.abs(rows.sums - 1) <= allowed
+        good = (rows.sums >= 1 - allowed) & (rows.sums <= 1 + allowed)
     if not good.all():
         bad = np.flatnonzero(~good)
-        others = f" {len(bad) - 1:,} more rows are wrong too." if len(bad) > 1 else ""
+        more = "1 more row is" if len(bad) == 2 else f"{len(bad) - 1:,} more rows are"
+        others = f" {more} wrong too." if len(bad) > 1 else ""
         raise draft.fault(bad[0], _row_fault(draft, bad[0]) + others)
-    if not rows.has_zeros and rows.sums.max(initial=1) < 2:
+    if not rows.has_zeros and (not normalize or rows.sums.max(initial=1) < 2):
         return replace(
             draft,
             first_outcome=first_outcome,
@@ -125,7 +128,9 @@ def _row_fault(draft: Draft, pair: int) -> str:
             f"{probabilities[bad[0]]:g}. Give a number from 0 to 1."
         )
     total = sum(probabilities.tolist())
-    if total == 0:
+    if _columns_sum_to_one(draft):
+        remedy = "The columns do, so transpose the matrix: a row holds where one state leads"
+    elif total == 0:
         remedy = "Give its outcomes, or list the state in terminal= (--terminal) if it is an end"
         if draft.action_of_pair is not None:
             remedy += ", or rule the action out with allowed="
@@ -133,6 +138,14 @@ def _row_fault(draft: Draft, pair: int) -> str:
         mend = "Add the missing outcome" if total < 1 else "Correct them"
         remedy = f"{mend}, or pass normalize=True (--normalize) to rescale them"
     return f"the probabilities of {pair_name} sum to {total:.9g}, not 1. {remedy}."
+
+
+def _columns_sum_to_one(draft: Draft) -> bool:
+    count, targets = len(draft.states), draft.narrow_targets()
+    if draft.action_of_pair is not None or ((targets < 0) | (targets >= count)).any():
+        return False
+    arriving = np.bincount(targets, draft.probabilities, count)
+    return draft.locate is None and bool((np.abs(arriving - 1) <= ROW_TOLERANCE).all())
 
 
 def check_rewards(draft: Draft, costs: bool) -> None:
