@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Self, Unpack
 
-from markovkit.models.assembly import NamingOptions, Options, assemble
+from markovkit.models.assembly import CommonOptions, NamingOptions, Options, assemble
 from markovkit.models.exploration import MAX_STATES, explore
 from markovkit.models.following import followed
 from markovkit.models.gymnasium import gymnasium_draft
@@ -83,7 +83,7 @@ class MDP(Model):
         outcomes: Callable[[Any, Any], Iterable[tuple[Any, Any, Any]]],
         *,
         max_states: int = MAX_STATES,
-        **options: Unpack[Options],
+        **options: Unpack[CommonOptions],
     ) -> Self:
         """From the states that `start` can lead to.
 
@@ -91,8 +91,9 @@ class MDP(Model):
         `(probability, next_state, reward)`, where the reward may be a dict of named ones.
         `terminal` and each label may be a function of the state.
         """
-        draft = explore(start, actions, outcomes, max_states, options)
-        return cls.from_draft(draft, **options)
+        completed: Options = {**options}
+        draft = explore(start, actions, outcomes, max_states, completed)
+        return cls.from_draft(draft, **completed)
 
     @classmethod
     def from_gymnasium(cls, env: Any, **options: Unpack[NamingOptions]) -> Self:

@@ -11,8 +11,8 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.models.assembly import NamingOptions, annotations, assemble
 from markovkit.models.draft import Draft
-from markovkit.models.matrices import with_rewards
 from markovkit.models.names import Names, listing
+from markovkit.models.reward_arrays import with_rewards
 from markovkit.models.rewards import Reward
 from markovkit.models.selection import Labels, select_states
 from markovkit.numerics.arrays import Floats, Indices, Mask, frozen
@@ -99,7 +99,7 @@ class Model:
             )
         if name is None and len(self.rewards) == 1:
             return next(iter(self.rewards.values()))
-        if name in self.rewards:
+        if name is not None and name in self.rewards:
             return self.rewards[name]
         problem = "This model has several rewards" if name is None else f"No reward is {name!r}"
         raise ModelError(
@@ -155,7 +155,19 @@ class Model:
         return replace(draft, actions=self.actions, action_of_pair=self.action_of_pair[live])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.from_fields, (self.fields(),)
+        return self._unpickled, (self.fields(),)
+
+    @classmethod
+    def _unpickled(cls, values: dict[str, Any]) -> Self:
+        """Pickling and deep copying make arrays writeable, so they are frozen again."""
+        rewards = [
+            part for reward in values["rewards"].values() for part in reward.parts().values()
+        ]
+        labels, start = values["labels"].values(), values["start"]
+        for array in (*values["pairs"], values["action_of_pair"], *rewards, *labels, start):
+            if array is not None:
+                array.flags.writeable = False
+        return cls.from_fields(values)
 
     def __repr__(self) -> str:
         counts = {
