@@ -126,6 +126,9 @@ def test_a_policy_with_steps_is_never_taken_for_a_stationary_one(folder, monkeyp
     (folder / "printed.json").write_text(run("solve machine.csv --horizon 3 --json").stdout)
     monkeypatch.setattr(answers, "MOST_ROWS_OF_STEPS", 5)
     assert "only step 0" in run("solve machine.csv --horizon 3 --out first.csv").stderr
+    for path in ("none.csv", "none.json"):
+        run(f"solve machine.csv --horizon 0 --out {path}")
+        run(f"evaluate machine.csv --horizon 1 --policy {path}", 2)
     for flags in ("all.csv --discount 0.5", "all.csv --horizon 4", "first.csv --horizon 3"):
         assert "step" in run(f"evaluate machine.csv --policy {flags}", 2).stderr
     assert "step" in run("evaluate machine.csv --policy printed.json --horizon 3", 2).stderr
@@ -230,7 +233,8 @@ def test_long_work_shows_progress_and_stops_at_ctrl_c():
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # if pytest ignores it
     ) as job:
-        assert any(said.startswith("Solving: ") for said in job.stderr)
+        first = next(said for said in job.stderr if not said.startswith("Compiling"))
+        assert first.startswith("Solving: "), first + job.stderr.read()
         job.send_signal(signal.SIGINT)
         assert job.stderr.read() == "Interrupted.\n"
     assert job.returncode == 130

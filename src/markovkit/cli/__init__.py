@@ -3,10 +3,14 @@
 A command's module imports the library inside its function, so that `--help` stays quick.
 """
 
+import gc
+import sys
+
 import typer
 
 from markovkit.cli.convert import convert
 from markovkit.cli.evaluate import evaluate
+from markovkit.cli.session import stop_at_lost_interrupt
 from markovkit.cli.solve import solve
 
 app = typer.Typer(
@@ -23,4 +27,10 @@ for command in (solve, evaluate, convert):
 
 
 def main() -> None:
-    app(prog_name="markovkit")
+    sys.unraisablehook = stop_at_lost_interrupt
+    # Numba's imports make many objects that are never garbage; do not keep searching them.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="markovkit")
+    finally:
+        gc.freeze()

@@ -36,12 +36,11 @@ def answer(
     effort: Effort,
     output: Output,
 ) -> None:
-    shortfall = "the time allowed ran out, or rounding keeps the bounds apart."
     try:
         with showing_progress() as progress:
             solution = solver(model, **question.keywords(), **vars(effort), progress=progress)
     except NotConverged as error:
-        solution, shortfall = error.solution, str(error)
+        solution = error.solution
     for sentence in (*solution.notes, *_time_limit_notes(source, question)):
         note(sentence)
     if output.out is not None:
@@ -53,8 +52,17 @@ def answer(
 
         show(summary(solution))
     if not solution.converged:
-        tell(f"Not converged: {shortfall}")
+        tell(_advice(effort))
         raise typer.Exit(NOT_CONVERGED)
+
+
+def _advice(effort: Effort) -> str:
+    remedies = ["raise --rtol or --atol"]
+    if effort.seconds is not None:
+        remedies.insert(0, "allow more --seconds")
+    if effort.method is not None:
+        remedies.insert(0, "leave out --method")
+    return f"The bounds are wider than was asked. To get an answer, {', or '.join(remedies)}."
 
 
 def _time_limit_notes(source: Source, question: Question) -> list[str]:
@@ -80,6 +88,9 @@ def _write(solution: Solution, path: Path) -> None:
         return
     if solution.policy.horizon is None or not solution.model.actions:
         write_frame(solution.to_frame(), path)
+        return
+    if solution.policy.horizon == 0:  # no step is taken, so nothing is chosen
+        write_frame(solution.to_frame().drop("action"), path)
         return
     import polars as pl
 

@@ -1,5 +1,8 @@
 """What surrounds every command: notes, errors and the exit status."""
 
+import os
+import re
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +14,8 @@ from markovkit.cli.terminal import note, tell
 from markovkit.errors import ModelError, ModelNote
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
+
+_COLOUR = re.compile(r"\x1b\[\d+m")  # Gymnasium paints its warnings
 
 
 @contextmanager
@@ -32,6 +37,14 @@ def session() -> Iterator[None]:
         _leave("Interrupted.", INTERRUPTED)
 
 
+def stop_at_lost_interrupt(unraisable: Any) -> None:
+    """For `sys.unraisablehook`. Python drops a Ctrl-C that lands in a callback of the compiler."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        tell("Interrupted.")
+        os._exit(INTERRUPTED)
+    sys.__unraisablehook__(unraisable)
+
+
 def _leave(message: str, status: int) -> NoReturn:
     tell(message)
     raise typer.Exit(status)
@@ -47,7 +60,7 @@ def _was_interrupted(error: BaseException | None) -> bool:
 def _warnings_as_notes() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("always", ModelNote)
-        warnings.showwarning = lambda message, *_: note(message)  # type: ignore[assignment]
+        warnings.showwarning = lambda message, *_: note(_COLOUR.sub("", str(message)))
         yield
 
 

@@ -51,7 +51,8 @@ def _rows(solution: Solution, begin: int, end: int) -> list[dict[str, Any]]:
     offsets = mixture.offsets[begin : end + 1]
     used = slice(offsets[0], offsets[-1])
     positions, which = np.unique(model.action_of_pair[mixture.pairs[used]], return_inverse=True)
-    names = [None if action < 0 else model.actions[action] for action in positions.tolist()]
+    acts = solution.policy.horizon != 0
+    names = [model.actions[at] if acts and at >= 0 else None for at in positions.tolist()]
     actions = [names[at] for at in which.tolist()]
     numbers = (_numbers(a[begin:end]) for a in (solution.values, solution.lower, solution.upper))
     rows = [

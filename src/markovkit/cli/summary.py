@@ -62,7 +62,7 @@ def _row(solution: Solution, position: int) -> dict[str, str]:
         row["value"] = supported(float(solution.values[position]), lower, upper)
     else:
         row["lower"], row["upper"] = outward(lower, upper)
-    if solution.model.actions:
+    if solution.model.actions and solution.policy.horizon != 0:
         row["action"] = _choice(solution, position)
     return row
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from os import PathLike, fspath
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
@@ -34,18 +34,15 @@ def read(source: str | PathLike[str], *, sheet: str | None = None, **options: An
         if not fspath(source).lower().endswith(".xlsx"):
             raise ModelError(f"{source} is not a workbook. Leave out sheet= (--sheet).")
         options["sheet"] = sheet
-    model: Model
     for prefix, module in _BY_PREFIX.items():
         if isinstance(source, str) and source.startswith(prefix):
-            model = _load(module).read(source.removeprefix(prefix), **options)
-            return model
+            return cast(Model, _load(module).read(source.removeprefix(prefix), **options))
     path = Path(source).expanduser()
     if not path.exists():
         raise ModelError(
             f"There is no file {source}. Give the path of a model, example:NAME or gym:ID."
         )
-    model = format_of(path).read(path, **options)
-    return model
+    return cast(Model, format_of(path).read(path, **options))
 
 
 def write(model: Model, path: str | PathLike[str]) -> None:

@@ -1,5 +1,6 @@
 """Gymnasium's registered environments, by their id."""
 
+from contextlib import closing
 from typing import Any
 
 import gymnasium
@@ -10,7 +11,7 @@ from markovkit.models.kinds import MDP
 
 
 def read(text: str, **options: Any) -> MDP:
-    with _make(text) as env:
+    with closing(_make(text)) as env:
         return MDP.from_gymnasium(env, **options)
 
 
