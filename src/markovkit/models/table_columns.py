@@ -18,9 +18,21 @@ TITLES = {
     "probability": ("probability", "prob", "p"),
 }
 EXPECTED = (*(title for titles in TITLES.values() for title in titles), "reward", "cost")
+REMARKS = {
+    "",
+    "id",
+    "index",
+    "unnamed0",
+    "description",
+    "note",
+    "notes",
+    "comment",
+    "comments",
+    "remark",
+    "remarks",
+}
 
 _NAMED_REWARD = re.compile(r"(reward|cost)s?\s*:\s*(.+)", re.IGNORECASE | re.DOTALL)
-_REMARKS = {"", "note", "notes", "comment", "comments", "description", "id", "index", "unnamed0"}
 
 
 @dataclass(frozen=True)
@@ -79,7 +91,7 @@ class Columns:
                 "Give it the columns state, action, next_state, probability and reward (or cost), "
                 "or make it a square table with the states on both edges."
             )
-        if ignored := [title for title in unknown if title_key(title) not in _REMARKS]:
+        if ignored := [title for title in unknown if title_key(title) not in REMARKS]:
             note(f"{table.source}: ignored {listing(ignored)}, which a model has no use for.")
         if action is not None and table.blank(action).all():
             action = None

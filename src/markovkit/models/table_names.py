@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from markovkit.errors import ModelError
 from markovkit.models.names import Names, listing
 from markovkit.models.selection import select_states
+from markovkit.models.table_columns import note
 from markovkit.numerics.arrays import Indices, Mask
 from markovkit.tables.coding import Coded
+from markovkit.tables.table import Table
 
 
 def arranged(coded: Coded, kind: str, options: Mapping[str, Any]) -> tuple[Names, list[Indices]]:
@@ -42,3 +45,19 @@ def named_ends(states: Names, options: Mapping[str, Any]) -> Mask:
     given = options.get("labels") or {}
     labels = {name: select_states(which, states, {}) for name, which in given.items()}
     return select_states(terminal, states, labels)
+
+
+def note_lookalikes(table: Table, names: Names, codes: Indices, suspect: Mask) -> None:
+    """Point out a suspect name that is another but for letter case, as AA and Aa rightly are."""
+    if names.are_positions or not suspect.any():
+        return
+    texts = [name if isinstance(name, str) else None for name in names]
+    keys = pl.Series(texts, dtype=pl.String).str.to_lowercase().str.strip_chars_end(".")
+    alike = (keys.is_duplicated() & keys.is_not_null()).to_numpy() & suspect
+    if (rows := alike[codes] & (codes >= 0)).any():
+        twins = (keys == keys[int(codes[rows.argmax()])]).arg_true()
+        row = int((codes == twins[1]).argmax())
+        note(
+            f"{table.place(row)}: {names.listing(twins)} are read as different {names.kind}s. "
+            "If they are one, spell them alike."
+        )

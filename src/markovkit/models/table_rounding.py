@@ -48,7 +48,8 @@ def as_typed(draft: Draft, source: str) -> Draft:
 
 def in_percent(sums: Floats) -> bool:
     """Most rows decide, so that a mistyped one is then reported as itself."""
-    return bool(2 * np.count_nonzero(np.abs(sums - 100) <= 1.5) >= max(np.count_nonzero(sums), 1))
+    near = np.abs(sums - 100) <= 1.5
+    return bool(near.any() and 2 * near.sum() >= np.count_nonzero(sums))
 
 
 def _are_even(largest: Floats, counts: Integers, sums: Floats) -> np.ndarray:

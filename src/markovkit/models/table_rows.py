@@ -12,8 +12,16 @@ from markovkit.models.draft import Draft
 from markovkit.models.names import Names
 from markovkit.models.rewards import Reward
 from markovkit.models.table_columns import Columns, note
-from markovkit.models.table_names import arranged, named_ends
-from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, group_of_each, offsets_from
+from markovkit.models.table_names import arranged, named_ends, note_lookalikes
+from markovkit.numerics.arrays import (
+    Floats,
+    Indices,
+    Integers,
+    Mask,
+    group_of_each,
+    members,
+    offsets_from,
+)
 from markovkit.tables.table import Table
 
 
@@ -23,15 +31,18 @@ def rows_draft(table: Table, columns: Columns, options: NamingOptions) -> tuple[
     coded = table.names(columns.state, columns.next_state)
     states, (sources, targets) = arranged(coded, "state", options)
     probabilities, *rewards = table.numbers(
-        columns.probability, *columns.rewards.positions.values()
+        columns.probability, *columns.rewards.positions.values(), dash_is_zero=True
     )
     ends = np.zeros(len(states), np.bool_)
     ends[sources[~moves]] = True
     _check_states(table, states, sources, targets, ends, named_ends(states, options))
 
+    note_lookalikes(table, states, sources, np.bincount(targets[moves], minlength=len(states)) == 0)
+
     keys, rows = sources.astype(np.int64), np.flatnonzero(moves)
     if columns.action is not None:
         actions, (choices,) = arranged(table.names(columns.action), "action", options)
+        note_lookalikes(table, actions, choices, np.ones(len(actions), np.bool_))
         keys = keys * len(actions) + choices
     keys = keys[rows]
     if (keys[1:] < keys[:-1]).any():
@@ -59,22 +70,27 @@ def merged(draft: Draft) -> Draft:
     """Add up the outcomes of a pair that agree in their target and in every reward."""
     pairs = group_of_each(draft.first_outcome)
     keys = pairs.astype(np.int64) * len(draft.states) + draft.targets
+    ordered = np.sort(keys)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     # A negative entry must reach the checks, not vanish in a sum.
-    if np.diff(np.sort(keys)).all() or (draft.probabilities < 0).any():
+    if not len(repeated) or (draft.probabilities < 0).any():
         return draft
+    suspects, _ = members(draft.first_outcome, np.unique(repeated // len(draft.states)))
     parts = [given.of_outcome for given in draft.rewards.values() if given.of_outcome is not None]
-    order = np.lexsort([*parts, keys])
-    is_new = np.zeros(len(order), np.bool_)
-    is_new[0] = True
+    suspects = suspects[np.lexsort([values[suspects] for values in (*parts, keys)])]
+    is_new = np.arange(len(suspects)) == 0
     for values in (keys, *parts):
-        is_new[1:] |= values[order[1:]] != values[order[:-1]]
-    starts = np.flatnonzero(is_new)
-    kept = order[starts]
+        is_new[1:] |= values[suspects[1:]] != values[suspects[:-1]]
+    probabilities = draft.probabilities.copy()
+    probabilities[suspects[is_new]] = np.add.reduceat(
+        probabilities[suspects], np.flatnonzero(is_new)
+    )
+    kept = np.delete(np.arange(len(keys)), suspects[~is_new])
     return replace(
         draft,
         first_outcome=offsets_from(np.bincount(pairs[kept])),
         targets=draft.targets[kept],
-        probabilities=np.add.reduceat(draft.probabilities[order], starts),
+        probabilities=probabilities[kept],
         rewards={name: given.take(slice(None), kept) for name, given in draft.rewards.items()},
     )
 
@@ -86,7 +102,11 @@ def _check_cells(table: Table, columns: Columns) -> Mask:
     moves: Mask = ~np.logical_and.reduce([table.blank(column) for column in needed])
     table.require(columns.state, "Name the state on every row.")
     for column in needed:
-        table.require(column, "Fill it in, or leave only the state if it is terminal.", moves)
+        table.require(
+            column,
+            "Fill it in, leave only the state if it is terminal, or remove a row of totals.",
+            moves,
+        )
     for column in columns.rewards.positions.values():
         table.require(column, "Give a number on every row, 0 if there is nothing.", moves)
     return moves

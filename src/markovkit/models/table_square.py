@@ -10,7 +10,7 @@ from markovkit.models.assembly import NamingOptions
 from markovkit.models.draft import Draft
 from markovkit.models.names import Names
 from markovkit.models.rewards import Reward
-from markovkit.models.table_columns import RewardColumns, note
+from markovkit.models.table_columns import REMARKS, RewardColumns, note
 from markovkit.models.table_names import arranged, named_ends
 from markovkit.models.table_rounding import in_percent
 from markovkit.numerics.arrays import Floats, Indices, Mask, offsets_from
@@ -25,36 +25,44 @@ _TOTALS = {"total", "sum", "rowsum", "rowtotal"}
 
 @dataclass(frozen=True)
 class Square:
-    edge: pl.Series  # the state of each row
-    targets: list[int]  # the columns that hold probabilities
+    edge: int | None  # the column that names the rows; without one they follow the header
+    targets: dict[int, str]  # the columns that hold probabilities, and their states
     rewards: RewardColumns
 
     @classmethod
     def of(cls, table: Table) -> "Square | None":
         """None unless at least half of the rows are named in the header."""
-        titles, width = pl.Series(table.titles, dtype=pl.String), len(table.titles)
+        width = len(table.titles)
         if len(table) > 2 * width:
             return None
-        (rows, header), _ = code_names([table.column(0), titles.slice(1)])
-        has_row = np.isin(header, rows)
-        if 2 * has_row.sum() < len(table):
-            is_bare = len(table) == width and all(table.titles) and _is_numeric(table.column(0))
-            return cls(titles, list(range(width)), RewardColumns({}, set())) if is_bare else None
-        others = (np.flatnonzero(~has_row) + 1).tolist()
-        rewards = RewardColumns.of(table, others)
-        totals = [at for at in others if title_key(table.titles[at]) in _TOTALS]
-        skipped = {*rewards.positions.values(), *totals}
-        return cls(table.column(0), [at for at in range(1, width) if at not in skipped], rewards)
+        for edge in dict.fromkeys([0, min(1, width - 1), width - 1]):
+            names = table.column(edge)
+            header = _spelt_like(names, table.titles)
+            (rows, columns), _ = code_names([names, pl.Series(header)])
+            has_row = np.isin(columns, rows)
+            is_edge = not (edge and has_row[edge]) and (edge == 0 or not _is_numeric(names))
+            if is_edge and 2 * (has_row.sum() - has_row[edge]) >= len(table):
+                others = [at for at in range(width) if not has_row[at] and at != edge]
+                rewards = RewardColumns.of(table, others)
+                asides = [at for at in others if title_key(header[at]) in _TOTALS | REMARKS]
+                skipped = {edge, *rewards.positions.values(), *asides}
+                return cls(
+                    edge, {at: header[at] for at in range(width) if at not in skipped}, rewards
+                )
+        if len(table) == width and all(table.titles) and _is_numeric(table.column(0)):
+            return cls(None, dict(enumerate(table.titles)), RewardColumns({}, set()))
+        return None
 
 
 def square_draft(table: Table, square: Square, options: NamingOptions) -> tuple[Draft, Mask]:
     """The draft, and the states that an empty row declares terminal."""
-    if square.edge.has_nulls():
-        table.require(0, "Name the state on every row.")
-    header = pl.Series([table.titles[at] for at in square.targets], dtype=pl.String)
-    states, (sources, targets) = arranged(code_names([square.edge, header]), "state", options)
+    edge = header = pl.Series(list(square.targets.values()), dtype=pl.String)
+    if square.edge is not None:
+        table.require(square.edge, "Name the state on every row.")
+        edge = table.column(square.edge)
+    states, (sources, targets) = arranged(code_names([edge, header]), "state", options)
     _check_edges(table, states, sources, targets)
-    numbers = table.numbers(*square.targets, *square.rewards.positions.values())
+    numbers = table.numbers(*square.targets, *square.rewards.positions.values(), dash_is_zero=True)
     matrix = np.column_stack(numbers[: len(targets)])
     _check_direction(table, matrix)
     rewards = {}
@@ -62,7 +70,7 @@ def square_draft(table: Table, square: Square, options: NamingOptions) -> tuple[
         square.rewards.positions.items(), numbers[len(targets) :], strict=True
     ):
         table.require(at, "Give a number on every row, 0 if there is nothing.")
-        rewards[name] = Reward(np.bincount(sources, given, len(states)))
+        rewards[name] = Reward(np.bincount(sources, given, len(states)).astype(np.float64))
 
     filled = ~np.isnan(matrix)
     rows = np.flatnonzero(filled.any(axis=1))
@@ -81,6 +89,15 @@ def square_draft(table: Table, square: Square, options: NamingOptions) -> tuple[
         locate=lambda pair: table.place(int(rows[pair])) if pair < len(rows) else table.source,
     )
     return draft, ends
+
+
+def _spelt_like(names: pl.Series, titles: tuple[str, ...]) -> list[str]:
+    """The titles in the letter case of the rows, unless case tells states apart."""
+    texts = set(names.drop_nulls().cast(pl.String))
+    by_key = {text.casefold(): text for text in texts}
+    if len(by_key) < len(texts) or len({*map(str.casefold, titles)}) < len({*titles}):
+        return list(titles)
+    return [by_key.get(title.casefold(), title) for title in titles]
 
 
 def _is_numeric(column: pl.Series) -> bool:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from markovkit.numerics.arrays import Indices
-from markovkit.tables.spelling import MAY_NOT_BE_TEXT, name_from_text
+from markovkit.numerics.arrays import Indices, Integers
+from markovkit.tables.spelling import MAY_NOT_BE_ITS_NAME, name_from_text
 
 
 class Coded(NamedTuple):
@@ -37,19 +37,29 @@ def _integers_or_text(column: pl.Series) -> pl.Series:
 
 
 def _code_integers(cells: pl.Series) -> tuple[Indices, Sequence[Any]]:
-    distinct = cells.drop_nulls().unique(maintain_order=True).to_numpy()
+    are_small = cells.is_between(0, 2 * len(cells)).all()
+    codes, firsts = _by_appearance(cells if are_small else cells.rank("dense"))
+    distinct = cells.gather(firsts).to_numpy()
     count = len(distinct)
-    if np.array_equal(distinct, np.arange(count)):
-        return cells.cast(pl.Int32).fill_null(-1).to_numpy(), range(count)
-    codes = cells.replace_strict(distinct, np.arange(count, dtype=np.int32), default=-1)
-    return codes.cast(pl.Int32).to_numpy(), distinct.tolist()
+    return codes, range(count) if np.array_equal(distinct, np.arange(count)) else distinct.tolist()
+
+
+def _by_appearance(keys: pl.Series) -> tuple[Indices, Integers]:
+    """Number small keys as they first appear, and say where each does."""
+    slots = keys.cast(pl.Int32).fill_null(-1).to_numpy()  # empty cells share the last slot
+    first = np.full(slots.max(initial=-1) + 2, len(slots), np.int32)
+    np.minimum.at(first, slots, np.arange(len(slots), dtype=np.int32))
+    firsts = np.sort(first[:-1][first[:-1] < len(slots)])
+    code_of_slot = np.full(len(first), -1, np.int32)
+    code_of_slot[slots[firsts]] = np.arange(len(firsts))
+    return code_of_slot[slots], firsts
 
 
 def _code_text(cells: pl.Series) -> tuple[Indices, Sequence[Any]]:
-    distinct = cells.drop_nulls().unique(maintain_order=True)
-    codes = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    codes, firsts = _by_appearance(cells.cast(pl.Categorical(pl.Categories.random())).to_physical())
+    distinct = cells.gather(firsts)
     names = distinct.to_list()
-    special = distinct.str.contains(MAY_NOT_BE_TEXT).arg_true()
+    special = distinct.str.contains(MAY_NOT_BE_ITS_NAME).arg_true()
     for at in special:
         names[at] = name_from_text(names[at])
     if len(special) and len(set(names)) < len(names):  # (1,2) and (1, 2) are one name

@@ -3,36 +3,31 @@
 import csv
 import io
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import islice
 
-import charset_normalizer
 import polars as pl
 
 from markovkit.errors import ModelError
 from markovkit.tables.header import ROWS_SEARCHED, find_header, known_titles, lacks_corner
+from markovkit.tables.spelling import REMARK
 from markovkit.tables.table import Table
 
 _SEPARATORS = "\t;|,"  # commas come last, since they may also stand in numbers
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
 
 
 def read_delimited(data: bytes, source: str, expected: Collection[str]) -> Table:
     data = _as_utf8(data, source)
     newline = "\r" if data.find(b"\n", 0, len(data) - 1) < 0 and b"\r" in data else "\n"
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline=newline)
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=newline)
     lines = list(islice(text, ROWS_SEARCHED))
-    separator = max(_SEPARATORS, key=lambda mark: _fitness(_split(lines, mark), expected))
-    rows = _split(lines, separator)
+    separator = max(_SEPARATORS, key=lambda mark: _fitness(_split(lines, mark)[0], expected))
+    rows, last_lines = _split(lines, separator)
     if (header := find_header(rows, expected)) is None:
         raise ModelError(f"{source} is empty. It needs a header and at least one row.")
-    titles = rows[header]
+    titles, skipped = rows[header], last_lines[header]
     if lacks_corner(titles, rows[header + 1 :]):
         titles = ["", *titles]
-    skipped = header + 1
-    while skipped < len(lines) and "".join(lines[header:skipped]).count('"') % 2:
-        skipped += 1  # a title runs over several lines
-    if skipped > header + 1:
-        titles = next(csv.reader(lines[header:skipped], delimiter=separator), titles)
     try:
         cells = pl.read_csv(
             data,
@@ -50,30 +45,42 @@ def read_delimited(data: bytes, source: str, expected: Collection[str]) -> Table
         raise _quoting_fault(data, source, separator, error) from None
     table = Table.of_text(cells, [*titles, ""], source, skipped + 1, separator=separator)
     _check_width(table, len(titles), separator)
-    return table
+    return _without_remarks(table) if b"#" in data or b"`" in data else table
 
 
 def _as_utf8(data: bytes, source: str) -> bytes:
-    text = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
-    ).best()
-    if text is None:
-        raise ModelError(f"{source} is not a table that can be read. Save it as CSV in UTF-8.")
-    return data if text.encoding == "utf_8" else str(text).encode()
+    if not data.isascii():
+        from bs4.dammit import UnicodeDammit
+
+        # It goes by the byte-order mark and then by this list, where a detector would guess.
+        text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
+        data = (text or "").encode()
+    if b"\0" in data:
+        raise ModelError(f"{source} is not text that can be read. Save it as CSV in UTF-8.")
+    return data
 
 
-def _split(lines: list[str], separator: str) -> list[list[str]]:
-    """Line by line, so that a stray quote in a title spoils no other line."""
-    try:
-        return [next(csv.reader([line], delimiter=separator), []) for line in lines]
-    except csv.Error:
-        return []
+def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The rows, and the line on which each ends."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, last_lines = [], []
+    with suppress(csv.Error):  # the wrong separator makes one huge cell of a wide row
+        for row in reader:
+            rows.append(row)
+            last_lines.append(reader.line_num)
+    return rows, last_lines
 
 
 def _fitness(rows: list[list[str]], expected: Collection[str]) -> tuple[int, bool, bool]:
     known = max(known_titles(rows, expected), default=0)
     divided = [len(row) > 1 for row in rows if row]
     return known * (known > 1), 2 * sum(divided) > len(divided), any(divided[-1:])
+
+
+def _without_remarks(table: Table) -> Table:
+    """Drop `# comments` that fill only the first cell, and the fences of pasted Markdown."""
+    is_alone = pl.sum_horizontal(pl.all().is_not_null()) == 1
+    return table.without(pl.first().str.contains(REMARK) & is_alone)
 
 
 def _check_width(table: Table, width: int, separator: str) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 ROWS_SEARCHED = 60
 
@@ -38,10 +39,11 @@ def find_header(rows: Rows, expected: Collection[str]) -> int | None:
     if usual == 1 and any(known):
         return known.index(1)
     numbers = list(filled)
-    for number, following in zip(numbers, numbers[1:], strict=False):
+    for number, following in pairwise(numbers):
         # The header of a matrix leaves its corner empty, or out.
         places, below = filled[number], filled[following]
-        has_no_corner = len(places) == len(below) - 1 and _starts(rows[following], rows[number])
+        shares_name = not {*rows[number]}.isdisjoint(rows[following][place] for place in below)
+        has_no_corner = len(places) == len(below) - 1 and shares_name
         if len(places) >= max(usual - 1, min(usual, 2)) and (
             places[-1] >= below[-1] or has_no_corner
         ):
@@ -52,8 +54,5 @@ def find_header(rows: Rows, expected: Collection[str]) -> int | None:
 def lacks_corner(titles: Sequence[str | None], below: Rows) -> bool:
     """Whether the rows start with a name that has no title, as R writes a matrix."""
     rows = [row for row in below if any(row)]
-    return bool(rows) and _starts(rows[0], titles) and {*map(len, rows)} == {len(titles) + 1}
-
-
-def _starts(row: Sequence[str | None], titles: Sequence[str | None]) -> bool:
-    return bool(row[0]) and row[0] == titles[0]
+    is_one_short = {*map(len, rows)} == {len(titles) + 1}
+    return is_one_short and bool(titles[0]) and rows[0][0] == titles[0]

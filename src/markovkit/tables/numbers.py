@@ -2,99 +2,98 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from markovkit.numerics.arrays import Floats
-from markovkit.tables.faults import refuse
+from markovkit.tables.faults import CellFault, refuse
 
-_GROUPED = r"[1-9][0-9]{0,2}(?:MARK[0-9]{3})+"
-_EITHER = r"^[-+]?[1-9][0-9]{0,2}MARK[0-9]{3}%?$"  # a decimal mark, or one between thousands
-_DECIMAL = r"^[-+]?(?:[0-9]*|GROUPED)MARK[0-9]+(?:[eE][-+]?[0-9]+)?%?$"
 _OTHER = {".": ",", ",": "."}
+_GROUPED = r"[1-9][0-9]{0,2}(?:OTHER[0-9]{3})+"
+_THOUSANDS = rf"^[-+]?{_GROUPED}(?:MARK[0-9]*)?%?$"
+_DECIMAL = rf"^[-+]?(?:[0-9]*|{_GROUPED})MARK[0-9]+(?:[eE][-+]?[0-9]+)?%?$"
+_EITHER = r"^[-+]?[1-9][0-9]{0,2}MARK[0-9]{3}%?$"  # a decimal mark, or one between thousands
 
 
-def parse_numbers(columns: Sequence[pl.Series], separator: str | None) -> list[Floats]:
+def parse_numbers(
+    columns: Sequence[pl.Series], separator: str | None, *, dash_is_zero: bool = False
+) -> list[Floats]:
     """NaN stands for an empty cell. `separator` is that of the file, if it is text."""
-    plain = [_plain(column) for column in columns]
-    pairs = zip(columns, plain, strict=True)
-    all_plain = all(column.null_count() == read.null_count() for column, read in pairs)
-    if all_plain and separator != ";":
-        return [read.to_numpy() for read in plain]
-    texts = {at: _tidy(column) for at, column in enumerate(columns) if column.dtype == pl.String}
-    marks = {mark for mark in _OTHER if any(_shows(text, mark) for text in texts.values())}
-    if separator is None or (not marks and separator != ";"):
-        marks.add(".")  # a program wrote these numbers
-        doubted = "," if marks == {"."} and not _any_shows(texts, ".") else ""
-    else:
-        doubted = ""
-    for at, column in enumerate(columns):
-        if at in texts:
-            plain[at] = _typed(texts[at], marks, doubted, at)
-        refuse(
-            plain[at].is_null() & column.is_not_null(),
-            "is not a number. Write one like 0.25, 25% or 1/4.",
-            at,
-        )
-    return [read.to_numpy() for read in plain]
+    parsed = [_plain(column) for column in columns]
+    are_plain = all(a.null_count() == b.null_count() for a, b in zip(columns, parsed, strict=True))
+    texts = [at for at, column in enumerate(columns) if column.dtype == pl.String]
+    if texts and (separator == ";" or not are_plain):
+        height = len(columns[0])
+        try:
+            typed = _typed(pl.concat([columns[at] for at in texts]), separator, dash_is_zero)
+        except CellFault as fault:
+            raise CellFault(fault.row % height, fault.problem, texts[fault.row // height]) from None
+        for place, at in enumerate(texts):
+            parsed[at] = typed.slice(place * height, height)
+    for at, (column, numbers) in enumerate(zip(columns, parsed, strict=True)):
+        if numbers.null_count() > column.null_count():
+            problem = "is not a number. Write one like 0.25, 25% or 1/4."
+            refuse(numbers.is_null() & column.is_not_null(), problem, at)
+    return [np.asarray(numbers.to_numpy()) for numbers in parsed]
 
 
 def _plain(column: pl.Series) -> pl.Series:
     if column.dtype.is_temporal():
-        return pl.Series([None] * len(column), dtype=pl.Float64)
+        return pl.repeat(None, len(column), dtype=pl.Float64, eager=True)
     if column.dtype == pl.Float32:  # the 0.1 that was meant, not 0.10000000149
         column = column.cast(pl.String)
     return column.cast(pl.Float64, strict=False).fill_nan(None)
 
 
-def _pattern(template: str, mark: str) -> str:
-    grouped = _GROUPED.replace("MARK", f"[{_OTHER[mark]}]")
-    return template.replace("MARK", f"[{mark}]").replace("GROUPED", grouped)
+def _typed(text: pl.Series, separator: str | None, dash_is_zero: bool) -> pl.Series:
+    """Each step passes over all the cells, so it is taken only if some cell needs it."""
+    if text.str.contains(r"[^-+0-9.,eE%/]|-$").any():
+        text = _tidy(text)
+        if dash_is_zero:
+            text = text.replace("-", "0")
+    if text.str.contains(r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}(?:[.,%]|$)").any():
+        text = _without_thousands(text, separator)
+    text = text.str.replace(",", ".", literal=True)
+    if text.str.ends_with("%").any():
+        text = text.str.replace("%$", "e-2")  # unlike a division, this makes 7% exactly 0.07
+    if not text.str.contains("/", literal=True).any():
+        return _plain(text)
+    above, below = text.str.splitn("/", 2).struct.unnest()
+    return (_plain(above) / _plain(below.fill_null("1")).replace(0.0, None)).fill_nan(None)
 
 
 def _tidy(text: pl.Series) -> pl.Series:
     """Without currency signs, spaces between thousands, or an accountant's way with minus."""
     return (
-        text.str.replace_all(r"[\u2212\u2013]", "-")
+        text.str.replace_all(r"[\u2212\u2013\u2014]", "-")
         .str.replace_all(r"\s*\p{Sc}\s*", "")
-        .str.replace_all(r"([0-9])[\s'\u2019]([0-9]{3})\b", "${1}_${2}")
-        .str.replace_all(r"(_[0-9]{3})[\s'\u2019]([0-9]{3})\b", "${1}${2}")
-        .str.replace_all(r"([0-9])_([0-9]{3})", "${1}${2}")
+        .str.replace_all(r"\b[\s'\u2019]([0-9]{3})\b", "${1}")
         .str.replace_all(r"\s*([%/])\s*", "${1}")
         .str.replace(r"^\(([0-9.,]+%?)\)$|^([0-9.,]+)-$", "-${1}${2}")
     )
 
 
-def _shows(text: pl.Series, mark: str) -> bool:
-    """Whether some cell can only be read with this decimal mark."""
-    fits = text.str.contains(_pattern(_DECIMAL, mark))
-    return (fits & ~text.str.contains(_pattern(_EITHER, mark))).any()
-
-
-def _any_shows(texts: dict[int, pl.Series], mark: str) -> bool:
-    return any(_shows(text, mark) for text in texts.values())
-
-
-def _typed(text: pl.Series, marks: set[str], doubted: str, column: int) -> pl.Series:
-    for mark in doubted if len(marks) == 1 else _OTHER:
+def _without_thousands(text: pl.Series, separator: str | None) -> pl.Series:
+    either = {mark: _matches(text, _EITHER, mark) for mark in _OTHER}
+    shown = [mark for mark in _OTHER if (_matches(text, _DECIMAL, mark) & ~either[mark]).any()]
+    if len(shown) == 1:  # but in a workbook, 1.234 may also be a true number among typed ones
+        doubted = "." if shown == [","] and separator is None else ""
+    else:
+        doubted = ".," if shown or separator == ";" else ","
+    for mark in doubted:
         refuse(
-            text.str.contains(_pattern(_EITHER, mark)),
+            either[mark],
             f"is ambiguous: {mark!r} may mark decimals or thousands. "
             "Write thousands without a mark, or give decimals one more digit.",
-            column,
         )
-    cell = pl.first()
     for mark, other in _OTHER.items():
-        # 1.234 is a thousand only where the comma is known to be the decimal mark.
-        is_grouped = cell.str.contains(_pattern(r"^[-+]?GROUPED(?:MARK[0-9]*)?%?$", mark))
-        if marks != {mark}:
-            is_grouped &= ~cell.str.contains(_pattern(_EITHER, other))
-        ungrouped = cell.str.replace_all(other, "", literal=True)
-        text = text.to_frame().select(pl.when(is_grouped).then(ungrouped).otherwise(cell))[:, 0]
-    # An exponent, unlike a division, makes 7% the very number that 0.07 is.
-    text = text.str.replace_all(",", ".", literal=True).str.replace("%$", "e-2")
-    parts = text.str.splitn("/", 2).struct.unnest()
-    return (_plain(parts[:, 0]) / _divisor(parts[:, 1])).fill_nan(None)
+        is_grouped = _matches(text, _THOUSANDS, mark)
+        if shown != [mark]:
+            is_grouped &= ~either[other]
+        text = text.str.replace_all(other, "", literal=True).zip_with(is_grouped, text)
+    return text
 
 
-def _divisor(text: pl.Series) -> pl.Series:
-    return _plain(text.fill_null("1")).replace(0.0, None)
+def _matches(text: pl.Series, template: str, mark: str) -> pl.Series:
+    pattern = template.replace("MARK", f"[{mark}]").replace("OTHER", f"[{_OTHER[mark]}]")
+    return text.str.contains(pattern).fill_null(False)

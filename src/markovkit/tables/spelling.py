@@ -2,6 +2,7 @@
 
 import ast
 import re
+import unicodedata
 from collections.abc import Hashable
 from numbers import Integral
 from typing import Any
@@ -11,7 +12,8 @@ _ONE_INTEGER = re.compile(_INTEGER)
 _INTEGER_TUPLE = re.compile(rf"\( *{_INTEGER}(?: *, *{_INTEGER})+ *\)")
 _CLOSING = {"(": ")", "'": "'", '"': '"'}
 
-MAY_NOT_BE_TEXT = r"""^[-0-9('"]"""  # any other text is its own name
+MAY_NOT_BE_ITS_NAME = r"""^[-0-9('"]|[^ -~]"""  # `name_from_text` changes no other trimmed text
+REMARK = r"^(# |```)"  # alone on a line of a text file, this is no name
 
 
 def name_to_text(name: Any) -> str:
@@ -34,7 +36,7 @@ def name_from_text(text: str) -> Hashable:
     if _INTEGER_TUPLE.fullmatch(text):
         return tuple(map(int, text[1:-1].split(",")))
     if len(text) < 2 or _CLOSING.get(text[0]) != text[-1]:
-        return text
+        return unicodedata.normalize("NFC", text)  # an accent may be typed in two ways
     try:
         name: Hashable = ast.literal_eval(text)
         hash(name)

@@ -52,7 +52,7 @@ class Table:
         }
         lines = range(first_line, first_line + cells.height)
         table = cls(cells.select(*kept), tuple(kept.values()), source, lines, separator)
-        return table._without(pl.all_horizontal(pl.all().is_null())) if kept else table
+        return table.without(pl.all_horizontal(pl.all().is_null())) if kept else table
 
     @classmethod
     def of_text(
@@ -68,7 +68,7 @@ class Table:
         titled = [pair for pair in zip(table.cells.columns, table.titles, strict=True) if pair[1]]
         if len(titled) < 2 or not any(title[0].isalpha() for _, title in titled):
             return table
-        return table._without(pl.all_horizontal(pl.col(name) == title for name, title in titled))
+        return table.without(pl.all_horizontal(pl.col(name) == title for name, title in titled))
 
     def __len__(self) -> int:
         return self.cells.height
@@ -113,13 +113,14 @@ class Table:
             title = self.titles[self.position(column)] or "name"
             raise self.fault(int(empty.argmax()), f"the {title!r} cell is empty. {remedy}")
 
-    def numbers(self, *columns: Column) -> list[Floats]:
+    def numbers(self, *columns: Column, dash_is_zero: bool = False) -> list[Floats]:
         """An array for each column, with NaN for an empty cell.
 
         Ask for them together: one column's 0,5 settles what another's 1.500 means.
         """
+        cells = [self.column(column) for column in columns]
         try:
-            return parse_numbers([self.column(column) for column in columns], self.separator)
+            return parse_numbers(cells, self.separator, dash_is_zero=dash_is_zero)
         except CellFault as fault:
             raise self._cell_fault(columns[fault.column], fault) from None
 
@@ -156,7 +157,7 @@ class Table:
     def filter(self, kept: Mask) -> "Table":
         return replace(self, cells=self.cells.filter(kept), lines=np.asarray(self.lines)[kept])
 
-    def _without(self, unwanted: pl.Expr) -> "Table":
+    def without(self, unwanted: pl.Expr) -> "Table":
         dropped = self.cells.select(unwanted.fill_null(False)).to_series()
         return self.filter(~dropped.to_numpy()) if dropped.any() else self
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.numerics.arrays import Integers
-from markovkit.tables.spelling import name_to_text
+from markovkit.tables.spelling import REMARK, name_to_text
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,7 +22,7 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 SUFFIXES = (*_SEPARATORS, ".parquet", ".xlsx")
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH, _CELL_DIGITS = 1_048_575, 16_384, 32_767, 15
-_FORMULA = r"^[=+\-@\t\r]"
+_MISREAD = rf"^[=+\-@\t\r]|{REMARK}"
 _NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
 
 
@@ -87,11 +87,11 @@ def take(column: "pl.Series", positions: Integers) -> "pl.Series":
 
 
 def _without_formulas(frame: "pl.DataFrame") -> "pl.DataFrame":
-    """Quote what a spreadsheet would run. `name_from_text` takes the quotes off again."""
+    """Quote what a spreadsheet would run or our reader skip. `name_from_text` unquotes it."""
     import polars as pl
 
     def quoted(text: pl.Series) -> pl.Series:
-        risky = text.filter(text.str.contains(_FORMULA)).unique()
+        risky = text.filter(text.str.contains(_MISREAD)).unique()
         risky = risky.filter(~risky.str.contains(_NEGATIVE_NUMBER))
         return text.replace(risky, [repr(cell) for cell in risky]) if len(risky) else text
 

@@ -1,0 +1,94 @@
+import csv
+import zipfile
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import markovkit as mk
+from markovkit.tables.reading import read_table
+from markovkit.tables.spelling import name_from_text, name_to_text
+from markovkit.tables.writing import SUFFIXES, name_column, replacing, write_frame
+
+NAMES = [7, "7", -1, "-x", (1, 2), "(1, 2)", (), ("a",), "=1+1", "@a", "+1", "", " a", "NA", "007"]
+NAMES += ["'q'", 'a "b", c', "two\nlines", "é", 10**20, "{=1}", "http://example.com", "1.0"]
+NAMES += ["e\u0301", "# 1"]
+
+texts = st.text() | st.text("01-(),' \"\\")
+names = st.recursive(st.integers() | texts, lambda inner: st.lists(inner, max_size=3).map(tuple))
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(names)
+def test_any_name_survives_being_text(name):
+    assert name_from_text(name_to_text(name)) == name
+
+
+def test_numpy_names_are_spelt_like_plain_ones():
+    assert name_to_text((np.int64(1), np.str_("a"))) == "(1, 'a')"
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_any_name_survives_any_file(tmp_path, suffix):
+    path = tmp_path / f"t{suffix}"
+    write_frame(pl.DataFrame([name_column("state", NAMES)]).with_columns(value=np.inf), path)
+    table = read_table(path, expected=["state", "value"])
+    assert table.names("state").names == NAMES
+    assert (table.numbers("value")[0] == np.inf).all()
+
+
+def test_no_name_becomes_a_formula(tmp_path):
+    frame = pl.DataFrame({"=title": ["=1+1", "+A1", "-A1", "@A1", "{=1}"]})
+    write_frame(frame, tmp_path / "t.csv")
+    write_frame(frame, tmp_path / "t.xlsx")
+    assert {row[0][0] for row in csv.reader((tmp_path / "t.csv").read_text().split())} == {"'", "{"}
+    with zipfile.ZipFile(tmp_path / "t.xlsx") as book:
+        sheet = book.read("xl/worksheets/sheet1.xml")
+    assert b"=1+1" in sheet
+    assert b"<f" not in sheet
+
+
+def test_integer_names_make_an_integer_column():
+    assert name_column("s", range(5, 8), np.array([2, -1, 0])).to_list() == [7, None, 5]
+    assert name_column("s", [4, 2]).to_list() == [4, 2]
+    assert name_column("s", [], np.array([-1])).to_list() == [None]
+
+
+def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    def interrupted():
+        with replacing(path) as temporary:
+            temporary.write_text("half")
+            raise KeyboardInterrupt
+
+    path = tmp_path / "t.csv"
+    path.write_text("old")
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_permissions_and_links_fare_as_in_a_plain_write(tmp_path):
+    plain, new, link = (tmp_path / name for name in ("plain", "new.csv", "link.csv"))
+    plain.write_text("")
+    write_frame(pl.DataFrame({"a": [1]}), new)
+    assert new.stat().st_mode == plain.stat().st_mode
+    new.chmod(0o600)
+    link.symlink_to(new)
+    write_frame(pl.DataFrame({"a": [2]}), link)
+    assert (new.read_text(), new.stat().st_mode & 0o777) == ("a\n2\n", 0o600)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "message"),
+    [
+        ("no/t.csv", 1, "no folder"),
+        ("t.doc", 1, "End the name"),
+        ("t.xlsx", 2**20, "a sheet holds"),
+    ],
+)
+def test_what_cannot_be_written_is_refused(tmp_path, name, rows, message):
+    with pytest.raises(mk.ModelError, match=message):
+        write_frame(pl.DataFrame({"a": np.arange(rows)}), tmp_path / name)
+    assert not list(tmp_path.iterdir())
