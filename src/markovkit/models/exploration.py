@@ -38,19 +38,18 @@ class _Numbering(dict[Any, int]):
 
 
 def explore(
-    start: Any,
     actions: Callable[[Any], Iterable[Any]] | Iterable[Any],
     outcomes: Callable[[Any, Any], Iterable[tuple[Any, Any, Any]]],
     max_states: int,
     options: Options,
 ) -> Draft:
-    """Also puts the start, and the terminal states that it came upon, in `options`."""
+    """Also restates the start, and the terminal states that it came upon, in `options`."""
     if not (isinstance(max_states, int | float | np.integer) and max_states >= 1):
         raise ModelError(f"max_states is {max_states!r}. Give a whole number of at least 1.")
     if not callable(outcomes) or not (callable(actions) or isinstance(actions, Iterable)):
         raise ModelError("from_function takes a start, actions(state) and outcomes(state, action).")
     search = _Search(int(min(max_states, MAX_INDEX)))
-    options["start"] = search.begin(start)
+    options["start"] = search.begin(options["start"])
     is_terminal = _terminal_test(options.get("terminal"), options.get("labels") or {})
     fixed = None if callable(actions) else search.listed(actions, "actions")
     ends = []

@@ -91,8 +91,8 @@ class MDP(Model):
         `(probability, next_state, reward)`, where the reward may be a dict of named ones.
         `terminal` and each label may be a function of the state.
         """
-        completed: Options = {**options}
-        draft = explore(start, actions, outcomes, max_states, completed)
+        completed: Options = {**options, "start": start}
+        draft = explore(actions, outcomes, max_states, completed)
         return cls.from_draft(draft, **completed)
 
     @classmethod
