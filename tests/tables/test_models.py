@@ -171,6 +171,9 @@ def test_a_credit_matrix_in_percent_gets_its_default_row(read):
         (",a,b\na,0.9,0.5\nb,0.1,0.5", "Transpose"),
         (",a,b\na,1,0\na,0,1", "two rows"),
         ("0.9,0.1\n0.5,0.5", "states on both edges"),
+        ("1,0\n0,1", "states on both edges"),
+        ("state next_state probability\na a 1", "only one column"),
+        (",a,b\na,inf,0\nb,0.33,0.66", "probability inf"),
         (CHAIN, "no rows"),
     ],
 )

@@ -78,6 +78,11 @@ class Columns:
 
     @classmethod
     def of(cls, table: Table) -> "Columns":
+        if len(table.titles) == 1:
+            raise ModelError(
+                f"{table.source} has only one column, {table.listing()}. "
+                "Separate the cells with commas, semicolons or tabs."
+            )
         found = {role: table.find(*titles) for role, titles in TITLES.items()}
         rewards = RewardColumns.of(table, range(len(table.titles)))
         used = {*found.values(), *rewards.positions.values()}

@@ -20,12 +20,13 @@ def as_typed(draft: Draft, source: str) -> Draft:
     if not len(draft.state_of_pair):
         return draft
     starts = draft.first_outcome[:-1]
-    sums = np.add.reduceat(draft.probabilities, starts)
+    with np.errstate(all="ignore"):  # wild entries are reported with the other faults
+        sums = np.add.reduceat(draft.probabilities, starts)
     if in_percent(sums):
         note(f"{source}: the probabilities sum to 100, so they are read as percentages.")
         draft, sums = replace(draft, probabilities=draft.probabilities / 100), sums / 100
     gaps = np.abs(sums - 1)
-    if not len(off := np.flatnonzero(gaps > ROW_TOLERANCE)):
+    if not len(off := np.flatnonzero((gaps > ROW_TOLERANCE) & (gaps < _WIDEST_EVEN_GAP))):
         return draft
     rows = draft.take(off)
     starts, entries = rows.first_outcome[:-1], rows.probabilities
@@ -59,10 +60,11 @@ def _are_even(largest: Floats, counts: Integers, sums: Floats) -> np.ndarray:
         are_close = np.abs(largest - 1 / counts) * _SLACK < np.minimum(_unit(largest), 0.01)
         # Nineteen of 0.05 lack a row, and one 0.99 is not a rounded 1.
         are_exact = np.isclose(1 / largest, np.rint(1 / largest), rtol=1e-12, atol=0)
-    even: np.ndarray = are_equal & are_close & ~are_exact & (np.abs(sums - 1) < _WIDEST_EVEN_GAP)
+    even: np.ndarray = are_equal & are_close & ~are_exact
     return even
 
 
+@np.errstate(all="ignore")
 def _unit(numbers: Floats) -> Floats:
     """The place value of each number's last decimal digit; zero if it has too many."""
     units = np.zeros(len(numbers))

@@ -40,7 +40,10 @@ class Square:
             header = _spelt_like(names, table.titles)
             (rows, columns), _ = code_names([names, pl.Series(header)])
             has_row = np.isin(columns, rows)
-            is_edge = not (edge and has_row[edge]) and (edge == 0 or not _is_numeric(names))
+            # A number in the corner shows that the first row is no header.
+            is_edge = not _is_numeric(pl.Series([header[edge]])) and (
+                edge == 0 or not (has_row[edge] or _is_numeric(names))
+            )
             if is_edge and 2 * (has_row.sum() - has_row[edge]) >= len(table):
                 others = [at for at in range(width) if not has_row[at] and at != edge]
                 rewards = RewardColumns.of(table, others)
@@ -49,7 +52,7 @@ class Square:
                 return cls(
                     edge, {at: header[at] for at in range(width) if at not in skipped}, rewards
                 )
-        if len(table) == width and all(table.titles) and _is_numeric(table.column(0)):
+        if 1 < len(table) == width and all(table.titles) and _is_numeric(table.column(0)):
             return cls(None, dict(enumerate(table.titles)), RewardColumns({}, set()))
         return None
 
@@ -75,6 +78,9 @@ def square_draft(table: Table, square: Square, options: NamingOptions) -> tuple[
     filled = ~np.isnan(matrix)
     rows = np.flatnonzero(filled.any(axis=1))
     ends = np.isin(np.arange(len(states)), np.delete(sources, rows))
+    if ends.any():
+        names = states.listing(np.flatnonzero(ends))
+        note(f"{table.source}: no probabilities for {names}, so the process ends there.")
     rowless = np.setdiff1d(targets, sources)
     absorbing = rowless[~named_ends(states, options)[rowless]]
     _check_absorbing(table, states, absorbing)

@@ -45,7 +45,7 @@ def read_delimited(data: bytes, source: str, expected: Collection[str]) -> Table
         raise _quoting_fault(data, source, separator, error) from None
     table = Table.of_text(cells, [*titles, ""], source, skipped + 1, separator=separator)
     _check_width(table, len(titles), separator)
-    return _without_remarks(table) if b"#" in data or b"`" in data else table
+    return _without_remarks(table) if any(mark in data for mark in b"#`\x1a") else table
 
 
 def _as_utf8(data: bytes, source: str) -> bytes:
@@ -78,7 +78,7 @@ def _fitness(rows: list[list[str]], expected: Collection[str]) -> tuple[int, boo
 
 
 def _without_remarks(table: Table) -> Table:
-    """Drop `# comments` that fill only the first cell, and the fences of pasted Markdown."""
+    """Drop `# comments` that fill only the first cell, Markdown fences and DOS's end mark."""
     is_alone = pl.sum_horizontal(pl.all().is_not_null()) == 1
     return table.without(pl.first().str.contains(REMARK) & is_alone)
 

@@ -13,7 +13,7 @@ _INTEGER_TUPLE = re.compile(rf"\( *{_INTEGER}(?: *, *{_INTEGER})+ *\)")
 _CLOSING = {"(": ")", "'": "'", '"': '"'}
 
 MAY_NOT_BE_ITS_NAME = r"""^[-0-9('"]|[^ -~]"""  # `name_from_text` changes no other trimmed text
-REMARK = r"^(# |```)"  # alone on a line of a text file, this is no name
+REMARK = r"^(# |```|\x1a)"  # alone on a line of a text file, this is no name
 
 
 def name_to_text(name: Any) -> str:

@@ -42,9 +42,7 @@ class Table:
         separator: str | None = None,
     ) -> "Table":
         """Trim the cells, and drop blank rows and the columns with neither title nor content."""
-        cells = pl.DataFrame(
-            [_trimmed(column).alias(str(place)) for place, column in enumerate(cells)]
-        )
+        cells = _trimmed(cells.rename({name: str(at) for at, name in enumerate(cells.columns)}))
         kept = {
             column.name: title.strip()
             for column, title in zip(cells, titles, strict=True)
@@ -166,10 +164,12 @@ class Table:
         return self.fault(fault.row, f"{str(cell)[:60]!r} in column {title!r} {fault.problem}")
 
 
-def _trimmed(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.String or column.null_count() == len(column):
-        return column
-    trimmed = column.str.strip_chars()
-    if trimmed.equals(column) and not (column == "").any():
-        return column
-    return trimmed.replace("", None)
+def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
+    """Looking is cheaper than copying, and most columns need nothing done."""
+    padded = cells.select(pl.col(pl.String).pipe(_is_padded).any())
+    names = [column.name for column in padded if column.item()]
+    return cells.with_columns(pl.col(names).str.strip_chars().replace("", None))
+
+
+def _is_padded(text: pl.Expr) -> pl.Expr:
+    return text.str.strip_chars().str.len_bytes() < text.str.len_bytes().clip(1)
