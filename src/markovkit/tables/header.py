@@ -19,7 +19,7 @@ def title_key(title: str) -> str:
 def known_titles(rows: Rows, expected: Collection[str]) -> list[int]:
     """How many of the expected titles each row holds."""
     keys = {title_key(title) for title in expected}
-    return [len(keys & {title_key(cell) for cell in row if cell}) for row in rows]
+    return [len(keys & {title_key(cell or "") for cell in row if _is_word(cell)}) for row in rows]
 
 
 def find_header(rows: Rows, expected: Collection[str]) -> int | None:
@@ -56,3 +56,8 @@ def lacks_corner(titles: Sequence[str | None], below: Rows) -> bool:
     rows = [row for row in below if any(row)]
     is_one_short = {*map(len, rows)} == {len(titles) + 1}
     return is_one_short and bool(titles[0]) and rows[0][0] == titles[0]
+
+
+def _is_word(cell: str | None) -> bool:
+    """A quick test that spares the many numbers of a wide matrix a closer look."""
+    return cell is not None and bool(cell.lstrip("0123456789.,-e "))
