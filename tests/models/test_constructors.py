@@ -137,6 +137,10 @@ def test_a_number_for_each_action_is_earned_in_every_state():
     assert rewards(model).tolist() == [3, -1] * 3
 
 
+def test_a_mapping_from_numbered_states_is_not_taken_for_one_from_actions():
+    assert rewards(mk.MDP.from_action_matrices(SPARSE, {0: 5, 1: 6})).tolist() == [5, 5, 6, 6, 0, 0]
+
+
 def test_named_rewards_may_each_have_their_own_form():
     model = mk.MDP(P, {"money": R, "time": [1, 2, 3]})
     assert rewards(model, "money").tolist() == MEAN.ravel().tolist()

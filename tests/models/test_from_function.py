@@ -1,3 +1,4 @@
+from enum import Enum
 from fractions import Fraction
 from itertools import count, repeat
 
@@ -58,6 +59,11 @@ def test_an_impossible_outcome_leads_to_no_new_state():
     assert (model.states, model.actions) == ([0], [(1, 2)])
 
 
+def test_an_enum_lists_the_actions():
+    moves = Enum("Move", "LEFT RIGHT")
+    assert mk.MDP.from_function(0, moves, stay).actions == [moves.LEFT, moves.RIGHT]
+
+
 def test_rewards_may_be_named():
     model = mk.MDP.from_function(0, [1, 2], lambda s, a: [(1, s, {"cost": a, "qaly": -a})])
     assert model.reward("qaly").of_outcome.tolist() == [-1, -2]
@@ -82,6 +88,7 @@ def test_the_limit_is_the_most_states_allowed():
     ("actions", "outcomes", "message"),
     [
         ([0], lambda s, a: repeat((0.0, s, 0)), r"outcomes\(0, 0\) gave more than"),
+        ([0], lambda s, a: ((0.0, s, 0) for _ in count()), r"outcomes\(0, 0\) gave more than"),
         (lambda s: count(), stay, r"actions\(0\) gave more than"),
         (lambda s: None, stay, r"actions\(0\) returned None"),
         (lambda s: "go", stay, r"actions\(0\) returned 'go'"),

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterable, KeysView, Mapping, Sequence
 from itertools import islice
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -51,15 +52,16 @@ def explore(
     search = _Search(int(min(max_states, MAX_INDEX)))
     options["start"] = search.begin(options["start"])
     is_terminal = _terminal_test(options.get("terminal"), options.get("labels") or {})
-    fixed = None if callable(actions) else search.listed(actions, "actions")
+    # An Enum of actions is both iterable and callable.
+    fixed = search.listed(actions, "actions") if isinstance(actions, Iterable) else []
+    ask = None if isinstance(actions, Iterable) else actions
     ends = []
     for position, state in enumerate(search.states.names):  # the list grows as states are found
         if is_terminal(state):
             ends.append(position)
-        elif callable(actions):
-            search.expand(position, search.listed(actions(state), "actions", state), outcomes)
         else:
-            search.expand(position, fixed or [], outcomes)
+            offered = fixed if ask is None else search.listed(ask(state), "actions", state)
+            search.expand(position, offered, outcomes)
     if callable(options.get("terminal")):
         options["terminal"] = np.isin(np.arange(len(search.states)), ends)
     return search.draft("cost" if options.get("costs") else "reward")
@@ -93,8 +95,6 @@ class _Search:
 
     def listed(self, result: Any, call: str, *arguments: Any) -> Sequence[Any]:
         """What a user's function returned or yielded, unless it never stops."""
-        if type(result) is list:
-            return result
         if not hasattr(result, "__iter__") or (arguments and isinstance(result, str)):
             raise ModelError(
                 f"{call}({listing(arguments)}) returned {result!r}. "
@@ -114,14 +114,19 @@ class _Search:
         )  # fmt: skip
         state = states.names[position]
         for action in actions:
-            for outcome in self.listed(outcomes(state, action), "outcomes", state, action):
+            found = outcomes(state, action)
+            if type(found) is GeneratorType:  # the usual case, kept quick
+                found = [*islice(found, self.longest_list + 1)]
+            if type(found) is not list or len(found) > self.longest_list:
+                found = self.listed(found, "outcomes", state, action)
+            for outcome in found:
                 try:
                     probability, next_state, reward = outcome
                     if probability == 0:
                         continue
                     probabilities.append(probability)
                     targets.append(states[next_state])
-                    if self.named_rewards or isinstance(reward, dict):
+                    if isinstance(reward, dict) or self.named_rewards:
                         self._add_named(reward)
                     else:
                         rewards.append(reward)

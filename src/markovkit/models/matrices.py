@@ -54,7 +54,8 @@ def action_matrices_draft(matrices: Any, rewards: Any, options: NamingOptions) -
     def is_by_action(given: Any) -> bool:
         if not is_mapping(given) or given.keys() != set(draft.actions):
             return False
-        return any(np.ndim(item) for item in given.values()) or given.keys() != set(draft.states)
+        could_be_by_state = all(key in draft.states and np.isscalar(given[key]) for key in given)
+        return not could_be_by_state
 
     def read(given: Any) -> Reward:
         if is_by_action(given):
