@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, frozen
-from markovkit.numerics.jit import kernel
+from markovkit.numerics.jit import i64, kernel, u64
 from markovkit.numerics.pairs import Pairs, expectation, span
 from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW, Precise
 from markovkit.numerics.stochastic import row_rounding
@@ -112,8 +112,8 @@ def _backup(
     choices: Indices,
 ) -> tuple[float, float, float, int]:
     least, most, largest, switches = np.inf, -np.inf, 0.0, 0
-    for state in range(np.uint64(begin), np.uint64(end)):
-        choice = held = np.uint64(choices[state])
+    for state in range(u64(begin), u64(end)):
+        choice = held = u64(choices[state])
         best = rewards[held] + discount * expectation(pairs, held, values)
         ceilings[held] = best - drift
         for pair in span(pairs.first_pair, state):
@@ -145,9 +145,7 @@ def _repeat(
         for pair in range(len(ceilings)):
             ceilings[pair] = np.inf
         skipping = ceilings, np.float64(0)
-        result = _backup(
-            np.int64(0), count, pairs, rewards, discount, values, *skipping, after, choices
-        )
+        result = _backup(i64(0), count, pairs, rewards, discount, values, *skipping, after, choices)
         size = max(size, result[2])
         for state in range(count):
             values[state] = after[state]

@@ -9,8 +9,15 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Casts for kernels. An unsigned index spares each access a test for wrapping round, but mixed with
+# a signed one it yields a float.
+u32: Any = np.uint32
+u64: Any = np.uint64
+i64: Any = np.int64
 
 
 def _compiled(function: Function, fastmath: Any = False, **options: bool) -> Function:

@@ -29,6 +29,11 @@ class Mixture(NamedTuple):
     def is_deterministic(self) -> bool:
         return len(self.pairs) == len(self.offsets) - 1
 
+    def equals(self, other: "Mixture") -> bool:
+        return np.array_equal(self.pairs, other.pairs) and np.array_equal(
+            self.weights, other.weights
+        )
+
     def mean(self, of_pair: Precise) -> Precise:
         """Each state's mean of a number that is given for every pair."""
         if self.is_deterministic:

@@ -15,7 +15,7 @@ from markovkit.numerics.arrays import (
     group_of_each,
     members,
 )
-from markovkit.numerics.jit import inline, kernel
+from markovkit.numerics.jit import inline, kernel, u32, u64
 from markovkit.numerics.workers import Blocks, split, spread
 
 
@@ -91,13 +91,13 @@ class Pairs(NamedTuple):
         self, chosen: Integers, first_pair: Integers | None = None, threads: int | None = None
     ) -> "Pairs":
         """These pairs alone, their rows copied side by side; one for each state by default."""
-        chosen = frozen(chosen, np.int32)
+        taken: Indices = frozen(chosen, np.int32)
         first_outcome = np.empty(len(chosen) + 1, np.int64)
-        _pack_offsets(self, chosen, first_outcome)
+        _pack_offsets(self, taken, first_outcome)
         targets = np.empty(first_outcome[-1], np.int32)
         probabilities = np.empty(first_outcome[-1])
         blocks = split(first_outcome, threads)
-        spread(_copy_rows, blocks, self, chosen, first_outcome, targets, probabilities)
+        spread(_copy_rows, blocks, self, taken, first_outcome, targets, probabilities)
         return Pairs.of(first_outcome, targets, probabilities, first_pair=first_pair)
 
     def matrix(self) -> Any:
@@ -119,20 +119,20 @@ class Pairs(NamedTuple):
 
 @inline
 def span(offsets: Offsets, group: Any) -> range:
-    """The items of a group. Unsigned indices spare each access a test for wrapping round."""
-    return range(np.uint64(offsets[np.uint32(group)]), np.uint64(offsets[np.uint32(group + 1)]))
+    """The items of a group, as unsigned indices."""
+    return range(u64(offsets[u32(group)]), u64(offsets[u32(group + 1)]))
 
 
 @inline
 def outcomes(pairs: Pairs, pair: Any) -> range:
-    return span(pairs.first_outcome, pairs.row_of_pair[np.uint32(pair)])
+    return span(pairs.first_outcome, pairs.row_of_pair[u32(pair)])
 
 
 @inline
 def expectation(pairs: Pairs, pair: Any, values: Floats) -> float:
     total = 0.0
     for outcome in outcomes(pairs, pair):
-        total += pairs.probabilities[outcome] * values[np.uint32(pairs.targets[outcome])]
+        total += pairs.probabilities[outcome] * values[u32(pairs.targets[outcome])]
     return total
 
 
@@ -170,8 +170,8 @@ def _copy_rows(
     probabilities: Floats,
 ) -> None:
     for place in range(begin, end):
-        copy = np.uint64(packed[place])
+        copy = u64(packed[place])
         for outcome in outcomes(pairs, chosen[place]):
             targets[copy] = pairs.targets[outcome]
             probabilities[copy] = pairs.probabilities[outcome]
-            copy += np.uint64(1)
+            copy += u64(1)

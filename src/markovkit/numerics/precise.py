@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen
-from markovkit.numerics.jit import inline, kernel
+from markovkit.numerics.jit import inline, kernel, u64
 from markovkit.numerics.pairs import span
 from markovkit.numerics.workers import split, spread
 
@@ -107,7 +107,7 @@ def _means(
         longest = max(longest, offsets[group + 1] - offsets[group])
         total = total_low = mass = mass_low = size = 0.0
         for item in span(offsets, group):
-            at = np.uint64(which[item]) if len(which) else item
+            at = u64(which[item]) if len(which) else item
             weight = weights[item]
             product = weight * highs[at]
             total, lost = _two_sum(total, product)

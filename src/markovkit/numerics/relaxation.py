@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets, offsets_from
-from markovkit.numerics.jit import kernel
-from markovkit.numerics.ordering import Order, flow_order
+from markovkit.numerics.jit import kernel, u32, u64
+from markovkit.numerics.ordering import BREADTH_FIRST, Order, flow_order
 from markovkit.numerics.pairs import Pairs, outcomes, span
 
 _WORK_PER_CALL = 10_000_000
@@ -16,7 +16,7 @@ class Relaxation:
     """A copy of the model, numbered outwards from `source`, with its self-loops solved."""
 
     def __init__(self, pairs: Pairs, rewards: Floats, discount: float, source: int) -> None:
-        self._order = flow_order(pairs, source, grades=2)
+        self._order = flow_order(pairs, BREADTH_FIRST, source)
         entries = int(np.diff(pairs.first_outcome)[pairs.row_of_pair].sum())
         self._model = (
             offsets_from(np.diff(pairs.first_pair)[self._order.states]),
@@ -30,7 +30,7 @@ class Relaxation:
         self._batch = max(1, _WORK_PER_CALL // (entries + pairs.n_pairs))
 
     def sweep(self, values: Floats, wanted: float, most: int, pulse: Callable[[], None]) -> Floats:
-        """Sweep until nothing changes by more than `wanted`, with the work of `most` full sweeps."""
+        """Sweep until nothing changes by more than `wanted`, or for `most` sweeps' work."""
         ordered, count = values[self._order.states], len(values)
         settled, left = 0, most * count
         while settled < count and left > 0:
@@ -53,18 +53,18 @@ def _fold(
     weights: Floats,
     gains: Floats,
 ) -> float:
-    copy, end, stale = 0, np.uint64(0), 0.0
+    copy, end, stale = 0, u64(0), 0.0
     for rank in range(len(order.states)):
         state, least_outward = order.states[rank], 1.0
         for pair in span(pairs.first_pair, state):
             begin, leaving, outward = end, 0.0, 0.0
             for outcome in outcomes(pairs, pair):
-                target = order.rank[np.uint32(pairs.targets[outcome])]
+                target = order.rank[u32(pairs.targets[outcome])]
                 if target != rank:
                     targets[end], weights[end] = target, pairs.probabilities[outcome]
                     leaving += weights[end]
                     outward += weights[end] * (target > rank)
-                    end += np.uint64(1)
+                    end += u64(1)
             escape = 1 - discount + discount * leaving if len(outcomes(pairs, pair)) else 1.0
             for outcome in range(begin, end):
                 weights[outcome] *= discount / escape
@@ -97,7 +97,7 @@ def _relax(
             for pair in span(first_pair, state):
                 value = gains[pair]
                 for outcome in span(first_outcome, pair):
-                    value += weights[outcome] * values[np.uint32(targets[outcome])]
+                    value += weights[outcome] * values[u32(targets[outcome])]
                 best = max(best, value)
             if settled == count and abs(best - values[state]) > wanted:
                 settled = state

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen
-from markovkit.numerics.jit import kernel
+from markovkit.numerics.jit import kernel, u32
 from markovkit.numerics.pairs import span
 from markovkit.numerics.precise import ROUNDOFF
 from markovkit.numerics.workers import split, spread
@@ -61,7 +61,7 @@ def _check_rows(
             new_targets[outcome] = target = targets[outcome]
             new_probabilities[outcome] = probability = probabilities[outcome]
             total += probability
-            if not (probability > 0 and np.uint32(target) < n_states):
+            if not (probability > 0 and u32(target) < n_states):
                 has_zeros = True
                 valid &= probability == 0
         sums[row] = total if valid else np.nan

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats
-from markovkit.numerics.jit import kernel
+from markovkit.numerics.jit import kernel, u32, u64
 from markovkit.numerics.pairs import Pairs, span
 from markovkit.numerics.workers import spread
 
@@ -59,10 +59,10 @@ def _sweep(
     after: Floats,
 ) -> tuple[float, float]:
     least, most = np.inf, -np.inf
-    for state in range(np.uint64(begin), np.uint64(end)):
+    for state in range(u64(begin), u64(end)):
         total = 0.0
         for outcome in span(rows.first_outcome, state):
-            total += rows.probabilities[outcome] * values[np.uint32(rows.targets[outcome])]
+            total += rows.probabilities[outcome] * values[u32(rows.targets[outcome])]
         after[state] = value = rewards[state] + discount * total
         least, most = min(least, value - values[state]), max(most, value - values[state])
     return least, most

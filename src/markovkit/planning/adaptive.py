@@ -18,7 +18,7 @@ from markovkit.planning.settings import Settings
 
 _TOO_MANY_SWEEPS = 250  # about what the linear solves of a whole run cost
 _FEW_ACTIONS = 12  # a state; with more, copying the model costs more than several rounds
-_ROUNDS_BEFORE_RELAXING = 6
+_ROUNDS_BEFORE_RELAXING = 5
 
 
 class Adaptive:
@@ -26,8 +26,8 @@ class Adaptive:
 
     def __init__(self, bellman: Bellman, settings: Settings) -> None:
         self._bellman, self._pulse = bellman, settings.pulse
-        self._mixes_quickly = True
-        self._solved_rounds = 0
+        self._mixes_quickly, self._narrowest = True, np.inf
+        self._switches: list[int] = []
         self._relaxation: Relaxation | None = None
 
     def propose(self, step: Backup, wanted: float) -> Floats:
@@ -41,7 +41,9 @@ class Adaptive:
     def _reduction(self, step: Backup, wanted: float) -> float:
         """How far to evaluate: roughly while the policy still changes, and fully once it stops."""
         changed = step.switches / len(step.after) if self._bellman.pairs.has_choices else 0.0
-        return max(min(0.03, 0.1 * changed), 0.5 * wanted / step.spread) if step.spread else 0.0
+        self._narrowest = min(self._narrowest, step.spread)
+        target = max(min(0.03, 0.1 * changed) * self._narrowest, 0.5 * wanted)
+        return target / step.spread if step.spread else 0.0
 
     def _sweep(self, step: Backup, wanted: float) -> Floats:
         bellman, target = self._bellman, self._reduction(step, wanted) * step.spread
@@ -62,12 +64,8 @@ class Adaptive:
         values = step.before + self._solver.solve(
             step.after - step.before, self._reduction(step, wanted)
         )
-        self._solved_rounds += 1
-        if (
-            self._solved_rounds > _ROUNDS_BEFORE_RELAXING
-            and step.switches
-            and self._has_few_actions
-        ):
+        self._switches.append(step.switches)
+        if self._is_crawling() and self._has_few_actions:
             values = self._relaxed(int(values.argmax())).sweep(values, wanted, 4, self._pulse)
         return values
 
@@ -78,6 +76,12 @@ class Adaptive:
         )
         most = 300 if relaxation.staleness < 0.3 else 4
         return relaxation.sweep(floor, wanted / 4, most, self._pulse)
+
+    def _is_crawling(self) -> bool:
+        counts = self._switches
+        if self._relaxation is not None:
+            return counts[-1] > 0
+        return len(counts) >= _ROUNDS_BEFORE_RELAXING and 2 * counts[-1] > counts[-3] > 0
 
     def _drains_to(self, state: int) -> bool:
         pairs = self._bellman.pairs

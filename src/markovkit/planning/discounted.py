@@ -9,7 +9,7 @@ import numpy as np
 from markovkit.models.objectives import Discounted
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.bellman import Backup, Bellman
-from markovkit.planning.accuracy import Accuracy, Verdict, converge
+from markovkit.planning.accuracy import Accuracy, Bounds, Verdict, converge
 from markovkit.planning.certificate import extrapolate, with_exact_ends
 from markovkit.planning.methods import Method, pick_method
 from markovkit.planning.problem import Problem
@@ -68,7 +68,7 @@ def iterates(question: Question, objective: Discounted) -> Iterator[Iterate]:
         bounds = extrapolate(problem, step, objective.discount)
         yield question.iterate(count, bounds._replace(values=step.before))
         around = np.minimum(bounds.lower, step.before), np.maximum(bounds.upper, step.before)
-        if accuracy.judge(bounds._make((step.before, *around, step.choices))).converged:
+        if accuracy.judge(Bounds(step.before, *around, step.choices)).converged:
             return
         if max(step.most_change, -step.least_change) <= 4 * step.rounding:
             return

@@ -124,7 +124,7 @@ class Plan:
             steps = min(most, self._bellman.steps_per_call)
             return steps, self._bellman.repeat(values, steps)
         mixture = self._changing.at(self._steps - 1 - left).mixture
-        if self._in_use is None or not all(map(np.array_equal, mixture, self._in_use)):
+        if self._in_use is None or not mixture.equals(self._in_use):
             self._use(mixture)
         return 1, self._bellman.backup(values)
 

@@ -49,7 +49,7 @@ class PolicyIteration:
     """Evaluate the greedy policy exactly."""
 
     is_steady = False
-    _means = Means.THIN_ELIMINATION
+    _means = Means.GAUSS_SEIDEL
 
     def __init__(self, bellman: Bellman, settings: Settings) -> None:
         self._bellman, self._settings = bellman, settings

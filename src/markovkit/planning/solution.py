@@ -34,7 +34,7 @@ class Estimate(NamedTuple):
 
 
 class Iterate(NamedTuple):
-    """A method's `values` after `step` rounds, the policy greedy for them, and bounds on the truth."""
+    """A method's `values` after `step` rounds, their greedy policy, and bounds on the truth."""
 
     step: int
     values: Floats
@@ -111,7 +111,7 @@ class Solution:
         return {self.model.actions[action]: q for action, q in found if action != NO_ACTION}
 
     def at(self, step: int) -> "Solution":
-        """The solution from a step on, counted from 0. Only a limit on the steps makes it differ."""
+        """The solution from a step on, counted from 0. It differs only where steps are limited."""
         return self if self._later is None or step == 0 else self._later(step)
 
     def to_frame(self) -> "pl.DataFrame":

@@ -5,14 +5,18 @@ accuracy however rarely a state is left.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
 
-from markovkit.numerics.arrays import Floats, Integers, Offsets
-from markovkit.numerics.jit import inline, kernel
+from markovkit.numerics.arrays import Floats, Integers
+from markovkit.numerics.jit import i64, inline, kernel, u32, u64
 from markovkit.numerics.linear.system import System, above, below
 from markovkit.numerics.pairs import span
+
+Bits = NDArray[np.uint64]
 
 _WORK_PER_CALL = 20_000_000
 
@@ -34,8 +38,9 @@ def eliminate(
     row = spent = 0
     while row < size:
         if factors.first[row] + size > len(factors.rates):
-            grown = (np.concatenate([part, np.empty_like(part)]) for part in factors[2:4])
-            factors = factors._replace(columns=next(grown), rates=next(grown))
+            factors = factors._replace(
+                columns=_doubled(factors.columns), rates=_doubled(factors.rates)
+            )
         allowed = budget * (0.1 + row / size) - spent
         if allowed < 0:
             return None
@@ -45,6 +50,12 @@ def eliminate(
         spent += work
         pulse()
     return factors
+
+
+def _doubled(array: NDArray[Any]) -> NDArray[Any]:
+    grown = np.empty(2 * len(array), array.dtype)
+    grown[: len(array)] = array
+    return grown
 
 
 @kernel
@@ -83,8 +94,8 @@ def _eliminate(
     row: int,
     allowed: float,
     rates: Floats,
-    words: Offsets,
-    pages: Offsets,
+    words: Bits,
+    pages: Bits,
 ) -> tuple[int, int]:
     """Go on from `row` until the work or the room runs out.
 
@@ -111,8 +122,8 @@ def _eliminate(
                 rate /= factors.diagonal[column]
                 leak += rate * factors.leak[column]
                 begin, stop = factors.middle[column], factors.first[column + 1]
-                for entry in range(np.uint64(begin), np.uint64(stop)):
-                    onward = np.uint32(factors.columns[entry])
+                for entry in range(u64(begin), u64(stop)):
+                    onward = u32(factors.columns[entry])
                     if rates[onward] == 0:
                         _mark(words, pages, onward)
                         highest = max(highest, onward)
@@ -132,16 +143,16 @@ def _eliminate(
 
 
 @inline
-def _mark(words: Offsets, pages: Offsets, column: int) -> None:
-    words[column >> 6] |= np.uint64(1) << np.uint64(column & 63)
-    pages[column >> 12] |= np.uint64(1) << np.uint64((column >> 6) & 63)
+def _mark(words: Bits, pages: Bits, column: int) -> None:
+    words[column >> 6] |= u64(1) << u64(column & 63)
+    pages[column >> 12] |= u64(1) << u64((column >> 6) & 63)
 
 
 @inline
-def _take_lowest(words: Offsets, pages: Offsets, page: int) -> int:
-    word = 64 * page + np.int64(trailing_zeros(pages[page]))
-    column = 64 * word + np.int64(trailing_zeros(words[word]))
-    words[word] &= words[word] - np.uint64(1)
+def _take_lowest(words: Bits, pages: Bits, page: int) -> int:
+    word = 64 * page + i64(trailing_zeros(pages[page]))
+    column = 64 * word + i64(trailing_zeros(words[word]))
+    words[word] &= words[word] - u64(1)
     if not words[word]:
-        pages[page] &= pages[page] - np.uint64(1)
+        pages[page] &= pages[page] - u64(1)
     return int(column)

@@ -14,7 +14,9 @@ Preconditioner = Callable[[Floats, Floats], None]  # writes a rough solution for
 class Krylov:
     """Room for up to `depth` directions. The residual never grows."""
 
-    def __init__(self, size: int, depth: int) -> None:
+    def __init__(self, size: int, depth: int, levels_first: bool = False) -> None:
+        """`levels_first` spends one on a constant, which is slowest to find where little leaks."""
+        self._levels_first = levels_first
         self._directions, self._images = np.empty((2, depth, size))
         self._overlaps, self._weights = np.empty((depth, depth)), np.empty(depth)
 
@@ -24,14 +26,19 @@ class Krylov:
         precondition: Preconditioner,
         residual: Floats,
         x: Floats,
-        enough: Callable[[int, float], bool],
+        enough: Callable[[float], bool],
     ) -> None:
-        """Add to `x`, and take from `residual`, until `enough(steps, norm)` or the room is used."""
+        """Add to `x`, and take from `residual`, until `enough(norm)` or the room is used."""
         for step, direction in enumerate(self._directions):
+            if step == 0 and self._levels_first:
+                direction.fill(1)
+                self._images[0] = system.leak
+                _project(self._images, step, self._overlaps, self._weights, residual)
+                continue
             precondition(residual, direction)
             multiply(system, direction, self._images[step])
             norm = _project(self._images, step, self._overlaps, self._weights, residual)
-            if enough(step + 1, norm):
+            if enough(norm):
                 break
         _combine(self._directions, step + 1, self._overlaps, self._weights, x)
 

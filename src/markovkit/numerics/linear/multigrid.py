@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices
-from markovkit.numerics.jit import allocating_kernel, kernel
+from markovkit.numerics.jit import allocating_kernel, inline, kernel, u32
 from markovkit.numerics.linear.elimination import eliminate, substitute
 from markovkit.numerics.linear.krylov import Krylov, Preconditioner, dot
 from markovkit.numerics.linear.system import System, above, close_row, sweep_down, sweep_up
@@ -17,6 +17,7 @@ from markovkit.numerics.pairs import span
 
 _COARSEST = 300
 _STRONG = 0.25  # of a row's largest rate
+_SHORT_ROW = 16
 _LEFT_OUT = -1
 
 
@@ -49,7 +50,7 @@ class Multigrid:
         residual = self._b[:-1]
         wanted = 0.25 * dot(residual, residual) ** 0.5
         self._krylov.improve(
-            self._coarse, self._inner, residual, self._x[:-1], lambda _, norm: norm <= wanted
+            self._coarse, self._inner, residual, self._x[:-1], lambda norm: norm <= wanted
         )
         _prolong(self._x, self._group, x)
         sweep_down(self._system, b, x)
@@ -68,13 +69,16 @@ def _match(system: System, group: Indices) -> int:
     free, groups = -2, 0
     for row in range(len(group)):
         group[row] = _LEFT_OUT if system.leak[row] >= 0.6 * system.diagonal[row] else free
-    for row in range(len(group)):
+    # Rows come after those that they lead to, so from the last row a partner is still free.
+    for row in range(len(group) - 1, -1, -1):
         if group[row] != free:
             continue
         largest = largest_free = 0.0
         partner = nearest = row
         for entry in span(system.first, row):
             column, rate = system.columns[entry], system.rates[entry]
+            if len(span(system.first, row)) <= _SHORT_ROW:
+                rate += _rate(system, column, row)  # or groups stretch out along the flow
             if rate > largest:
                 largest, nearest = rate, column
             if rate > largest_free and group[column] == free:
@@ -84,7 +88,19 @@ def _match(system: System, group: Indices) -> int:
             groups += 1
         else:
             group[row] = group[nearest]
+    for row in range(len(group)):
+        if group[row] != _LEFT_OUT:
+            group[row] = groups - 1 - group[row]
     return groups
+
+
+@inline
+def _rate(system: System, row: int, column: int) -> float:
+    total = 0.0
+    if len(span(system.first, row)) <= _SHORT_ROW:
+        for entry in span(system.first, row):
+            total += system.rates[entry] * (system.columns[entry] == column)
+    return total
 
 
 @allocating_kernel
@@ -101,7 +117,7 @@ def _merge(system: System, group: Indices, coarse: System) -> None:
         while row >= 0:
             leak += system.leak[row]
             for entry in span(system.first, row):
-                column, rate = group[np.uint32(system.columns[entry])], system.rates[entry]
+                column, rate = group[u32(system.columns[entry])], system.rates[entry]
                 if column == _LEFT_OUT:
                     leak += rate
                 elif place_of[column] >= begin:

@@ -11,7 +11,7 @@ from markovkit.numerics.linear.elimination import eliminate, sparing_order, subs
 from markovkit.numerics.linear.krylov import Krylov, Preconditioner, dot
 from markovkit.numerics.linear.multigrid import Multigrid, gauss_seidel
 from markovkit.numerics.linear.system import System, policy_system
-from markovkit.numerics.ordering import Order, flow_order
+from markovkit.numerics.ordering import ALONG_THE_FLOW, Order, flow_order
 from markovkit.numerics.pairs import Pairs
 
 _DEPTH = 12
@@ -20,10 +20,19 @@ _DEAREST_ELIMINATION = 1e11
 
 
 class Means(IntEnum):
-    THIN_ELIMINATION = 0  # in the order of the flow, where that fills little in
-    GAUSS_SEIDEL = 1
-    MULTIGRID = 2
-    ELIMINATION = 3
+    GAUSS_SEIDEL = 0
+    ORDERED_GAUSS_SEIDEL = 1  # from here on, states are numbered along the flow
+    THIN_ELIMINATION = 2  # where that order fills little in
+    MULTIGRID = 3
+    ELIMINATION = 4
+
+
+# Each means is given up unless so many steps shrink the residual by this factor.
+_EXPECTED = {
+    Means.GAUSS_SEIDEL: (5, 0.1),
+    Means.ORDERED_GAUSS_SEIDEL: (8, 0.15),
+    Means.MULTIGRID: (3 * _DEPTH, 0.5),
+}
 
 
 class PolicySolver:
@@ -37,21 +46,18 @@ class PolicySolver:
         pairs: Pairs,
         discount: float,
         pulse: Callable[[], None],
-        means: Means = Means.THIN_ELIMINATION,
+        means: Means = Means.GAUSS_SEIDEL,
     ) -> None:
         self._pairs, self._discount, self._pulse, self._means = pairs, discount, pulse, means
         self._choices = self._ordered_for = np.full(pairs.n_states, -1, np.int32)
-        self._krylov = Krylov(pairs.n_states, _DEPTH)
+        self._krylov = Krylov(pairs.n_states, _DEPTH, levels_first=True)
+        self._order = Order.of(np.arange(pairs.n_states))
         self._can_escalate = True
 
     def use(self, choices: Indices) -> None:
         if np.array_equal(choices, self._choices):
             return
         self._choices = choices
-        if np.count_nonzero(choices != self._ordered_for) > 0.1 * len(choices):
-            self._order = flow_order(self._pairs.take(choices), seed=-1, grades=8)
-            self._ordered_for = choices
-        self._system = policy_system(self._pairs, choices, self._discount, self._order)
         self._prepare()
 
     def solve(self, b: Floats, reduction: float) -> Floats:
@@ -73,13 +79,13 @@ class PolicySolver:
             substitute(self._factors, residual, x)
             return True
         norms = [dot(residual, residual) ** 0.5]
-        window, gain = (4, 0.1) if self._means is Means.GAUSS_SEIDEL else (3 * _DEPTH, 0.5)
+        window, gain = _EXPECTED[self._means]
 
         def finished() -> bool:
             stalled = len(norms) > window and not norms[-1] < gain * norms[-1 - window]
             return norms[-1] <= wanted or stalled
 
-        def enough(_: int, norm: float) -> bool:
+        def enough(norm: float) -> bool:
             self._pulse()
             norms.append(norm)
             return finished()
@@ -96,14 +102,20 @@ class PolicySolver:
         return True
 
     def _prepare(self) -> None:
+        choices = self._choices
+        is_outdated = np.count_nonzero(choices != self._ordered_for) > 0.02 * len(choices)
+        if is_outdated and Means.GAUSS_SEIDEL < self._means < Means.ELIMINATION:
+            self._order = flow_order(self._pairs.take(choices), ALONG_THE_FLOW)
+            self._ordered_for = choices
+        self._system = policy_system(self._pairs, choices, self._discount, self._order)
         self._factors: System | None = None
         if self._means is Means.THIN_ELIMINATION:
             self._factors = eliminate(self._system, _CHEAP_ELIMINATION * self._system.entries + 1e5)
             if self._factors is None:
-                self._means = Means.GAUSS_SEIDEL
+                self._means = Means.MULTIGRID
         if self._means is Means.ELIMINATION:
             self._eliminate_sparingly()
-        if self._means is Means.GAUSS_SEIDEL:
+        if self._means <= Means.ORDERED_GAUSS_SEIDEL:
             self._precondition: Preconditioner = partial(gauss_seidel, self._system)
         if self._means is Means.MULTIGRID:
             self._precondition = Multigrid(self._system)

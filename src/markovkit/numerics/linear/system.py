@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen
-from markovkit.numerics.jit import inline, kernel
+from markovkit.numerics.jit import inline, kernel, u32, u64
 from markovkit.numerics.ordering import Order
 from markovkit.numerics.pairs import Pairs, outcomes, span
 
@@ -55,7 +55,7 @@ def _fill(pairs: Pairs, choices: Indices, discount: float, order: Order, system:
         system.leak[row] = 1 - discount if len(taken) else 1.0
         end = system.first[row]
         for outcome in taken:
-            column = order.rank[np.uint32(pairs.targets[outcome])]
+            column = order.rank[u32(pairs.targets[outcome])]
             if column != row:
                 system.columns[end] = column
                 system.rates[end] = discount * pairs.probabilities[outcome]
@@ -67,22 +67,22 @@ def _fill(pairs: Pairs, choices: Indices, discount: float, order: Order, system:
 def close_row(system: System, row: int, end: int) -> None:
     """Finish a row whose leak is set and whose entries, in any order, stand before `end`."""
     columns, rates = system.columns, system.rates
-    middle, total = np.uint64(system.first[row]), system.leak[row]
-    for entry in range(np.uint64(system.first[row]), np.uint64(end)):
+    middle, total = u64(system.first[row]), system.leak[row]
+    for entry in range(u64(system.first[row]), u64(end)):
         column, rate = columns[entry], rates[entry]
         total += rate
         if column < row:
             columns[entry], rates[entry] = columns[middle], rates[middle]
             columns[middle], rates[middle] = column, rate
-            middle += np.uint64(1)
+            middle += u64(1)
     system.middle[row], system.first[row + 1], system.diagonal[row] = middle, end, total
 
 
 @inline
 def _sum(system: System, begin: Any, end: Any, x: Floats) -> float:
     total = 0.0
-    for entry in range(np.uint64(begin), np.uint64(end)):
-        total += system.rates[entry] * x[np.uint32(system.columns[entry])]
+    for entry in range(u64(begin), u64(end)):
+        total += system.rates[entry] * x[u32(system.columns[entry])]
     return total
 
 
@@ -93,7 +93,7 @@ def below(system: System, row: Any, x: Floats) -> float:
 
 @inline
 def above(system: System, row: Any, x: Floats) -> float:
-    return _sum(system, system.middle[row], system.first[np.uint32(row + 1)], x)
+    return _sum(system, system.middle[row], system.first[u32(row + 1)], x)
 
 
 @kernel
@@ -101,7 +101,7 @@ def multiply(system: System, x: Floats, product: Floats) -> None:
     for row in range(len(x)):
         own, total = x[row], 0.0
         for entry in span(system.first, row):
-            total += system.rates[entry] * (own - x[np.uint32(system.columns[entry])])
+            total += system.rates[entry] * (own - x[u32(system.columns[entry])])
         product[row] = total + system.leak[row] * own
 
 
@@ -116,6 +116,6 @@ def sweep_up(system: System, b: Floats, x: Floats) -> None:
 def sweep_down(system: System, b: Floats, x: Floats) -> None:
     """A Gauss-Seidel sweep from the last row."""
     for step in range(len(x)):
-        row = np.uint64(len(x) - 1 - step)
-        total = _sum(system, system.first[row], system.first[np.uint32(row + 1)], x)
+        row = u64(len(x) - 1 - step)
+        total = _sum(system, system.first[row], system.first[u32(row + 1)], x)
         x[row] = (b[row] + total) * (1 / system.diagonal[row])

@@ -1,0 +1,88 @@
+"""Values in exact fractions, by methods that share nothing with the solvers."""
+
+from fractions import Fraction
+
+import numpy as np
+
+
+def exact_rows(model, reward=None):
+    """For each state, {action: (expected reward, {next state: probability})}."""
+    pairs, rows = model.pairs, []
+    given = model.reward(reward) if model.rewards else None
+    for state in range(len(model.states)):
+        rows.append({})
+        for pair in range(*pairs.first_pair[state : state + 2]):
+            row = pairs.row_of_pair[pair]
+            outcomes = range(*pairs.first_outcome[row : row + 2])
+            total = sum(Fraction(pairs.probabilities[k]) for k in outcomes)
+            earned, moves = Fraction(0), {}
+            for k in outcomes:
+                chance, target = Fraction(pairs.probabilities[k]) / total, int(pairs.targets[k])
+                moves[target] = moves.get(target, 0) + chance
+                if given and given.of_outcome is not None:
+                    earned += chance * Fraction(given.of_outcome[k])
+            if given and given.of_pair is not None:
+                earned += Fraction(given.of_pair[pair])
+            if given and given.of_state is not None:
+                earned += Fraction(given.of_state[state])
+            rows[state][int(model.action_of_pair[pair])] = earned, moves
+    return rows
+
+
+def under(rows, policy):
+    """The one (reward, moves) that a Policy leaves in each state."""
+    chain = []
+    for options, weights in zip(rows, policy.to_matrix(), strict=True):
+        if len(options) == 1:
+            chain.append(*options.values())
+            continue
+        total, earned, moves = sum(map(Fraction, weights)), 0, {}
+        for action in np.flatnonzero(weights):
+            share = Fraction(weights[action]) / total
+            earned += share * options[action][0]
+            for target, chance in options[action][1].items():
+                moves[target] = moves.get(target, 0) + share * chance
+        chain.append((earned, moves))
+    return chain
+
+
+def solve_linear(matrix, right):
+    size = len(right)
+    rows = [[*map(Fraction, row), Fraction(b)] for row, b in zip(matrix, right, strict=True)]
+    for column in range(size):
+        pivot = next(at for at in range(column, size) if rows[at][column])
+        rows[column], rows[pivot] = rows[pivot], rows[column]
+        rows[column] = [x / rows[column][column] for x in rows[column]]
+        for at in range(size):
+            if at != column and (factor := rows[at][column]):
+                rows[at] = [x - factor * y for x, y in zip(rows[at], rows[column], strict=True)]
+    return [row[-1] for row in rows]
+
+
+def chain_values(chain, discount):
+    states, discount = range(len(chain)), Fraction(discount)
+    matrix = [[(i == j) - discount * chain[i][1].get(j, 0) for j in states] for i in states]
+    return solve_linear(matrix, [earned for earned, _ in chain])
+
+
+def worth(option, values, discount):
+    earned, moves = option
+    return earned + Fraction(discount) * sum(p * values[target] for target, p in moves.items())
+
+
+def optimal_values(rows, discount, minimize=False):
+    """Policy iteration, which in exact arithmetic ends at the optimum."""
+    best = min if minimize else max
+    chain = [next(iter(options.values())) for options in rows]
+    while True:
+        values = chain_values(chain, discount)
+        chain = [
+            best(options.values(), key=lambda x: worth(x, values, discount)) for options in rows
+        ]
+        if [worth(option, values, discount) for option in chain] == values:
+            return values
+
+
+def assert_inside(solution, truth):
+    for state, value in enumerate(truth):
+        assert float(solution.lower[state]) <= value <= float(solution.upper[state]), state

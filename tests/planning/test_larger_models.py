@@ -1,0 +1,83 @@
+import multiprocessing
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from grids import slippery_box
+from scipy.sparse.linalg import spsolve
+
+import markovkit as mk
+
+
+def backup(model, values, discount):
+    q = model.reward().of_pair + discount * (model.pairs.matrix() @ values)
+    return np.maximum.reduceat(q, model.pairs.first_pair[:-1])
+
+
+@pytest.mark.parametrize("ending", ["terminal", "restart", None])
+@pytest.mark.parametrize("slip", [0, 0.2, 0.98])
+@pytest.mark.parametrize("shape", [(2000,), (60, 60), (12, 12, 12)])
+def test_the_policy_earns_its_bounds_and_cannot_be_improved_beyond_them(shape, slip, ending):
+    model = slippery_box(shape, slip, ending, discount=0.9995)
+    solution = mk.solve(model, rtol=0, atol=1e-5)
+    chosen = solution.policy.mixture.pairs
+    matrix = sp.eye_array(len(chosen)) - 0.9995 * model.pairs.matrix()[chosen]
+    earned = spsolve(matrix.tocsc(), model.reward().of_pair[chosen])
+    assert (solution.lower - 1e-8 <= earned).all()
+    assert (earned <= solution.upper + 1e-8).all()
+    assert (backup(model, solution.upper, 0.9995) <= solution.upper + 1e-9).all()
+
+
+def test_the_number_of_threads_changes_nothing():
+    model = slippery_box((150, 150), 0.5, "restart", discount=0.95)
+    one, three = (mk.solve(model, threads=threads) for threads in (1, 3))
+    assert np.array_equal(one.values, three.values)
+    assert np.array_equal(one.policy.to_array(), three.policy.to_array())
+
+
+def test_a_long_horizon_keeps_few_of_its_steps_yet_knows_them_all():
+    states, steps = 2000, 2500
+    ring = [sp.eye_array(states, k=k) + sp.eye_array(states, k=k - states) for k in (1, 2)]
+    rewards = np.random.default_rng(0).random((states, 2))
+    model = mk.MDP.from_action_matrices(ring, rewards)
+    mk.solve(model, mk.Horizon(20))  # compiled before memory is counted
+    tracemalloc.start()
+    solution = mk.solve(model, mk.Horizon(steps))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < states * steps * 8 / 10
+    values = np.zeros(states)
+    for step in reversed(range(steps)):
+        q = rewards + np.column_stack([np.roll(values, -1), np.roll(values, -2)])
+        values = q.max(axis=1)
+        if step % 313 == 0:
+            assert solution.at(step).values == pytest.approx(values, rel=1e-12)
+            assert np.array_equal(solution.policy.at(step).to_array(), q.argmax(axis=1))
+            assert solution.at(step).q == pytest.approx(q, rel=1e-12)
+
+
+def test_a_billion_steps_follow_from_the_first_few():
+    model = mk.MRP([[0.75, 0.25], [0.25, 0.75]], [1, 2])
+    solution = mk.solve(model, mk.Horizon(10**9))
+    assert solution.lower[0] <= 1.5e9 - 1 <= solution.upper[0]
+    assert solution.at(10**9 - 2).values == pytest.approx([2.25, 3.75])
+
+
+@pytest.mark.parametrize("objective", [mk.Discounted(0.9), mk.Horizon(30)])
+def test_a_solution_survives_pickling(objective):
+    solution = mk.solve(slippery_box((5, 5), 0.2, "terminal"), objective, progress=lambda _: None)
+    copy = pickle.loads(pickle.dumps(solution))
+    assert np.array_equal(copy.at(3).q, solution.at(3).q)
+
+
+def start_value(discount):
+    return mk.solve(slippery_box((150, 150), 0.5, None), mk.Discounted(discount), threads=2).start
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_can_still_use_threads():
+    expected = start_value(0.5)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(start_value, [0.5]).get(timeout=60) == expected
