@@ -24,7 +24,7 @@ class Discounted(Objective):
         object.__setattr__(self, "discount", checked_discount(self.discount))
         if self.discount == 1:
             raise ModelError(
-                "Discounted needs a discount below 1. Without discounting, use Horizon(steps) (--horizon)."
+                "Discounted needs a discount below 1. Without one, use Horizon (--horizon)."
             )
 
 
