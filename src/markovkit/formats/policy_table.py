@@ -12,7 +12,7 @@ from markovkit.errors import ModelError
 from markovkit.models.choices import Choices
 from markovkit.models.model import Model
 from markovkit.models.names import Names
-from markovkit.models.table_columns import TITLES
+from markovkit.models.tabular.columns import TITLES
 from markovkit.numerics.arrays import Integers
 from markovkit.tables.reading import read_table
 from markovkit.tables.spelling import name_from_text, name_to_text

@@ -11,7 +11,7 @@ from markovkit.errors import ModelError, ModelNote
 from markovkit.models.assembly import NamingOptions
 from markovkit.models.model import Model
 from markovkit.models.names import Names
-from markovkit.models.table import model_from_table
+from markovkit.models.tabular.reading import model_from_table
 from markovkit.tables.writing import name_column, take, write_frame
 
 

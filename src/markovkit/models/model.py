@@ -62,7 +62,7 @@ class Model:
 
         The columns are `state`, `action`, `next_state`, `probability`, and `reward` or `cost`.
         """
-        from markovkit.models.table import model_from_table
+        from markovkit.models.tabular.reading import model_from_table
 
         return cast(Self, model_from_table(frame, cls, **options))
 

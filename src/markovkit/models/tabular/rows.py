@@ -11,8 +11,8 @@ from markovkit.models.assembly import NamingOptions
 from markovkit.models.draft import Draft
 from markovkit.models.names import Names
 from markovkit.models.rewards import Reward
-from markovkit.models.table_columns import Columns, note
-from markovkit.models.table_names import arranged, named_ends, note_lookalikes
+from markovkit.models.tabular.columns import Columns, note
+from markovkit.models.tabular.names import arranged, named_ends, note_lookalikes
 from markovkit.numerics.arrays import (
     Floats,
     Indices,

@@ -9,7 +9,7 @@ import polars as pl
 from markovkit.errors import ModelError
 from markovkit.models.names import Names, listing
 from markovkit.models.selection import select_states
-from markovkit.models.table_columns import note
+from markovkit.models.tabular.columns import note
 from markovkit.numerics.arrays import Indices, Mask
 from markovkit.tables.coding import Coded
 from markovkit.tables.table import Table

@@ -10,9 +10,9 @@ from markovkit.models.assembly import NamingOptions
 from markovkit.models.draft import Draft
 from markovkit.models.names import Names
 from markovkit.models.rewards import Reward
-from markovkit.models.table_columns import REMARKS, RewardColumns, note
-from markovkit.models.table_names import arranged, named_ends
-from markovkit.models.table_rounding import in_percent
+from markovkit.models.tabular.columns import REMARKS, RewardColumns, note
+from markovkit.models.tabular.names import arranged, named_ends
+from markovkit.models.tabular.rounding import in_percent
 from markovkit.numerics.arrays import Floats, Indices, Mask, offsets_from
 from markovkit.tables.coding import code_names
 from markovkit.tables.header import title_key

@@ -6,11 +6,11 @@ from markovkit.errors import ModelError
 from markovkit.models.assembly import NamingOptions
 from markovkit.models.kinds import MDP, MRP, Chain
 from markovkit.models.model import Model
-from markovkit.models.table_columns import EXPECTED, TITLES, Columns
-from markovkit.models.table_names import named_ends
-from markovkit.models.table_rounding import as_typed
-from markovkit.models.table_rows import merged, rows_draft
-from markovkit.models.table_square import Square, square_draft
+from markovkit.models.tabular.columns import EXPECTED, TITLES, Columns
+from markovkit.models.tabular.names import named_ends
+from markovkit.models.tabular.rounding import as_typed
+from markovkit.models.tabular.rows import merged, rows_draft
+from markovkit.models.tabular.square import Square, square_draft
 from markovkit.tables.reading import read_table
 
 _MARKS = {

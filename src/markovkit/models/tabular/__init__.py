@@ -1,0 +1,1 @@
+"""Models and policies from tables: what the columns mean, and the rules for typed numbers."""
