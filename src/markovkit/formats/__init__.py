@@ -18,6 +18,8 @@ _BY_SUFFIX = {
     ".parquet": "table",
     ".xlsx": "table",
     ".npz": "npz",
+    ".drn": "checkers.drn",
+    ".drn.gz": "checkers.drn",
 }
 # These have read(name, **options), where the name is what follows the prefix.
 _BY_PREFIX = {"example:": "example", "gym:": "gym"}

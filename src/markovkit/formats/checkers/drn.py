@@ -1,0 +1,138 @@
+"""Storm's DRN: a header, then each state with its actions and their outcomes."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.formats.checkers import drn_scanner
+from markovkit.formats.checkers.contents import Contents, label_masks
+from markovkit.formats.checkers.scanning import census
+from markovkit.formats.checkers.text import INCOMPLETE, Text, unsupported
+from markovkit.models.model import Model
+from markovkit.models.rewards import Reward
+
+_OTHER_TYPES = {"CTMC": "continuous", "MA": "continuous", "MARKOV AUTOMATON": "continuous"}
+_OTHER_TYPES |= {"POMDP": "pomdp", "SMG": "game"}
+_EXPECTED = {
+    drn_scanner.BAD_LINE: "'state 0', then 'action NAME', then outcomes such as '1 : 0.5'",
+    drn_scanner.BAD_STATE: "the states in order, numbered from 0",
+    drn_scanner.BAD_REWARDS: "a number in the brackets for each name under @reward_models",
+    drn_scanner.NO_ACTION: "an action for the state before it",
+    drn_scanner.TOO_MANY: "no more than @nr_states and @nr_choices say",
+}
+
+
+class _Header(NamedTuple):
+    has_choices: bool
+    rewards: list[str]
+    states: int
+    pairs: int | None
+    end: int
+
+
+def read(path: Path, **options: Any) -> Model:
+    text = Text(path)
+    return _contents(text, _header(text)).model(options)
+
+
+def _sections(text: Text) -> dict[str, tuple[str, int]]:
+    """The value and place of each "@section". A blank line is a value too."""
+    sections, at = {}, 0
+    while at < len(text.data):
+        line, following = text.line(at)
+        if line == "@model":
+            return sections | {line: ("", following)}
+        if line == "@placeholders":
+            raise unsupported(text.place(at), "parametric")
+        if line.startswith("@"):
+            name, colon, value = line.partition(":")
+            if not colon and text.data[following : following + 1] not in b"@":
+                at, (value, end) = following, text.line(following)
+                if name == "@reward_models" and not value and b" " in text.data[at:end]:
+                    value = "reward"  # Storm writes a space for a reward without a name
+                following = end
+            sections[name.strip()] = value.strip(), at
+        elif line and not line.startswith("//"):
+            raise text.misread(at, "a line of a DRN header, such as '@type: MDP'")
+        at = following
+    raise text.fault(at - 1, f"the file ends before '@model'. {INCOMPLETE}")
+
+
+def _header(text: Text) -> _Header:
+    sections = _sections(text)
+    end = sections["@model"][1]
+    for needed in ("@type", "@nr_states"):
+        if needed not in sections:
+            raise text.fault(end - 1, f"the header has no {needed}. Add it before '@model'.")
+    kind, at = sections["@type"][0].upper(), sections["@type"][1]
+    if kind in _OTHER_TYPES:
+        raise unsupported(text.place(at), _OTHER_TYPES[kind])
+    if kind not in ("DTMC", "MDP"):
+        raise text.misread(at, "the type DTMC or MDP")
+    values, at = sections.get("@value_type", ("", 0))
+    for other in ("interval", "parametric"):
+        if other in values.lower():
+            raise unsupported(text.place(at), other)
+    parameters, at = sections.get("@parameters", ("", 0))
+    if parameters:
+        raise unsupported(text.place(at), "parametric")
+    names, at = sections.get("@reward_models", ("", 0))
+    if len(set(rewards := names.split())) < len(rewards):
+        raise text.misread(at, "a different name for each reward")
+
+    def count(section: str) -> int:
+        value, at = sections[section]
+        if not (value.isdecimal() and len(value) < 100):
+            raise text.misread(at, f"a whole number after {section}")
+        if int(value) * (len("state 0") + len(rewards)) > len(text.data) - end:
+            raise text.fault(at, f"{section} is {value}, but the file is too short. {INCOMPLETE}")
+        return int(value)
+
+    pairs = count("@nr_choices") if "@nr_choices" in sections else None
+    return _Header(kind == "MDP", rewards, count("@nr_states"), pairs, end)
+
+
+def _contents(text: Text, header: _Header) -> Contents:
+    lines, words = census(text.bytes)
+    n_states, n_rewards = header.states, len(header.rewards)
+    room = text.data.count(b"action") if header.pairs is None else header.pairs
+    first_pair, first_outcome = np.empty(n_states + 1, np.int64), np.empty(room + 1, np.int64)
+    targets, probabilities = np.empty(lines, np.int32), np.empty(lines)
+    amounts = np.zeros(n_rewards * (n_states + room))
+    actions, labels = np.empty((room, 2), np.int64), np.empty((words, 2), np.int64)
+    labelled = np.empty(words, np.int32)
+    fault, at, states, pairs, outcomes, n_labels = drn_scanner.scan(
+        *(text.bytes, header.end, n_rewards, first_pair, first_outcome, targets, probabilities),
+        *(amounts, actions, labels, labelled),
+    )
+    if fault == drn_scanner.INTERVAL:
+        raise unsupported(text.place(at), "interval")
+    if fault:
+        raise text.misread(at, _EXPECTED[fault])
+    if states < n_states or pairs < (header.pairs or 0) or first_pair[states - 1] == pairs > 0:
+        raise text.fault(
+            at,
+            f"the file ends after {states:,} states and {pairs:,} choices, "
+            f"which is fewer than its header says. {INCOMPLETE}",
+        )
+    if not header.has_choices and pairs > states:
+        second = first_pair[np.argmax(np.diff(first_pair) > 1)] + 1
+        raise text.misread(actions[second, 0], "one action for each state of a DTMC")
+    if not pairs:
+        raise ModelError(f"{text.path} holds no transitions. {INCOMPLETE}")
+    table = text.finish(amounts).reshape(n_rewards, n_states + room)
+    return Contents(
+        first_pair,
+        first_outcome[: pairs + 1],
+        targets[:outcomes],
+        text.finish(probabilities[:outcomes]),
+        text.words(actions[:pairs]) if header.has_choices else None,
+        {
+            name: Reward(table[row, :states], table[row, states : states + pairs])
+            for row, name in enumerate(header.rewards)
+        },
+        label_masks(*text.words(labels[:n_labels]), labelled[:n_labels], states),
+        lambda pair: text.place(actions[pair, 0]),
+    )

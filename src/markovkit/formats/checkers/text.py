@@ -1,0 +1,96 @@
+"""A text file held as bytes, which knows the line of each of them."""
+
+import codecs
+import gzip
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.formats.checkers import scanning
+from markovkit.numerics.arrays import Floats, Indices, Offsets
+
+INCOMPLETE = "Copy it again, or export it again from its source."
+_UNSUPPORTED = {
+    "continuous": "a continuous-time model, with rates in place of probabilities. "
+    "Export its embedded or uniformised chain",
+    "interval": "an interval model, with ranges in place of numbers. Export it with single numbers",
+    "parametric": "a parametric model, with formulas in place of numbers. "
+    "Give the parameters values and export it again",
+    "pomdp": "a POMDP, which is not read from this format. Export it as an MDP to see every state",
+    "game": "a game between several players. Export it as an MDP",
+}
+
+
+def unsupported(place: object, kind: str) -> ModelError:
+    return ModelError(f"{place}: this is {_UNSUPPORTED[kind]}.")
+
+
+class Text:
+    def __init__(self, path: Path) -> None:
+        try:
+            with open(path, "rb", buffering=0) as file:
+                data = file.read()
+            if data.startswith(b"\x1f\x8b"):
+                data = gzip.decompress(data)
+        except (OSError, EOFError, zlib.error) as error:
+            raise ModelError(f"Cannot read {path}: {error}. {INCOMPLETE}") from None
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise ModelError(f"{path} is saved as UTF-16. Save it as UTF-8.")
+        data = data.removeprefix(codecs.BOM_UTF8)
+        self.path, self.ends_whole = path, data.endswith(b"\n")
+        self.data = data if self.ends_whole else data + b"\n"
+        self.bytes = np.frombuffer(self.data, np.uint8)
+
+    def place(self, at: int) -> str:
+        line = self.data.count(b"\n", 0, at) + 1
+        return f"{self.path}, line {line}"
+
+    def fault(self, at: int, message: str) -> ModelError:
+        return ModelError(f"{self.place(at)}: {message}")
+
+    def misread(self, at: int, expected: str) -> ModelError:
+        """An error that quotes the line, and says what should have stood there."""
+        line, _ = self.line(self.data.rfind(b"\n", 0, at) + 1)
+        return self.fault(at, f"cannot read {line[:60]!r}. Expected {expected}.")
+
+    def line(self, at: int) -> tuple[str, int]:
+        """The rest of a line without blanks at its ends, and where the next line starts."""
+        end = self.data.index(b"\n", at)
+        return self.data[at:end].decode(errors="replace").strip(), end + 1
+
+    def words(self, spans: Offsets) -> tuple[list[str], Indices]:
+        """The distinct words between these starts and ends, and which of them each one is."""
+        codes = np.empty(len(spans), np.int32)
+        found = scanning.distinct_words(self.bytes, spans, codes).tolist()
+        try:
+            return [self.data[start:end].decode() for start, end in found], codes
+        except UnicodeDecodeError as error:
+            at = self.data.index(error.object)
+            raise self.fault(at, "this name is not UTF-8. Save the file as UTF-8.") from None
+
+    def finish(self, values: Floats) -> Floats:
+        """Fill in the numbers that the scanner put off, since they need long arithmetic."""
+        if not len(spelt := scanning.numbers_put_off(self.bytes, values)):
+            return values
+        words, places = spelt.tobytes().split(b" ")[:-1], np.isnan(values)
+        try:
+            numbers = np.fromiter(map(float, words), np.float64, len(words))
+        except ValueError:
+            numbers = np.fromiter(map(_fraction, words), np.float64, len(words))
+        if len(bad := np.flatnonzero(np.isnan(numbers))):
+            at = int(values[places].view(np.int64)[bad[0]]) - scanning.PUT_OFF
+            if words[bad[0]].startswith(b"["):
+                raise unsupported(self.place(at), "interval")
+            raise self.misread(at, "a number such as 0.25 or 1/4, not a parametric formula")
+        values[places] = numbers
+        return values
+
+
+def _fraction(word: bytes) -> float:
+    numerator, slash, denominator = word.partition(b"/")
+    with suppress(ValueError, ArithmeticError):
+        return int(numerator) / int(denominator) if slash else float(word)
+    return np.nan
