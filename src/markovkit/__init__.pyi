@@ -7,8 +7,13 @@ from .models.kinds import MDP as MDP
 from .models.kinds import MRP as MRP
 from .models.kinds import Chain as Chain
 from .models.model import Model as Model
+from .models.objectives import Average as Average
+from .models.objectives import CostToReach as CostToReach
 from .models.objectives import Discounted as Discounted
 from .models.objectives import Horizon as Horizon
+from .models.objectives import Objective as Objective
+from .models.objectives import Reach as Reach
+from .models.objectives import Total as Total
 from .models.policy import Policy as Policy
 from .planning.solution import Estimate as Estimate
 from .planning.solution import NotConverged as NotConverged

@@ -38,7 +38,8 @@ def answer(
 ) -> None:
     try:
         with showing_progress() as progress:
-            solution = solver(model, **question.keywords(), **vars(effort), progress=progress)
+            keywords = question.keywords(source.discount) | vars(effort)
+            solution = solver(model, **keywords, progress=progress)
     except NotConverged as error:
         solution = error.solution
     for sentence in (*solution.notes, *_time_limit_notes(source, question)):
@@ -71,11 +72,12 @@ def _time_limit_notes(source: Source, question: Question) -> list[str]:
     from markovkit.formats.gym import time_limit
 
     limit = time_limit(source.model.removeprefix("gym:"))
-    if limit in (None, question.horizon):
+    if limit in (None, question.horizon, question.within):
         return []
+    flag = "--within" if question.reach else "--horizon"
     return [
         f"Gymnasium ends this environment's episodes after {limit} steps. That time limit is not "
-        f"part of what was solved; --horizon {limit} solves it."
+        f"part of what was solved; {flag} {limit} solves it."
     ]
 
 

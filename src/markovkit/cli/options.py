@@ -54,20 +54,54 @@ class Question:
     horizon: Annotated[
         int | None, Option(metavar="N", help="Count only the next N steps' rewards.")
     ] = None
+    total: Annotated[bool, flag("--total", "Sum all rewards, without a discount.")] = False
+    cost_to_reach: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="The cost until this state or label. Repeat for several."),
+    ] = None
+    reach: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="The chance of this state or label. Repeat for several."),
+    ] = None
+    avoid: Annotated[
+        list[str] | None, Option(metavar="NAME", help="With --reach: fail on meeting this.")
+    ] = None
+    within: Annotated[
+        int | None, Option(metavar="N", help="With --reach: arrive in at most N steps.")
+    ] = None
+    average: Annotated[bool, flag("--average", "The long-run reward per step.")] = False
     reward: Annotated[
         str | None, Option(metavar="NAME", help="The reward, if the model has several.")
     ] = None
     minimize: Annotated[bool, flag("--minimize", "Seek the lowest value.")] = False
     maximize: Annotated[bool, flag("--maximize", "Seek the highest value.")] = False
 
-    def keywords(self) -> dict[str, Any]:
+    def keywords(self, discount: float | None) -> dict[str, Any]:
         if self.minimize and self.maximize:
             raise ModelError("--minimize and --maximize contradict each other. Give one of them.")
         return {
-            "objective": None if self.horizon is None else mk.Horizon(self.horizon),
+            "objective": self._objective(discount),
             "reward": self.reward,
             "minimize": self.minimize if self.minimize or self.maximize else None,
         }
+
+    def _objective(self, discount: float | None) -> "mk.Objective | None":
+        if not self.reach and (self.avoid or self.within is not None):
+            raise ModelError("--avoid and --within go with --reach. Add it, or leave them out.")
+        offered = {
+            "--horizon": self.horizon is not None and mk.Horizon(self.horizon),
+            "--total": self.total and mk.Total(),
+            "--cost-to-reach": self.cost_to_reach and mk.CostToReach(_states(self.cost_to_reach)),
+            "--reach": self.reach
+            and mk.Reach(_states(self.reach), _states(self.avoid), self.within),
+            "--average": self.average and mk.Average(),
+        }
+        asked = {name: given for name, given in offered.items() if isinstance(given, mk.Objective)}
+        if len(asked) > 1:
+            raise ModelError(f"{' and '.join(asked)} ask different questions. Give one of them.")
+        if discount not in (None, 1) and asked.keys() - {"--horizon"}:
+            raise ModelError(f"{next(iter(asked))} takes no discount. Leave out --discount.")
+        return next(iter(asked.values()), None)
 
 
 @dataclass(frozen=True)

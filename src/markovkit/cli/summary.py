@@ -51,7 +51,11 @@ def _objective(solution: Solution) -> str:
     objective = solution.objective
     if isinstance(objective, Horizon):
         return f"; horizon {objective.steps:,}, at the first step"
-    return "" if isinstance(objective, Discounted) else f"; {objective}"
+    if isinstance(objective, Discounted):
+        return ""
+    is_chosen = solution.model.pairs.has_choices and solution.is_optimal
+    direction = ("least " if solution.minimize else "greatest ") * is_chosen
+    return f"; {direction}{objective}"
 
 
 def _row(solution: Solution, position: int) -> dict[str, str]:

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from markovkit.errors import ModelError
+from markovkit.models.names import listing
 from markovkit.models.validation import checked_discount
 
 MAX_STEPS = 10**9
@@ -24,7 +25,7 @@ class Discounted(Objective):
         object.__setattr__(self, "discount", checked_discount(self.discount))
         if self.discount == 1:
             raise ModelError(
-                "Discounted needs a discount below 1. Without one, use Horizon (--horizon)."
+                "Discounted needs a discount below 1. Without one, use Total (--total)."
             )
 
 
@@ -45,6 +46,62 @@ class Horizon(Objective):
         object.__setattr__(self, "steps", checked_steps(self.steps, "The horizon"))
         if self.discount is not None:
             object.__setattr__(self, "discount", checked_discount(self.discount))
+
+
+@dataclass(frozen=True)
+class Total(Objective):
+    """The expected sum of all rewards, undiscounted; +inf or -inf where it diverges."""
+
+    def __str__(self) -> str:
+        return "total"
+
+
+@dataclass(frozen=True)
+class CostToReach(Objective):
+    """The expected sum until the goal, read as a cost, and minimised by default.
+
+    It is +inf if the goal may be missed. In a model without rewards each step costs 1.
+    """
+
+    goal: Any
+
+    def __str__(self) -> str:
+        return f"cost to reach {_described(self.goal)}"
+
+
+@dataclass(frozen=True)
+class Reach(Objective):
+    """The probability of reaching the goal, maximised by default.
+
+    The way there may not pass through `avoid`, nor take more than `within` steps.
+    """
+
+    goal: Any
+    avoid: Any = None
+    within: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.within is not None:
+            object.__setattr__(self, "within", checked_steps(self.within, "within"))
+
+    def __str__(self) -> str:
+        avoiding = "" if self.avoid is None else f", avoiding {_described(self.avoid)}"
+        within = "" if self.within is None else f", within {self.within:,} steps"
+        return f"probability of reaching {_described(self.goal)}{avoiding}{within}"
+
+
+@dataclass(frozen=True)
+class Average(Objective):
+    """The long-run reward per step, from each state. A process that ends averages 0."""
+
+    def __str__(self) -> str:
+        return "long-run average"
+
+
+def _described(states: Any) -> str:
+    if isinstance(states, list | set):
+        return listing(list(states))
+    return repr(states) if isinstance(states, str | Integral | tuple) else "the states given"
 
 
 def checked_steps(steps: Any, what: str) -> int:

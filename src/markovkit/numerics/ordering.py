@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, frozen
-from markovkit.numerics.jit import allocating_kernel, inline, kernel, u32, u64
+from markovkit.numerics.arrays import Floats, Indices, Integers, frozen
+from markovkit.numerics.inflows import Inflows, inflows
+from markovkit.numerics.jit import allocating_kernel, inline, kernel, u32
 from markovkit.numerics.pairs import Pairs, outcomes, span
 
 BREADTH_FIRST = (0.5,)
@@ -27,56 +28,46 @@ class Order(NamedTuple):
         return cls(frozen(states, np.int32), frozen(rank, np.int32))
 
 
-class Inflows(NamedTuple):
-    """For each state, the pairs of other states that can lead to it, and how likely."""
-
-    first: Offsets
-    pairs: Indices
-    probabilities: Floats
-
-
-def inflows(pairs: Pairs) -> Inflows:
-    first = np.zeros(pairs.n_states + 2, np.int64)
-    _count_inflows(pairs, first)
-    found = Inflows(first, np.empty(first[-1], np.int32), np.empty(first[-1]))
-    _fill_inflows(pairs, found)
-    return found._replace(first=first[:-1])
-
-
-def flow_order(pairs: Pairs, grades: tuple[float, ...], seed: int = -1) -> Order:
-    """Grow an order backwards from `seed`, taking next the state that is surest to enter it.
+def flow_order(pairs: Pairs, grades: tuple[float, ...], seeds: Integers | None = None) -> Order:
+    """Grow an order backwards from `seeds`, taking next the state that is surest to enter it.
 
     States that pass the same of the rising `grades` of sureness go first come, first served.
-    Without a seed, hubs go first: many cycles pass through them, and are cut there at one stroke.
+    Without seeds, hubs go first: many cycles pass through them, and are cut there at one stroke.
     """
-    return Order.of(_grow(pairs, inflows(pairs), pairs.state_of_pair(), seed, np.array(grades)))
+    into = inflows(pairs, weighted=True)
+    if seeds is None:
+        seeds = np.flatnonzero(np.diff(into.first) > _HUB * (len(into.pairs) // pairs.n_states + 1))
+    owner = pairs.state_of_pair()
+    return Order.of(_grow(pairs, into, owner, frozen(seeds, np.int32), np.array(grades)))
+
+
+def most_direct(pairs: Pairs, order: Order) -> Indices:
+    """For each state, the pair that is surest to move to an earlier one when it moves."""
+    choices = np.empty(pairs.n_states, np.int32)
+    _most_direct(pairs, order.rank, choices)
+    return choices
 
 
 @kernel
-def _count_inflows(pairs: Pairs, first: Offsets) -> None:
-    for state in range(len(pairs.first_pair) - 1):
+def _most_direct(pairs: Pairs, rank: Indices, choices: Indices) -> None:
+    for state in range(len(choices)):
+        surest = -1.0
         for pair in span(pairs.first_pair, state):
+            earlier = later = 0.0
             for outcome in outcomes(pairs, pair):
-                first[u32(pairs.targets[outcome] + 2)] += pairs.targets[outcome] != state
-    for state in range(1, len(first)):
-        first[state] += first[state - 1]
-
-
-@kernel
-def _fill_inflows(pairs: Pairs, found: Inflows) -> None:
-    for state in range(len(pairs.first_pair) - 1):
-        for pair in span(pairs.first_pair, state):
-            for outcome in outcomes(pairs, pair):
-                if pairs.targets[outcome] != state:
-                    cursor = u32(pairs.targets[outcome] + 1)
-                    place = u64(found.first[cursor])
-                    found.pairs[place] = pair
-                    found.probabilities[place] = pairs.probabilities[outcome]
-                    found.first[cursor] += 1
+                target_rank = rank[u32(pairs.targets[outcome])]
+                earlier += pairs.probabilities[outcome] * (target_rank < rank[state])
+                later += pairs.probabilities[outcome] * (target_rank > rank[state])
+            # Among pairs that never stray, the one that waits least.
+            sureness = earlier / (earlier + later) * (1 + 1e-3 * earlier) if earlier else 0.0
+            if sureness > surest:
+                surest, choices[state] = sureness, pair
 
 
 @allocating_kernel
-def _grow(pairs: Pairs, into: Inflows, state_of_pair: Indices, seed: int, marks: Floats) -> Indices:
+def _grow(
+    pairs: Pairs, into: Inflows, state_of_pair: Indices, seeds: Indices, marks: Floats
+) -> Indices:
     grades = len(marks) + 1
     count = len(pairs.first_pair) - 1
     leaving, entering = np.zeros(len(state_of_pair)), np.zeros(len(state_of_pair))
@@ -86,11 +77,10 @@ def _grow(pairs: Pairs, into: Inflows, state_of_pair: Indices, seed: int, marks:
     queues = np.empty((grades + 1, count), np.int32)
     heads, tails = np.zeros(grades + 1, np.int32), np.zeros(grades + 1, np.int32)
     placed, next_unplaced, grade, done = 0, 0, 0, grades + 1
-    for state in range(count if seed < 0 else 0):
-        if into.first[state + 1] - into.first[state] > _HUB * (len(into.pairs) // count + 1):
-            grade_of[state] = grade = grades
-            queues[grade, tails[grade]] = state
-            tails[grade] += 1
+    for state in seeds:
+        grade_of[state] = grade = grades
+        queues[grade, tails[grade]] = state
+        tails[grade] += 1
     while placed < count:
         while grade > 0 and heads[grade] == tails[grade]:
             grade -= 1
@@ -99,8 +89,6 @@ def _grow(pairs: Pairs, into: Inflows, state_of_pair: Indices, seed: int, marks:
             heads[grade] += 1
             if grade_of[state] == done:
                 continue
-        elif placed == 0 and seed >= 0:
-            state = seed
         else:
             while grade_of[next_unplaced] == done:
                 next_unplaced += 1

@@ -100,6 +100,26 @@ class Pairs(NamedTuple):
         spread(_copy_rows, blocks, self, taken, first_outcome, targets, probabilities)
         return Pairs.of(first_outcome, targets, probabilities, first_pair=first_pair)
 
+    def part(self, states: Integers, allowed: Mask) -> "Part":
+        """These states, renumbered in this order, with their allowed pairs alone."""
+        candidates, offsets = members(self.first_pair, states)
+        is_kept = allowed[candidates]
+        first_pair = np.append(0, np.cumsum(is_kept))[offsets]
+        chosen = candidates[is_kept].astype(np.int32)
+        rows, place = self.take(chosen), np.full(self.n_states, -1, np.int32)
+        place[states] = np.arange(len(states), dtype=np.int32)
+        targets = place[rows.targets]
+        leaving = np.flatnonzero(targets < 0)
+        exits, exit_of = np.unique(rows.targets[leaving], return_inverse=True)
+        targets[leaving] = len(states) + exit_of
+        pairs = Pairs.of(
+            np.append(rows.first_outcome, np.full(len(exits), len(targets))),
+            targets,
+            rows.probabilities,
+            first_pair=np.append(first_pair, len(chosen) + 1 + np.arange(len(exits))),
+        )
+        return Part(pairs, chosen, exits)
+
     def matrix(self) -> Any:
         """A SciPy CSR array [pair, next state] of its own, with repeated targets added up."""
         from scipy.sparse import csr_array
@@ -115,6 +135,14 @@ class Pairs(NamedTuple):
         means = np.empty(self.n_pairs)
         spread(_expect, self.blocks(), self, frozen(values, np.float64), means)
         return means
+
+
+class Part(NamedTuple):
+    """Some states as a model of their own. The states outside that they lead to end it."""
+
+    pairs: Pairs
+    chosen: Indices  # where each pair of the states inside came from
+    exits: Indices  # where each of the last, terminal states came from
 
 
 @inline

@@ -4,19 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices, Offsets, offsets_from
+from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen, offsets_from
 from markovkit.numerics.jit import kernel, u32, u64
-from markovkit.numerics.ordering import BREADTH_FIRST, Order, flow_order
+from markovkit.numerics.ordering import Order
 from markovkit.numerics.pairs import Pairs, outcomes, span
 
 _WORK_PER_CALL = 10_000_000
 
 
 class Relaxation:
-    """A copy of the model, numbered outwards from `source`, with its self-loops solved."""
+    """A copy of the model, numbered outwards from where value starts, with its self-loops solved."""
 
-    def __init__(self, pairs: Pairs, rewards: Floats, discount: float, source: int) -> None:
-        self._order = flow_order(pairs, BREADTH_FIRST, source)
+    def __init__(self, pairs: Pairs, rewards: Floats, discount: float, order: Order) -> None:
+        self._order = order
         entries = int(np.diff(pairs.first_outcome)[pairs.row_of_pair].sum())
         self._model = (
             offsets_from(np.diff(pairs.first_pair)[self._order.states]),
@@ -25,7 +25,7 @@ class Relaxation:
             np.empty(entries),
             np.empty(pairs.n_pairs),
         )
-        stale = _fold(pairs, rewards, discount, self._order, *self._model)
+        stale = _fold(pairs, frozen(rewards, np.float64), discount, self._order, *self._model)
         self.staleness = stale / pairs.n_states  # how often the most direct move goes outwards
         self._batch = max(1, _WORK_PER_CALL // (entries + pairs.n_pairs))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,13 @@ class Bounds(NamedTuple):
     lower: Floats
     upper: Floats
     choices: Indices
+
+    @classmethod
+    def between(cls, lower: Floats, upper: Floats, choices: Indices) -> "Bounds":
+        """With each value midway, or as near to zero as an infinite bound allows."""
+        values = np.empty(len(lower))
+        _midpoints(lower, upper, values)
+        return cls(values, lower, upper, choices)
 
     def plus(self, base: Floats) -> "Bounds":
         lower, upper = (
@@ -53,6 +60,7 @@ class Accuracy:
     rewards: Precise
     rtol: float
     atol: float | None
+    share: float = 1.0  # of that tolerance, where other parts of the work need the rest
 
     @classmethod
     def of(cls, settings: Settings, rewards: Precise, atol: float | None = None) -> "Accuracy":
@@ -60,13 +68,26 @@ class Accuracy:
         rtol = DEFAULT_RTOL if settings.rtol is None else min(float(settings.rtol), 1e6)
         return cls(rewards, rtol, atol if settings.atol is None else float(settings.atol))
 
+    def times(self, share: float) -> "Accuracy":
+        return replace(self, share=self.share * share)
+
+    def for_rewards(self, rewards: Precise) -> "Accuracy":
+        return replace(self, rewards=rewards)
+
+    def negligible(self, largest: float) -> float:
+        """The size below which a value needs no digits of its own, beside this largest one."""
+        atol = 1e-9 * largest if self.atol is None else self.atol
+        return min(atol / self.rtol, largest) if self.rtol else largest
+
     def judge(self, bounds: Bounds) -> Verdict:
         # The tolerance is relative to the truth, which may be smaller than the estimate.
         shrink, atol = 0.999 / (1 + self.rtol), self.atol
         if atol is None:
-            stake = self.rewards.take(bounds.choices).sizes.max()
+            stake = self.rewards.take(bounds.choices[bounds.choices >= 0]).sizes.max(initial=0)
             atol = shrink * max(1e-9 * _largest_finite(bounds.values), 1e-12 * stake, SMALLEST_ATOL)
-        return Verdict(bounds, *_measure(*bounds[:3], shrink * self.rtol, atol))
+        return Verdict(
+            bounds, *_measure(*bounds[:3], self.share * shrink * self.rtol, self.share * atol)
+        )
 
 
 def converge(verdicts: Iterable[Verdict], settings: Settings) -> Verdict:
@@ -82,6 +103,13 @@ def converge(verdicts: Iterable[Verdict], settings: Settings) -> Verdict:
             settings.pulse()
     assert best is not None
     return best
+
+
+@kernel
+def _midpoints(lower: Floats, upper: Floats, values: Floats) -> None:
+    for state in range(len(values)):
+        low, high = lower[state], upper[state]
+        values[state] = low + (high - low) / 2 if high - low < np.inf else min(max(0.0, low), high)
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 from markovkit.models.objectives import Discounted
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.bellman import Backup, Bellman
+from markovkit.numerics.precise import Precise
 from markovkit.planning.accuracy import Accuracy, Bounds, Verdict, converge
 from markovkit.planning.certificate import extrapolate, with_exact_ends
 from markovkit.planning.methods import Method, pick_method
@@ -55,7 +56,7 @@ def tighten(
                 return
             step = bellman.backup(proposal)
         base = bounds.values
-        rest = Problem(problem.pairs, problem.advantages(base, discount))
+        rest = Problem(problem.pairs, problem.advantages(Precise(base), discount))
 
 
 def iterates(question: Question, objective: Discounted) -> Iterator[Iterate]:

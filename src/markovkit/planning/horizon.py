@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from markovkit.errors import ModelError
-from markovkit.models.objectives import Horizon, checked_steps
+from markovkit.models.objectives import Horizon, Objective, checked_steps
 from markovkit.models.policy import Policy
 from markovkit.models.rewards import LARGEST_REWARD
 from markovkit.models.selection import number_per_state
@@ -27,9 +27,7 @@ _WORTH_STOPPING_EARLY = 50_000_000  # transitions still to read
 
 def solve(question: Question, objective: Horizon) -> Solution:
     discount = next(g for g in (objective.discount, question.model.discount, 1.0) if g is not None)
-    plan = Plan(question, objective.steps, discount, _final_values(question, objective))
-    plan.work_out()
-    return plan.solution(0)
+    return Plan(question, objective.steps, discount, _final_values(question, objective)).solve()
 
 
 class Plan:
@@ -50,7 +48,7 @@ class Plan:
         self._induction = Induction(self._advance, discount, final, choices)
         self._final_stake = largest_magnitude(final)
 
-    def work_out(self) -> None:
+    def solve(self) -> Solution:
         settings, next_look = self._question.settings, 1
         with suppress(OutOfTime):
             while self._induction.latest.left < self._steps:
@@ -61,8 +59,9 @@ class Plan:
                 if done >= next_look and work > _WORTH_STOPPING_EARLY and self._changing is None:
                     next_look = done + 1 + done // 8
                     if self._verdict(self._steps).excess < 0.1:
-                        return
+                        break
                 settings.pulse()
+        return self.solution(0)
 
     def solution(self, step: int) -> Solution:
         left = self._steps - checked_steps(step, "The step")
@@ -76,7 +75,7 @@ class Plan:
         return question.solution(
             verdict,
             partial(self._pair_values, left),
-            objective=replace(question.objective, steps=left),  # type: ignore[type-var]
+            objective=self._objective(left),
             policy=policy,
             _later=partial(self._later, step),
         )
@@ -100,8 +99,13 @@ class Plan:
         return self._question.pair_values(self._bounds(left - 1).values, self._discount)
 
     def _verdict(self, left: int) -> Verdict:
-        bounds = self._bounds(left)
-        return Accuracy.of(self._question.settings, self._problem.rewards).judge(bounds)
+        return self._accuracy().judge(self._bounds(left))
+
+    def _objective(self, left: int) -> Objective:
+        return replace(self._question.objective, steps=left)  # type: ignore[type-var]
+
+    def _accuracy(self) -> Accuracy:
+        return Accuracy.of(self._question.settings, self._problem.rewards)
 
     def _bounds(self, left: int) -> Bounds:
         stage = self._induction.stage(min(left, self._induction.latest.left))

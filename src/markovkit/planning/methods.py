@@ -5,7 +5,6 @@ from typing import Protocol
 
 import numpy as np
 
-from markovkit.errors import ModelError
 from markovkit.numerics.arrays import Floats, largest_magnitude
 from markovkit.numerics.bellman import Backup, Bellman
 from markovkit.numerics.linear.solver import Means, PolicySolver
@@ -64,14 +63,6 @@ class Direct(PolicyIteration):
     """Solve the linear equations of a model without choices, by elimination."""
 
     _means = Means.ELIMINATION
-
-    def __init__(self, bellman: Bellman, settings: Settings) -> None:
-        if bellman.pairs.has_choices:
-            raise ModelError(
-                "method='direct' is for a model without choices. Evaluate a policy with it, "
-                "or use 'policy_iteration'."
-            )
-        super().__init__(bellman, settings)
 
 
 class LinearProgram(PolicyIteration):

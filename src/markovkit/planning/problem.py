@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices
+from markovkit.numerics.arrays import Indices
 from markovkit.numerics.mixtures import Mixture, mixed_pairs
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.precise import Precise
@@ -27,7 +27,7 @@ class Problem:
     def terminal(self) -> Indices:
         return np.flatnonzero(self.pairs.terminal()).astype(np.int32)
 
-    def advantages(self, values: Floats, discount: float) -> Precise:
+    def advantages(self, values: Precise, discount: float) -> Precise:
         """What each pair and then `values` earn, less its state's value, to twice the precision.
 
         With these as rewards, every policy is worth what it was less `values`.
@@ -36,8 +36,6 @@ class Problem:
             source, mixture = self.unmixed
             return mixture.mean(source.advantages(values, discount))
         pairs = self.pairs
-        ahead = Precise(values).means(
-            pairs.first_outcome, pairs.probabilities, pairs.targets, discount
-        )
-        here = Precise(np.repeat(-values, np.diff(pairs.first_pair)))
+        ahead = values.means(pairs.first_outcome, pairs.probabilities, pairs.targets, discount)
+        here = values.negated().take(pairs.state_of_pair())
         return self.rewards.plus(ahead.take(pairs.row_of_pair)).plus(here)

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
 from markovkit.models.objectives import Objective
 from markovkit.models.policy import Policy
-from markovkit.numerics.arrays import Floats
+from markovkit.numerics.arrays import Floats, Mask
 from markovkit.numerics.mixtures import Mixture
+from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.precise import Precise
 from markovkit.planning.accuracy import Bounds, Verdict
 from markovkit.planning.problem import Problem
 from markovkit.planning.settings import Settings
@@ -25,10 +29,15 @@ class Question:
     objective: Objective
     policy: Policy | None
     settings: Settings
+    # What an objective may put in place of the model's own.
+    minimizes_by_default: bool | None = None
+    earnings: Precise | None = None
+    pairs: Pairs | None = None
 
     @property
     def minimize(self) -> bool:
-        return self.model.costs if self.settings.minimize is None else bool(self.settings.minimize)
+        wishes = self.settings.minimize, self.minimizes_by_default, self.model.costs
+        return next(bool(wish) for wish in wishes if wish is not None)
 
     def signed(self, numbers: Floats) -> Floats:
         """From the user's sign to the solvers', or back."""
@@ -37,8 +46,12 @@ class Question:
     @cached_property
     def whole(self) -> Problem:
         """The model with all its choices."""
-        rewards = self.model.reward(self.settings.reward).expected(self.model.pairs)
-        return Problem(self.model.pairs, rewards.negated() if self.minimize else rewards)
+        rewards = self.earnings or self.model.reward(self.settings.reward).expected(
+            self.model.pairs
+        )
+        return Problem(
+            self.pairs or self.model.pairs, rewards.negated() if self.minimize else rewards
+        )
 
     def problem(self) -> Problem:
         """What is left to solve once the policy, if there is one, has chosen."""
@@ -47,13 +60,23 @@ class Question:
         if self.policy.horizon is not None:
             raise ModelError(
                 f"This policy changes with the step and ends after {self.policy.horizon:,}. "
-                "Evaluate it under Horizon (--horizon), or evaluate policy.at(step)."
+                "Evaluate it under Horizon (--horizon) or Reach with within=, or evaluate policy.at(step)."
             )
         return self.whole.under(self.policy.mixture)
 
-    def pair_values(self, ahead: Floats, discount: float) -> Floats:
-        """What each of the model's pairs earns if `ahead` follows it."""
-        return self.signed(self.whole.rewards.high + discount * self.model.pairs.expect(ahead))
+    def pair_values(self, ahead: Floats, discount: float, ends: Mask | None = None) -> Floats:
+        """What each pair earns if `ahead` follows it. At the `ends` no pair changes anything."""
+        pairs = self.whole.pairs
+        values = self.whole.rewards.high + discount * pairs.expect(ahead)
+        if ends is not None:
+            owner = pairs.state_of_pair()
+            values = np.where(ends[owner], ahead[owner], values)
+        return self.signed(values)
+
+    def naming(self, states: Mask) -> str:
+        """These states in a message."""
+        positions = np.flatnonzero(states)
+        return f"state{'s' * (len(positions) > 1)} {self.model.states.listing(positions)}"
 
     def solution(
         self, verdict: Verdict, pair_values: Callable[[], Floats], **details: Any
@@ -65,6 +88,7 @@ class Question:
             details.pop("objective", self.objective),
             *self._in_users_sign(verdict.bounds),
             converged=verdict.converged,
+            is_optimal=self.policy is None,
             minimize=self.minimize,
             method=self.settings.method or "auto",
             rounds=self.settings.reached.rounds,

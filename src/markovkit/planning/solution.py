@@ -57,12 +57,14 @@ class Solution:
     upper: Floats
     policy: Policy
     converged: bool
+    is_optimal: bool  # false where the policy was given
     minimize: bool
     method: str
     rounds: int
     _pair_values: Callable[[], Floats]
     notes: tuple[str, ...] = ()
     _later: Callable[[int], "Solution"] | None = None
+    _bias: Callable[[], Floats] | None = None
 
     def __getitem__(self, state: Any) -> Estimate:
         at = self.model.index(state)
@@ -82,6 +84,13 @@ class Solution:
             _mean(self.lower[states], weights, -1),
             _mean(self.upper[states], weights, +1),
         )
+
+    @cached_property
+    def bias(self) -> Floats:
+        """Under `Average`: how much more than its gain the policy earns in all, from each state."""
+        if self._bias is None:
+            raise AttributeError("Only a solution under Average has a bias.")
+        return self._bias()
 
     @cached_property
     def pair_values(self) -> Floats:

@@ -8,18 +8,33 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
 from markovkit.models.names import listing
-from markovkit.models.objectives import Discounted, Horizon, Objective
+from markovkit.models.objectives import (
+    Average,
+    CostToReach,
+    Discounted,
+    Horizon,
+    Objective,
+    Reach,
+    Total,
+)
 from markovkit.models.policy import Policy
 from markovkit.planning import discounted, horizon
 from markovkit.planning.methods import METHODS
 from markovkit.planning.question import Question
 from markovkit.planning.settings import Settings, SolveOptions
 from markovkit.planning.solution import Iterate, NotConverged, Solution
+from markovkit.planning.undiscounted import average, cost, reach, total
+
+_WITHOUT_PROGRAM = [name for name in METHODS if name != "linear_program"]
 
 # Each objective's solver, and the methods that it knows.
 _SOLVERS: dict[type[Objective], tuple[Any, list[str]]] = {
     Discounted: (discounted.solve, list(METHODS)),
     Horizon: (horizon.solve, ["auto", "value_iteration"]),
+    Total: (total.solve, _WITHOUT_PROGRAM),
+    CostToReach: (cost.solve, _WITHOUT_PROGRAM),
+    Reach: (reach.solve, _WITHOUT_PROGRAM),
+    Average: (average.solve, ["auto"]),
 }
 
 
@@ -65,7 +80,7 @@ def iterates(
     options["method"] = options.get("method") or "value_iteration"
     question = _question(model, objective, None, options)
     if not isinstance(question.objective, Discounted):
-        raise ModelError("iterates needs Discounted. Under Horizon, solution.at(step) gives each.")
+        raise ModelError("iterates needs Discounted. Without a discount, iterate k is Horizon(k).")
     return discounted.iterates(question, question.objective)
 
 
@@ -77,7 +92,7 @@ def _question(
             f"Expected a model, not {model!r:.60}. Make one with mk.MDP, mk.MRP or mk.read."
         )
     if objective is None and model.discount is not None:
-        objective = Discounted(model.discount)
+        objective = Total() if model.discount == 1 else Discounted(model.discount)
     if objective is None or type(objective) not in _SOLVERS:
         problem = (
             "The model has no discount"
@@ -85,14 +100,20 @@ def _question(
             else f"{objective!r:.60} is no objective"
         )
         raise ModelError(
-            f"{problem}, so say what to solve for: mk.Discounted(0.99) (--discount) or "
-            "mk.Horizon(steps) (--horizon)."
+            f"{problem}, so say what to solve for: mk.Discounted(0.99) (--discount), "
+            "Horizon(steps) (--horizon), Total() (--total), CostToReach(goal) (--cost-to-reach), "
+            "Reach(goal) (--reach) or Average() (--average)."
         )
     settings, methods = Settings(**options), _SOLVERS[type(objective)][1]
     if settings.method not in (None, *methods):
         raise ModelError(
             f"{type(objective).__name__} has no method {settings.method!r}. "
             f"Leave it out, or pick one of {listing(methods)}."
+        )
+    if settings.method == "direct" and policy is None and model.pairs.has_choices:
+        raise ModelError(
+            "method='direct' is for a model without choices. Evaluate a policy with it, "
+            "or use 'policy_iteration'."
         )
     return Question(model, objective, policy, settings)
 

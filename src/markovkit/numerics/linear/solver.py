@@ -107,24 +107,35 @@ class PolicySolver:
         if is_outdated and Means.GAUSS_SEIDEL < self._means < Means.ELIMINATION:
             self._order = flow_order(self._pairs.take(choices), ALONG_THE_FLOW)
             self._ordered_for = choices
-        self._system = policy_system(self._pairs, choices, self._discount, self._order)
         self._factors: System | None = None
+        if self._means is Means.ELIMINATION:
+            if found := factorise(self._pairs, choices, self._discount, self._pulse):
+                self._order, self._factors = found
+                return
+            self._means, self._can_escalate = Means.MULTIGRID, False
+        self._system = policy_system(self._pairs, choices, self._discount, self._order)
         if self._means is Means.THIN_ELIMINATION:
-            self._factors = eliminate(self._system, _CHEAP_ELIMINATION * self._system.entries + 1e5)
+            self._factors = _eliminate_thinly(self._system)
             if self._factors is None:
                 self._means = Means.MULTIGRID
-        if self._means is Means.ELIMINATION:
-            self._eliminate_sparingly()
         if self._means <= Means.ORDERED_GAUSS_SEIDEL:
             self._precondition: Preconditioner = partial(gauss_seidel, self._system)
         if self._means is Means.MULTIGRID:
             self._precondition = Multigrid(self._system)
 
-    def _eliminate_sparingly(self) -> None:
-        order = Order.of(self._order.states[sparing_order(self._system)])
-        system = policy_system(self._pairs, self._choices, self._discount, order)
-        self._factors = eliminate(system, _DEAREST_ELIMINATION, self._pulse)
-        if self._factors is None:
-            self._means, self._can_escalate = Means.MULTIGRID, False
-        else:
-            self._order, self._system = order, system
+
+def factorise(
+    pairs: Pairs, choices: Indices, discount: float, pulse: Callable[[], None]
+) -> tuple[Order, System] | None:
+    """An order of the states and the factors in it, or None if they would cost too much."""
+    order = Order.of(np.arange(pairs.n_states))
+    system = policy_system(pairs, choices, discount, order)
+    if (factors := _eliminate_thinly(system)) is None:
+        order = Order.of(sparing_order(system))
+        system = policy_system(pairs, choices, discount, order)
+        factors = eliminate(system, _DEAREST_ELIMINATION, pulse)
+    return None if factors is None else (order, factors)
+
+
+def _eliminate_thinly(system: System) -> System | None:
+    return eliminate(system, _CHEAP_ELIMINATION * system.entries + 1e6)

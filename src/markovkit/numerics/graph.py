@@ -1,0 +1,225 @@
+"""What can happen and what must, whatever the probabilities are. No tolerance enters here."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from markovkit.numerics.arrays import Indices, Mask
+from markovkit.numerics.components import strong_components
+from markovkit.numerics.inflows import Inflows, inflows
+from markovkit.numerics.jit import allocating_kernel, inline, kernel, u32
+from markovkit.numerics.pairs import Pairs, outcomes, span
+
+_NONE = np.empty(0, np.int32)
+
+
+class Loops(NamedTuple):
+    """Maximal end components: sets of states that a policy can tour for ever, and never leave."""
+
+    labels: Indices  # each state's loop, or -1
+    inner: Mask  # the pairs that stay in their state's loop
+    n_loops: int
+
+    def holding(self, states: Mask | Indices) -> Mask:
+        """The states of every loop that holds one of these states."""
+        is_held = np.zeros(self.n_loops + 1, np.bool_)
+        is_held[self.labels[states]] = True
+        is_held[-1] = False
+        return is_held[self.labels]
+
+    def among(self, states: Mask, pairs: Mask) -> "Loops":
+        """The loops that these states and their pairs make up."""
+        kept = states & (self.labels >= 0)
+        old, labels = self.labels[kept], np.full(len(states), -1, np.int32)
+        is_used = np.bincount(old, minlength=self.n_loops) > 0
+        labels[kept] = (np.cumsum(is_used) - 1)[old]
+        return Loops(labels, self.inner & pairs, int(is_used.sum()))
+
+    def leaders(self) -> Indices:
+        """One state of each loop."""
+        leaders = np.empty(self.n_loops + 1, np.int32)
+        leaders[self.labels] = np.arange(len(self.labels), dtype=np.int32)
+        return leaders[:-1]
+
+
+class Graph:
+    """Each question takes a mask of the pairs that may be used, none of them a terminal state's."""
+
+    def __init__(self, pairs: Pairs) -> None:
+        self.pairs, self.owner = pairs, pairs.state_of_pair()
+
+    @cached_property
+    def _into(self) -> Inflows:
+        return inflows(self.pairs, weighted=False)
+
+    def pairs_of(self, states: Mask) -> Mask:
+        return states.take(self.owner)
+
+    def owners_of(self, pairs: Mask) -> Mask:
+        states = np.zeros(self.pairs.n_states, np.bool_)
+        states[self.owner[pairs]] = True
+        return states
+
+    def choose(self, pairs: Mask, choices: Indices) -> None:
+        """Let each state that has one of these pairs take the first."""
+        backwards = np.flatnonzero(pairs)[::-1]
+        choices[self.owner[backwards]] = backwards
+
+    def can_reach(self, targets: Mask, allowed: Mask, choices: Indices = _NONE) -> Mask:
+        """Where some policy may reach the targets. `choices` is given one that nears them."""
+        reached = targets.copy()
+        _close(self._into, self.owner, allowed.copy(), reached, False, _NONE, choices)
+        return reached
+
+    def cannot_avoid(
+        self, targets: Mask, allowed: Mask, loops: Loops | None = None
+    ) -> tuple[Mask, Mask]:
+        """Where every policy may reach the targets, and the pairs that keep clear of those states.
+
+        With `loops`, staying in one for ever does not count as avoiding them.
+        """
+        reached, labels = targets.copy(), _NONE if loops is None else loops.labels
+        clear = allowed.copy() if loops is None else allowed & ~loops.inner
+        _close(self._into, self.owner, clear, reached, True, labels, _NONE)
+        if loops is not None:
+            clear |= loops.inner & allowed & ~self.pairs_of(reached)
+        return reached, clear
+
+    def surely_reach(self, targets: Mask, allowed: Mask, loops: Loops) -> tuple[Mask, Mask]:
+        """Where some policy reaches the targets with probability 1, and the pairs that stay there.
+
+        `loops` are those of the allowed pairs, each wholly among the targets or wholly outside.
+        """
+        onward = allowed & ~self.pairs_of(targets)
+        hopeless = ~self.can_reach(targets, onward)
+        if not hopeless.any():
+            return ~hopeless, allowed
+        at_risk, safe = self.cannot_avoid(hopeless, onward, loops if loops.n_loops else None)
+        return ~at_risk, safe | (loops.inner & self.pairs_of(targets))
+
+    def loops(self, allowed: Mask) -> Loops:
+        """Cut the pairs that leave their strong component, until none does."""
+        leaving, inner = self.cannot_avoid(~self.owners_of(allowed), allowed)
+        budget = 4
+        while not leaving.all():
+            components = strong_components(self.pairs, ~leaving, inner)
+            labels = components.labels(len(leaving))
+            if not _cut(self.pairs, self._into, self.owner, labels, inner, budget):
+                return Loops(labels, inner, components.n_components)
+            leaving, inner = self.cannot_avoid(~self.owners_of(inner), inner)
+            budget = min(2 * budget, 4 + int(len(inner) ** 0.5))
+        return Loops(np.full(len(leaving), -1, np.int32), inner, 0)
+
+
+@allocating_kernel
+def _close(
+    into: Inflows,
+    owner: Indices,
+    clear: Mask,
+    reached: Mask,
+    needs_all: bool,
+    labels: Indices,
+    choices: Indices,
+) -> None:
+    """Add each state that has a pair, or has only pairs, that can enter `reached`.
+
+    States with the same label pool their pairs. Each pair that can enter is taken out of `clear`.
+    """
+    count = len(reached)
+    pool = np.arange(count if len(labels) else 0).astype(np.int32)  # the state that keeps its count
+    next_member = np.full(len(pool), -1, np.int32)
+    first_member = np.full(len(pool), -1, np.int32)
+    for state in range(len(pool)):
+        if labels[state] >= 0:
+            if first_member[labels[state]] < 0:
+                first_member[labels[state]] = state
+            else:
+                pool[state] = keeper = first_member[labels[state]]
+                next_member[state], next_member[keeper] = next_member[keeper], state
+    left = np.zeros(count if needs_all else 0, np.int32)
+    for pair in range(len(clear) if needs_all else 0):
+        left[u32(pool[owner[pair]] if len(pool) else owner[pair])] += clear[pair]
+    queue, head, tail = np.empty(count + 1, np.int32), 0, 0
+    for state in range(count):
+        queue[tail] = state
+        tail += reached[state]
+    while head < tail:
+        for inflow in span(into.first, queue[u32(head)]):
+            pair = u32(into.pairs[inflow])
+            if not clear[pair]:
+                continue
+            clear[pair], state = False, owner[pair]
+            if needs_all:
+                state = pool[state] if len(pool) else state
+                left[u32(state)] -= 1
+                if left[u32(state)]:
+                    continue
+            while state >= 0 and not reached[u32(state)]:
+                reached[u32(state)], queue[u32(tail)] = True, state
+                tail += 1
+                if len(choices):
+                    choices[state] = pair
+                state = next_member[state] if len(pool) else -1
+        head += 1
+
+
+@allocating_kernel
+def _cut(
+    pairs: Pairs, into: Inflows, owner: Indices, labels: Indices, inner: Mask, budget: int
+) -> bool:
+    """Cut the pairs that leave their component, and say whether there were any.
+
+    A state that loses a pair may now be shut in with a few others, and no loop uses a way in to
+    those. Cutting such ways at once saves a round for every rung of a ladder.
+    """
+    losers, n_losers = np.empty(len(inner), np.int32), 0
+    for pair in range(len(inner)):
+        if inner[pair] and _leaves(pairs, pair, labels, labels[owner[pair]]):
+            inner[pair], losers[n_losers] = False, owner[pair]
+            n_losers += 1
+    were_any, search = n_losers > 0, 0
+    found, found_by = np.empty(budget + 2, np.int32), np.zeros(len(labels), np.int32)
+    while n_losers:
+        n_losers, search = n_losers - 1, search + 1
+        for at in range(_shut_in(pairs, inner, losers[n_losers], budget, found, found_by, search)):
+            for inflow in span(into.first, found[at]):
+                pair = into.pairs[inflow]
+                if inner[pair] and found_by[owner[pair]] != search:
+                    inner[pair], losers[n_losers] = False, owner[pair]
+                    n_losers += 1
+    return were_any
+
+
+@inline
+def _leaves(pairs: Pairs, pair: int, labels: Indices, label: int) -> bool:
+    leaves = False
+    for outcome in outcomes(pairs, pair):
+        leaves |= labels[u32(pairs.targets[outcome])] != label
+    return leaves
+
+
+@kernel
+def _shut_in(
+    pairs: Pairs,
+    inner: Mask,
+    start: int,
+    budget: int,
+    found: Indices,
+    found_by: Indices,
+    search: int,
+) -> int:
+    """How many states `start` can lead to, listed in `found`; 0 if `budget` steps cannot tell."""
+    found[0], found_by[start], head, tail = start, search, 0, 1
+    while head < tail:
+        for pair in span(pairs.first_pair, found[head]):
+            if inner[pair]:
+                for outcome in outcomes(pairs, pair):
+                    target, budget = pairs.targets[outcome], budget - 1
+                    if budget < 0:
+                        return 0
+                    if found_by[target] != search:
+                        found[tail], found_by[target] = target, search
+                        tail += 1
+        head += 1
+    return tail

@@ -1,0 +1,169 @@
+"""Undiscounted models with known answers, among them those that other tools get wrong."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from exact import assert_inside
+from grids import slippery_box
+from scipy.optimize import linprog
+from scipy.sparse.linalg import spsolve
+
+import markovkit as mk
+
+
+def model_of(table, **options):
+    """From {state: {action: (reward, {next state: probability})}}; other states are terminal."""
+    return mk.MDP.from_function(
+        list(table),
+        lambda state: list(table[state]),
+        lambda s, a: [(p, target, table[s][a][0]) for target, p in table[s][a][1].items()],
+        terminal=lambda state: state not in table,
+        **options,
+    )
+
+
+def stay_or_leave(staying, leaving):
+    return model_of({"here": {"stay": (staying, {"here": 1}), "leave": (leaving, {"end": 1})}})
+
+
+@pytest.mark.parametrize("method", [None, "value_iteration", "policy_iteration", "direct"])
+def test_a_slow_exit_is_waited_for(method):
+    model = mk.MRP([[1 - 1e-6, 1e-6], [0, 1]], [1e-6, 0], discount=1)
+    assert mk.solve(model, method=method).values == pytest.approx([1, 0], rel=1e-12, abs=0)
+
+
+def test_a_policy_that_never_ends_is_worth_minus_infinity():
+    model = stay_or_leave(-1, -1)
+    solution, staying = mk.solve(model, mk.Total()), mk.evaluate(model, "stay", mk.Total())
+    assert (solution.policy["here"], solution["here"].value) == ("leave", pytest.approx(-1))
+    assert staying["here"] == (-math.inf,) * 3
+    assert "state 'here' is -inf" in staying.notes[0]
+
+
+def test_a_free_loop_is_never_preferred_to_the_exit():
+    solution = mk.solve(stay_or_leave(0, 1), mk.Total())
+    assert (solution.policy["here"], solution["here"].value) == ("leave", pytest.approx(1))
+
+
+def test_rewards_may_be_negative():
+    model = mk.MRP([[0, 0.5, 0.5], [0.5, 0, 0.5], [0, 0, 1]], [-1, -1, 0])
+    assert_inside(mk.solve(model, mk.Total()), [-2, -2, 0])
+
+
+@pytest.mark.parametrize("objective", [mk.Total(), mk.CostToReach("goal")])
+def test_a_free_move_into_a_costly_trap_is_not_taken(objective):
+    table = {
+        "start": {"free": (0, {"trap": 1}), "pay": (1, {"goal": 1})},
+        "trap": {"stay": (1, {"trap": 1})},
+    }
+    solution = mk.solve(model_of(table, costs=True), objective)
+    assert (solution.policy["start"], solution["start"].value) == ("pay", pytest.approx(1))
+    assert solution["trap"].lower == math.inf
+    assert solution.q_of("start") == {"free": math.inf, "pay": pytest.approx(1)}
+
+
+def test_a_deadline_needs_a_policy_that_changes():
+    table = {"s": {"A": (0, {"goal": 0.5, "fail": 0.5}), "B": (0, {"goal": 0.4, "s": 0.6})}}
+    solution = mk.solve(model_of(table), mk.Reach("goal", within=2))
+    assert solution["s"].value == pytest.approx(0.7)
+    assert [solution.at(step).policy["s"] for step in (0, 1)] == ["B", "A"]
+
+
+def test_periodic_and_multichain_averages():
+    periodic = mk.solve(mk.MRP([[0, 1], [1, 0]], [0, 2]), mk.Average())
+    assert_inside(periodic, [1, 1])
+    assert periodic.bias == pytest.approx([-0.5, 0.5])
+    assert mk.solve(mk.MRP(np.eye(2), [1, 3]), mk.Average()).values.tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("rate", [1e-8, 1e-13, 1e-17, 1e-100])
+def test_an_average_survives_rates_that_vanish_beside_one(rate):
+    model = mk.MRP([[1 - rate, rate], [3 * rate, 1 - 3 * rate]], [1, 0])
+    assert mk.solve(model, mk.Average()).values == pytest.approx([0.75, 0.75], rel=1e-6)
+
+
+@pytest.mark.parametrize("rewards", [[1, -1, 0], [0.1, 0.2, -0.3]])
+def test_a_cycle_that_balances_has_no_total(rewards):
+    model = mk.MRP(np.roll(np.eye(3), 1, axis=1), rewards, states=["a", "b", "c"])
+    with pytest.raises(mk.ModelError, match="states 'a', 'b', 'c' can be toured"):
+        mk.solve(model, mk.Total())
+
+
+def test_a_gamble_between_infinities_has_no_total():
+    model = mk.MRP([[0, 0.5, 0.5], [0, 1, 0], [0, 0, 1]], [0, 1, -1])
+    with pytest.raises(mk.ModelError, match="undefined from state 0"):
+        mk.solve(model, mk.Total())
+
+
+def test_a_cycle_that_lowers_the_cost_without_end_is_named():
+    with pytest.raises(mk.ModelError, match="cycle through state 'here'"):
+        mk.solve(stay_or_leave(-1, 1), mk.CostToReach("end"))
+
+
+def test_without_rewards_each_step_costs_one():
+    chain = mk.Chain([[0.75, 0.25], [0, 1]])
+    assert_inside(mk.solve(chain, mk.CostToReach(1)), [4, 0])
+
+
+def walk(size, up, lazy_choice=False):
+    """A gambler's ruin, in which one may also choose to wait."""
+    moves = sp.diags_array([1 - up, up], offsets=[-1, 1], shape=(size + 1, size + 1))
+    matrices = [moves, sp.eye_array(size + 1)] if lazy_choice else [moves]
+    return mk.MDP.from_action_matrices(matrices, terminal=[0, size])
+
+
+@pytest.mark.parametrize("lazy_choice", [False, True])
+@pytest.mark.parametrize("size", [300, 3000])
+def test_tiny_probabilities_keep_their_digits(size, lazy_choice):
+    solution = mk.solve(walk(size, 0.46875, lazy_choice), mk.Reach(size))
+    odds = Fraction(17, 15)
+    for state in (1, size // 2, size - 1):
+        truth = (odds**state - 1) / (odds**size - 1)
+        assert float(solution.lower[state]) <= truth <= float(solution.upper[state])
+        assert solution.values[state] == pytest.approx(float(truth), rel=1e-6, abs=0)
+
+
+def test_a_long_fair_walk_takes_the_product_of_its_distances():
+    solution = mk.solve(walk(100_000, 0.5), mk.CostToReach([0, 100_000]))
+    states = np.arange(100_001)
+    assert (solution.lower <= states * (100_000 - states)).all()
+    assert (states * (100_000 - states) <= solution.upper).all()
+
+
+@pytest.mark.parametrize("slip", [0, 0.2, 0.98])
+@pytest.mark.parametrize("shape", [(2000,), (60, 60), (12, 12, 12)])
+def test_the_way_through_a_large_box_earns_its_bounds_and_cannot_be_improved(shape, slip):
+    model = slippery_box(shape, slip, "terminal")
+    solution, matrix, rewards = (
+        mk.solve(model, mk.Total()),
+        model.pairs.matrix(),
+        model.reward().of_pair,
+    )
+    chosen = solution.policy.mixture.pairs
+    earned = spsolve((sp.eye_array(len(chosen)) - matrix[chosen]).tocsc(), rewards[chosen])
+    assert solution.values == pytest.approx(earned, rel=1e-6)
+    best = np.maximum.reduceat(rewards + matrix @ solution.upper, model.pairs.first_pair[:-1])
+    assert (best <= solution.upper * (1 - 1e-14)).all()
+
+
+@pytest.mark.parametrize("ending", ["restart", None])
+@pytest.mark.parametrize("slip", [0, 0.2, 0.98])
+def test_the_best_average_in_a_box_is_that_of_the_linear_programme(slip, ending):
+    model = slippery_box((20, 20), slip, ending)
+    own_state = sp.eye_array(400, format="csr")[model.pairs.state_of_pair()]
+    balance = sp.vstack([(own_state - model.pairs.matrix()).T, np.ones((1, 1600))])
+    result = linprog(-model.reward().of_pair, A_eq=balance, b_eq=np.eye(401)[-1])
+    assert mk.solve(model, mk.Average()).values == pytest.approx(-result.fun, rel=1e-5)
+
+
+def test_the_cliff_is_thirteen_steps_long():
+    assert mk.solve(mk.read("gym:CliffWalking-v1"), mk.Total()).start.value == pytest.approx(-13)
+
+
+def test_frozen_lake_is_harder_within_its_time_limit():
+    lake = mk.read("gym:FrozenLake-v1")
+    assert mk.solve(lake, mk.Reach(15)).start.value == pytest.approx(14 / 17)
+    assert mk.solve(lake, mk.Reach(15, within=100)).start.value == pytest.approx(0.7442, abs=5e-5)
