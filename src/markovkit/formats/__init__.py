@@ -20,6 +20,12 @@ _BY_SUFFIX = {
     ".npz": "npz",
     ".drn": "checkers.drn",
     ".drn.gz": "checkers.drn",
+    ".umb": "checkers.umb",
+    ".umb.gz": "checkers.umb",
+    ".tra": "checkers.prism",
+    ".tra.gz": "checkers.prism",
+    ".pexp": "checkers.prism",
+    ".pexp.gz": "checkers.prism",
 }
 # These have read(name, **options), where the name is what follows the prefix.
 _BY_PREFIX = {"example:": "example", "gym:": "gym"}

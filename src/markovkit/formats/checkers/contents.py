@@ -1,22 +1,36 @@
 """What the model checkers' files have in common, and the model that it makes."""
 
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from markovkit.errors import ModelNote
 from markovkit.formats.checkers.actions import distinct_actions
 from markovkit.models.draft import Draft, no_actions
 from markovkit.models.kinds import MDP, MRP, Chain
 from markovkit.models.model import Model
-from markovkit.models.names import Names
+from markovkit.models.names import Names, listing
 from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, Offsets, group_of_each
+from markovkit.numerics.arrays import (
+    Floats,
+    Indices,
+    Integers,
+    Mask,
+    Offsets,
+    group_of_each,
+    offsets_from,
+)
+
+INIT = "init"  # the label of the states where the process starts
 
 
 @dataclass(eq=False)
 class Contents:
+    """Pairs in order of state, each with its own row. No state is terminal."""
+
     first_pair: Offsets
     first_outcome: Offsets
     targets: Integers
@@ -24,16 +38,19 @@ class Contents:
     actions: tuple[list[str], Indices] | None  # the words, and that of each pair; None in a chain
     rewards: dict[str, Reward]
     labels: dict[str, Mask]
-    locate: Callable[[int], str]
+    locate: Callable[[int], str] | None = None
     states: Sequence[Any] | None = None
 
-    def model(self, options: dict[str, Any]) -> Model:
-        """The process starts, with equal chances, in the states labelled "init"."""
+    @property
+    def n_states(self) -> int:
+        return len(self.first_pair) - 1
+
+    def draft(self) -> Draft:
         actions, action_of_pair = no_actions(), None
         if self.actions is not None:
             actions, action_of_pair = distinct_actions(self.first_pair, *self.actions)
-        draft = Draft(
-            Names(self.states or range(len(self.first_pair) - 1)),
+        return Draft(
+            Names(self.states or range(self.n_states)),
             group_of_each(self.first_pair),
             self.first_outcome,
             self.targets,
@@ -43,17 +60,67 @@ class Contents:
             {name: _without_zeros(reward) for name, reward in self.rewards.items()},
             locate=self.locate,
         )
-        found: dict[str, Any] = {"labels": self.labels}
-        if "init" in self.labels and (count := np.count_nonzero(self.labels["init"])):
-            found["start"] = self.labels["init"] / count
-        kind = MDP if self.actions is not None else MRP if self.rewards else Chain
-        return kind.from_draft(draft, **found | options)
+
+    def keywords(self) -> dict[str, Any]:
+        count = np.count_nonzero(self.labels[INIT]) if INIT in self.labels else 0
+        return {"labels": self.labels, "start": self.labels[INIT] / count if count else None}
+
+    def model(self, options: dict[str, Any]) -> Model:
+        return model_of(self.draft(), self.keywords() | options)
+
+    def without_deadlocks(self, place: object) -> "Contents":
+        """A state without a choice stays where it is, as it does in the model checkers."""
+        counts = np.diff(self.first_pair)
+        if not len(stuck := np.flatnonzero(counts == 0)):
+            return self
+        warnings.warn(
+            f"{place}: no transition leaves state {listing(stuck.tolist())}, so the process stays "
+            "there. List a state in terminal= (--terminal) if it ends there.",
+            ModelNote,
+            stacklevel=2,
+        )
+        return self.with_moves(stuck, stuck)
+
+    def with_moves(self, stuck: Integers, targets: Integers) -> "Contents":
+        """Give states that have no pair an unnamed one, which earns nothing and surely moves."""
+        pairs, locate = self.first_pair[stuck], self.locate
+        outcomes, actions = self.first_outcome[pairs], self.actions
+
+        def padded(part: Floats | None, places: Offsets) -> Floats | None:
+            return None if part is None else np.insert(part, places, 0)
+
+        def moved(pair: int) -> int:
+            return pair - int(np.searchsorted(pairs + np.arange(len(pairs)), pair))
+
+        return replace(
+            self,
+            first_pair=offsets_from(np.maximum(np.diff(self.first_pair), 1)),
+            first_outcome=offsets_from(np.insert(np.diff(self.first_outcome), pairs, 1)),
+            targets=np.insert(self.targets, outcomes, targets),
+            probabilities=np.insert(self.probabilities, outcomes, 1),
+            actions=actions and _with_unnamed(*actions, pairs),
+            rewards={
+                name: Reward(r.of_state, padded(r.of_pair, pairs), padded(r.of_outcome, outcomes))
+                for name, r in self.rewards.items()
+            },
+            locate=None if locate is None else lambda pair: locate(moved(pair)),
+        )
+
+
+def model_of(draft: Draft, options: dict[str, Any]) -> Model:
+    kind = MDP if draft.action_of_pair is not None else MRP if draft.rewards else Chain
+    return kind.from_draft(draft, **options)
 
 
 def label_masks(names: list[str], codes: Integers, states: Integers, count: int) -> dict[str, Mask]:
     masks = np.zeros((len(names), count), np.bool_)
     masks[codes, states] = True
-    return dict(zip(names, masks, strict=True))
+    return {name: masks[row] for row, name in enumerate(names)}
+
+
+def _with_unnamed(words: list[str], codes: Indices, places: Offsets) -> tuple[list[str], Indices]:
+    words = words if "" in words else [*words, ""]
+    return words, np.insert(codes, places, words.index(""))
 
 
 def _without_zeros(reward: Reward) -> Reward:

@@ -1,5 +1,6 @@
 """Storm's DRN: a header, then each state with its actions and their outcomes."""
 
+import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,11 +9,14 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.formats.checkers import drn_scanner
 from markovkit.formats.checkers.contents import Contents, label_masks
+from markovkit.formats.checkers.export import Export
+from markovkit.formats.checkers.remark import restored
 from markovkit.formats.checkers.scanning import census
-from markovkit.formats.checkers.text import INCOMPLETE, Text, unsupported
+from markovkit.formats.checkers.text import INCOMPLETE, Text, packing, unsupported
 from markovkit.models.model import Model
 from markovkit.models.rewards import Reward
 
+_REMARK = "// markovkit: "
 _OTHER_TYPES = {"CTMC": "continuous", "MA": "continuous", "MARKOV AUTOMATON": "continuous"}
 _OTHER_TYPES |= {"POMDP": "pomdp", "SMG": "game"}
 _EXPECTED = {
@@ -34,7 +38,22 @@ class _Header(NamedTuple):
 
 def read(path: Path, **options: Any) -> Model:
     text = Text(path)
-    return _contents(text, _header(text)).model(options)
+    header = _header(text)
+    contents = _contents(text, header)
+    if (at := text.data.find(_REMARK.encode(), 0, header.end)) < 0:
+        return contents.model(options)
+    return restored(contents, text.line(at + len(_REMARK))[0], text.place(at), options)
+
+
+def write(model: Model, path: Path) -> None:
+    from markovkit.formats.checkers.drn_lines import write_lines
+
+    unfit = r"\x00-\x1f\ud800-\udfff"
+    export = Export(model, unfit_word=rf"[\s\[\]{unfit}]|^[@/]", unfit_label=rf'["\[\]{{}}{unfit}]')
+    export.average_outcome_rewards()
+    with packing(path) as file:
+        write_lines(export.contents, _REMARK + json.dumps(export.remark()), file)
+    export.warn(path)
 
 
 def _sections(text: Text) -> dict[str, tuple[str, int]]:

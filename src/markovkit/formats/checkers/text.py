@@ -1,16 +1,20 @@
-"""A text file held as bytes, which knows the line of each of them."""
+"""Files as bytes, and errors that name the line of any of them."""
 
 import codecs
 import gzip
+import lzma
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.formats.checkers import scanning
 from markovkit.numerics.arrays import Floats, Indices, Offsets
+from markovkit.tables.writing import replacing
 
 INCOMPLETE = "Copy it again, or export it again from its source."
 _UNSUPPORTED = {
@@ -28,20 +32,34 @@ def unsupported(place: object, kind: str) -> ModelError:
     return ModelError(f"{place}: this is {_UNSUPPORTED[kind]}.")
 
 
+def unpacked(path: Path) -> bytes:
+    """A file's content. UMB does not say by its suffix whether it is compressed."""
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            data = file.read()
+        if data.startswith(b"\x1f\x8b"):
+            return gzip.decompress(data)
+        return lzma.decompress(data) if data.startswith(b"\xfd7zXZ") else data
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise ModelError(f"Cannot read {path}: {error}. {INCOMPLETE}") from None
+
+
+@contextmanager
+def packing(path: Path) -> Iterator[Any]:
+    """A file to write whole or not at all, gzipped if its name says so."""
+    with replacing(path) as unfinished:
+        packed = path.suffix.lower() == ".gz"
+        with gzip.open(unfinished, "wb", 1) if packed else unfinished.open("wb") as file:
+            yield file
+
+
 class Text:
     def __init__(self, path: Path) -> None:
-        try:
-            with open(path, "rb", buffering=0) as file:
-                data = file.read()
-            if data.startswith(b"\x1f\x8b"):
-                data = gzip.decompress(data)
-        except (OSError, EOFError, zlib.error) as error:
-            raise ModelError(f"Cannot read {path}: {error}. {INCOMPLETE}") from None
+        data = unpacked(path)
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise ModelError(f"{path} is saved as UTF-16. Save it as UTF-8.")
         data = data.removeprefix(codecs.BOM_UTF8)
-        self.path, self.ends_whole = path, data.endswith(b"\n")
-        self.data = data if self.ends_whole else data + b"\n"
+        self.path, self.data = path, data if data.endswith(b"\n") else data + b"\n"
         self.bytes = np.frombuffer(self.data, np.uint8)
 
     def place(self, at: int) -> str:

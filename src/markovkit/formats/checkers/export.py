@@ -1,0 +1,152 @@
+"""A model in the model checkers' terms, and a remark that holds whatever they have no place for."""
+
+import re
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from markovkit.errors import ModelNote
+from markovkit.formats.checkers.actions import UNNAMED
+from markovkit.formats.checkers.contents import INIT, Contents
+from markovkit.formats.stored_names import encode_names
+from markovkit.models.model import Model
+from markovkit.models.names import listing
+from markovkit.models.rewards import Reward
+from markovkit.numerics.arrays import Floats, Mask, group_of_each, offsets_from
+from markovkit.numerics.precise import Precise
+
+
+class Export:
+    """`unfit_word` and `unfit_label` match the characters that the format cannot hold in a name."""
+
+    def __init__(self, model: Model, *, unfit_word: str, unfit_label: str) -> None:
+        self.model, self.changes = model, list[str]()
+        self.initial = np.ones(len(model.states), np.bool_)
+        if model.start is not None:
+            self.initial = model.start > 0
+        keeps_init = INIT in model.labels and np.array_equal(model.labels[INIT], self.initial)
+        self.labels = self._spell(model.labels, unfit_label, () if keeps_init else [INIT])
+        self.rewards = self._spell(model.rewards, unfit_word)
+        self.actions = self._spell(model.actions, unfit_word, UNNAMED)
+        self.contents = self._merged(self._without_ends())
+
+    def average_outcome_rewards(self) -> None:
+        """For a format that has rewards for states and pairs alone."""
+        contents = self.contents
+        starts, sizes = contents.first_outcome[:-1], np.diff(contents.first_outcome)
+        for name, reward in contents.rewards.items():
+            if reward.of_outcome is not None:
+                means = self._means(reward.of_outcome, contents.probabilities, starts, sizes)
+                means += 0 if reward.of_pair is None else reward.of_pair
+                contents.rewards[name] = Reward(reward.of_state, means)
+
+    def remark(self) -> dict[str, Any]:
+        """What `remark.restored` needs to give back the model as it was."""
+        model = self.model
+        named = not model.states.are_positions
+        return {
+            "count": len(model.states),
+            "states": encode_names(model.states).tobytes().decode() if named else None,
+            "actions": encode_names(model.actions).tobytes().decode(),
+            "words": self.actions,
+            "labels": dict(zip(self.labels, model.labels, strict=True)),
+            "rewards": dict(zip(self.rewards, model.rewards, strict=True)),
+            "terminal": np.flatnonzero(model.terminal).tolist(),
+            "start": None if model.start is None else model.start[self.initial].tolist(),
+            "discount": model.discount,
+            "costs": model.costs,
+        }
+
+    def warn(self, path: Path) -> None:
+        model, sentences = self.model, list(dict.fromkeys(self.changes))
+        unseen = {
+            "the discount": model.discount is not None,
+            "the weights of the start states": model.start is not None
+            and np.ptp(model.start[self.initial]) > 0,
+            "that the rewards are costs": model.costs,
+            "the names of the states": not model.states.are_positions,
+        }
+        if hidden := [what for what, holds in unseen.items() if holds]:
+            sentences.append(f"Only markovkit will read {', '.join(hidden)}.")
+        if sentences:
+            message = f"{path} has no place for some of the model. {' '.join(sentences)}"
+            warnings.warn(message, ModelNote, stacklevel=4)
+
+    def _spell(self, names: Iterable[Any], unfit: str, reserved: Iterable[str] = ()) -> list[str]:
+        """A different word for each name, and the name itself wherever that can be."""
+        texts, taken = [str(name) for name in names], set(reserved)
+        words = [re.sub(unfit, "_", text) or "_" for text in texts]
+        for at in sorted(range(len(words)), key=lambda at: words[at] != texts[at]):
+            while words[at] in taken:
+                words[at] += f"_{at}"
+            taken.add(words[at])
+        if renamed := [word for word, text in zip(words, texts, strict=True) if word != text]:
+            self.changes.append(f"Other tools will see names changed to {listing(renamed)}.")
+        return words
+
+    def _without_ends(self) -> Contents:
+        """Terminal states stay put. One that earns moves on to an added state, so it earns once."""
+        model, draft = self.model, self.model.to_draft()
+        count, ends = len(model.states), np.flatnonzero(model.terminal)
+        earns = np.zeros(len(ends), np.bool_)
+        for reward in model.rewards.values():
+            earns |= reward.of_state is not None and reward.of_state[ends] != 0
+        targets, added = np.where(earns, count, ends), int(earns.any())
+        if added:
+            self.changes.append(f"Terminal states that earn lead to an added state {count}.")
+            ends, targets = np.append(ends, count), np.append(targets, count)
+
+        def longer(of_state: Floats | Mask | None) -> Any:
+            return None if of_state is None else np.pad(of_state, (0, added))
+
+        codes = draft.action_of_pair
+        labels = {INIT: self.initial} | dict(zip(self.labels, model.labels.values(), strict=True))
+        contents = Contents(
+            offsets_from(np.bincount(draft.state_of_pair, minlength=count + added)),
+            draft.first_outcome.astype(np.int64),
+            draft.targets,
+            draft.probabilities,
+            None if codes is None else (self.actions, codes.astype(np.int32)),
+            {
+                word: replace(reward, of_state=longer(reward.of_state))
+                for word, reward in zip(self.rewards, draft.rewards.values(), strict=True)
+            },
+            {word: longer(mask) for word, mask in labels.items()},
+        )
+        return contents.with_moves(ends, targets) if len(ends) else contents
+
+    def _merged(self, contents: Contents) -> Contents:
+        """Each row with its targets in order and none repeated, as Storm's matrices need."""
+        keys = (
+            group_of_each(contents.first_outcome) * np.int64(contents.n_states) + contents.targets
+        )
+        if (keys[1:] > keys[:-1]).all():
+            return contents
+        order = np.argsort(keys, kind="stable")
+        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        weights, sizes = contents.probabilities[order], np.diff(starts, append=len(order))
+        for name, reward in contents.rewards.items():
+            if reward.of_outcome is not None:
+                means = self._means(reward.of_outcome[order], weights, starts, sizes)
+                contents.rewards[name] = replace(reward, of_outcome=means)
+        return replace(
+            contents,
+            first_outcome=np.searchsorted(starts, contents.first_outcome),
+            targets=contents.targets[order[starts]],
+            probabilities=np.add.reduceat(weights, starts).clip(max=1),
+        )
+
+    def _means(self, amounts: Floats, weights: Floats, starts: Any, sizes: Any) -> Floats:
+        """The mean of each run of outcomes, exact where they all earn the same."""
+        first: Floats = amounts[starts]
+        same = np.logical_and.reduceat(amounts == np.repeat(first, sizes), starts)
+        if same.all():
+            return first
+        self.changes.append(
+            "Rewards that depend on the outcome were averaged, which keeps every expected value."
+        )
+        return np.where(same, first, Precise(amounts).means(offsets_from(sizes), weights).high)

@@ -1,0 +1,185 @@
+"""UMB, the model checkers' binary format: a tar archive of arrays, and an index in JSON."""
+
+import io
+import json
+import tarfile
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from markovkit.errors import ModelError
+from markovkit.formats.checkers.contents import INIT, Contents
+from markovkit.formats.checkers.export import Export
+from markovkit.formats.checkers.remark import restored
+from markovkit.formats.checkers.text import INCOMPLETE, packing, unsupported
+from markovkit.formats.checkers.umb_archive import Archive
+from markovkit.models.model import Model
+from markovkit.models.rewards import Reward
+from markovkit.numerics.arrays import Indices, Mask, offsets_from
+
+VERSION = 1
+
+_REMARK = "markovkit.json"
+_PARTS = {"of_state": "states", "of_pair": "choices", "of_outcome": "branches"}
+_DOUBLE, _BOOL = {"type": "double", "size": 64}, {"type": "bool", "size": 1}
+_DAMAGE = (
+    *(tarfile.TarError, ValueError, TypeError, LookupError),
+    *(AttributeError, ArithmeticError, RecursionError),
+)
+
+
+def read(path: Path, **options: Any) -> Model:
+    try:
+        archive = Archive(path)
+        contents = _contents(archive, json.loads(bytes(archive.content("index.json"))))
+    except ModelError:
+        raise
+    except _DAMAGE as error:
+        cause = f"its index lacks {error}" if isinstance(error, KeyError) else error
+        raise ModelError(f"{path} is not a whole UMB file: {cause}. {INCOMPLETE}") from None
+    contents = contents.without_deadlocks(path)
+    if _REMARK in archive.members:
+        return restored(contents, bytes(archive.content(_REMARK)), f"{path}, {_REMARK}", options)
+    return contents.model(options)
+
+
+def _check_kind(index: dict[str, Any], path: Path) -> None:
+    if index["format-version"] != VERSION:
+        raise ModelError(
+            f"{path} has version {index['format-version']!r:.20} of UMB. Export version {VERSION}."
+        )
+    system = index["transition-system"]
+    others = {
+        "continuous": system["time"] != "discrete",
+        "game": system["#players"] > 1,
+        "pomdp": system.get("#observations", 0) > 0,
+    }
+    for kind, holds in others.items():
+        if holds:
+            raise unsupported(path, kind)
+
+
+def _contents(archive: Archive, index: dict[str, Any]) -> Contents:
+    _check_kind(index, archive.path)
+    system, annotations = index["transition-system"], index.get("annotations") or {}
+    counts = {items: system[f"#{items}"] for items in _PARTS.values()}
+    states, pairs, outcomes = counts.values()
+    # In this order, each count is borne out by a member before it is used to allocate.
+    targets = archive.array("branch-to-target.bin", "<u8", outcomes)
+    first_outcome = archive.offsets("choice-to-branches.bin", pairs, outcomes)
+    first_pair = archive.offsets("state-to-choices.bin", states, pairs)
+    if not system["#players"] and np.diff(first_pair).max(initial=0) > 1:
+        raise ValueError("it has no players, yet a state has several choices")
+
+    def reward(key: str, entry: dict[str, Any]) -> Reward:
+        parts = {
+            part: archive.numbers(member, entry["type"], counts[items])
+            for part, items in _PARTS.items()
+            if (member := f"annotations/rewards/{key}/{items}/values.bin") in archive.members
+        }
+        return Reward(**parts or {"of_state": np.zeros(states)})
+
+    labels = {
+        name: archive.bits(f"annotations/aps/{key}/states/values.bin", states)
+        for name, (key, _) in _by_name(annotations.get("aps")).items()
+    }
+    return Contents(
+        first_pair,
+        first_outcome,
+        targets,
+        archive.numbers("branch-to-probability.bin", system["branch-probability-type"], outcomes),
+        _actions(archive, system.get("#choice-actions", 0), pairs) if system["#players"] else None,
+        {name: reward(*entry) for name, entry in _by_name(annotations.get("rewards")).items()},
+        labels | {INIT: archive.bits("state-is-initial.bin", states)},
+        lambda _: str(archive.path),
+    )
+
+
+def _by_name(entries: dict[str, Any] | None) -> dict[str, tuple[str, Any]]:
+    named = {str(entry.get("alias") or key): (key, entry) for key, entry in (entries or {}).items()}
+    if len(named) < len(entries or {}):
+        raise ValueError("two of its labels or rewards have the same name")
+    return named
+
+
+def _actions(archive: Archive, count: int, pairs: int) -> tuple[list[str], Indices]:
+    codes = np.zeros(pairs, np.uint32)
+    if "actions/choices/values.bin" in archive.members:
+        codes = archive.array("actions/choices/values.bin", "<u4", pairs)
+    if "actions/choices/strings.bin" not in archive.members:
+        used, places = np.unique(codes, return_inverse=True)
+        return [str(code) for code in used] if count > 1 else [""], places.astype(np.int32) * (
+            count > 1
+        )
+    text = archive.content("actions/choices/strings.bin")
+    offsets = archive.offsets("actions/choices/string-mapping.bin", count, len(text))
+    if codes.max(initial=0) >= count:
+        raise ValueError(f"a choice has action {codes.max()}, but there are only {count}")
+    return [str(text[a:b], "utf-8") for a, b in pairwise(offsets.tolist())], codes.astype(np.int32)
+
+
+def write(model: Model, path: Path) -> None:
+    not_text = "[\ud800-\udfff]"
+    export = Export(model, unfit_word=not_text, unfit_label=not_text)
+    members = _members(export.contents) | {_REMARK: json.dumps(export.remark()).encode()}
+    with packing(path) as file, tarfile.open(fileobj=file, mode="w") as archive:
+        for name, content in members.items():
+            header, data = tarfile.TarInfo(name), bytes(content)
+            header.size = len(data)
+            archive.addfile(header, io.BytesIO(data))
+    export.warn(path)
+
+
+def _members(contents: Contents) -> dict[str, Any]:
+    members = {
+        "state-to-choices.bin": contents.first_pair.astype("<u8"),
+        "state-is-initial.bin": _packed(contents.labels[INIT]),
+        "choice-to-branches.bin": contents.first_outcome.astype("<u8"),
+        "branch-to-target.bin": contents.targets.astype("<u8"),
+        "branch-to-probability.bin": contents.probabilities.astype("<f8"),
+    }
+    if contents.actions is not None:
+        words = [word.encode() for word in contents.actions[0]]
+        offsets = offsets_from(np.array([len(word) for word in words]))
+        members["actions/choices/values.bin"] = contents.actions[1].astype("<u4")
+        members["actions/choices/string-mapping.bin"] = offsets.astype("<u8")
+        members["actions/choices/strings.bin"] = np.frombuffer(b"".join(words), np.uint8)
+    annotations: dict[str, dict[str, Any]] = {}
+
+    def annotate(group: str, name: str, kind: object, parts: dict[str, NDArray[Any]]) -> None:
+        key = str(len(entries := annotations.setdefault(group, {})))
+        entries[key] = {"alias": name, "applies-to": list(parts), "type": kind}
+        for items, values in parts.items():
+            members[f"annotations/{group}/{key}/{items}/values.bin"] = values
+
+    for name, mask in contents.labels.items():
+        if name != INIT:
+            annotate("aps", name, _BOOL, {"states": _packed(mask)})
+    for name, reward in contents.rewards.items():
+        parts = {_PARTS[part]: values.astype("<f8") for part, values in reward.parts().items()}
+        annotate("rewards", name, _DOUBLE, parts)
+    index = {"format-version": VERSION, "format-revision": 0, "file-data": {"tool": "markovkit"}}
+    index |= {"transition-system": _system(contents), "annotations": annotations}
+    return {"index.json": json.dumps(index).encode()} | members
+
+
+def _system(contents: Contents) -> dict[str, Any]:
+    return {
+        "time": "discrete",
+        "#players": int(contents.actions is not None),
+        "#states": contents.n_states,
+        "#initial-states": int(contents.labels[INIT].sum()),
+        "#choices": int(contents.first_pair[-1]),
+        "#choice-actions": 0 if contents.actions is None else len(contents.actions[0]),
+        "#branches": len(contents.targets),
+        "#branch-actions": 0,
+        "#observations": 0,
+        "branch-probability-type": _DOUBLE,
+    }
+
+
+def _packed(mask: Mask) -> NDArray[np.uint8]:
+    return np.packbits(np.pad(mask, (0, -len(mask) % 64)), bitorder="little")
