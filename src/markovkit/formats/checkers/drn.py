@@ -14,6 +14,7 @@ from markovkit.formats.checkers.remark import restored
 from markovkit.formats.checkers.scanning import census
 from markovkit.formats.checkers.text import INCOMPLETE, Text, packing, unsupported
 from markovkit.models.model import Model
+from markovkit.models.names import listing
 from markovkit.models.rewards import Reward
 
 _REMARK = "// markovkit: "
@@ -51,6 +52,8 @@ def write(model: Model, path: Path) -> None:
     unfit = r"\x00-\x1f\ud800-\udfff"
     export = Export(model, unfit_word=rf"[\s\[\]{unfit}]|^[@/]", unfit_label=rf'["\[\]{{}}{unfit}]')
     export.average_outcome_rewards()
+    if unused := [name for name, mask in export.contents.labels.items() if not mask.any()]:
+        export.changes.append(f"Other tools will miss {listing(unused)}, which no state has.")
     with packing(path) as file:
         write_lines(export.contents, _REMARK + json.dumps(export.remark()), file)
     export.warn(path)
@@ -58,7 +61,7 @@ def write(model: Model, path: Path) -> None:
 
 def _sections(text: Text) -> dict[str, tuple[str, int]]:
     """The value and place of each "@section". A blank line is a value too."""
-    sections, at = {}, 0
+    sections, at = dict[str, tuple[str, int]](), 0
     while at < len(text.data):
         line, following = text.line(at)
         if line == "@model":

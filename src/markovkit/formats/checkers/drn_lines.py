@@ -1,5 +1,6 @@
 """The text of a DRN file."""
 
+from itertools import pairwise
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -27,7 +28,7 @@ def write_lines(contents: Contents, comment: str, file: BinaryIO) -> None:
     outcomes_before = contents.first_outcome[contents.first_pair]
     cuts = np.searchsorted(outcomes_before, np.arange(0, outcomes_before[-1], _BATCH))
     cuts = np.unique(np.append(cuts, contents.n_states))
-    for begin, end in zip(cuts[:-1], cuts[1:], strict=True):  # noqa: RUF007
+    for begin, end in pairwise(cuts):
         lines = _lines(contents, slice(begin, end)).to_frame()
         lines.write_csv(file, include_header=False, quote_style="never")
 

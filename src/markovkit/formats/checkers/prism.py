@@ -61,7 +61,8 @@ def _transitions(section: Section) -> Contents:
     pairs = keys[:, 0] << 32 | (keys[:, 1] if n_pairs else 0)
     if (pairs[1:] < pairs[:-1]).any():
         order = np.argsort(pairs, kind="stable")
-        pairs, keys, probabilities, words = (a[order] for a in (pairs, keys, probabilities, words))
+        pairs, keys = pairs[order], keys[order]
+        probabilities, words = probabilities[order], words[order]
     firsts = np.flatnonzero(np.diff(pairs, prepend=-1))
     first_pair = offsets_from(np.bincount(keys[firsts, 0], minlength=n_states))
     if n_pairs:

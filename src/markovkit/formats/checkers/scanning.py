@@ -69,7 +69,7 @@ def index(text: Bytes, at: int) -> tuple[int, int]:
 
 @inline
 def _ends_number(code: int) -> bool:
-    return code <= SPACE or code == COMMA or code == CLOSE or code == COLON  # noqa: PLR1714
+    return code <= SPACE or code in (COMMA, CLOSE, COLON)
 
 
 @inline

@@ -35,7 +35,7 @@ def unsupported(place: object, kind: str) -> ModelError:
 def unpacked(path: Path) -> bytes:
     """A file's content. UMB does not say by its suffix whether it is compressed."""
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        with open(path, "rb", buffering=0) as file:
             data = file.read()
         if data.startswith(b"\x1f\x8b"):
             return gzip.decompress(data)
