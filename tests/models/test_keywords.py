@@ -181,3 +181,37 @@ def test_replace_checks_its_changes():
         full_model().replace(discount=2)
     with pytest.raises(TypeError, match="gamma"):
         full_model().replace(gamma=0.5)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda **options: mk.Chain([[1]], **options),
+        lambda **options: mk.MRP([[1]], [1], **options),
+        lambda **options: mk.MDP([[[1]]], [1], **options),
+        lambda **options: mk.MDP.from_action_matrices([[[1]]], [1], **options),
+        lambda **options: mk.MDP.from_pairs([[1]], [1], [0], **options),
+        lambda **options: mk.MDP.from_function(0, None, None, **options),
+        lambda **options: mk.MDP.from_table(None, **options),
+        lambda **options: mk.MDP.from_gymnasium(None, **options),
+        lambda **options: mk.read("example:forest", **options),
+    ],
+)
+@pytest.mark.parametrize(("typed", "meant"), [("terminals", "terminal"), ("gamma", "discount")])
+def test_a_misspelt_keyword_is_put_right_before_anything_is_read(make, typed, meant):
+    with pytest.raises(TypeError, match=f"no keyword '{typed}' here. Did you mean '{meant}'"):
+        make(**{typed: 0})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"costs": np.ones((1, 2))}, "costs= is True or False.*in the place of the rewards"),
+        ({"normalize": "no"}, "normalize= is True or False"),
+        ({"allowed": {0: ["x"]}}, "allowed= as an array or a list, not as a dict"),
+        ({"rewards": {"x": [1], "y": [2]}}, r"give an array \[state, action\]"),
+    ],
+)
+def test_a_keyword_in_the_wrong_form_is_never_taken_for_something_else(options, message):
+    with pytest.raises(mk.ModelError, match=message):
+        mk.MDP([[[1], [1]]], actions=["x", "y"], **options)

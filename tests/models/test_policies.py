@@ -35,6 +35,8 @@ def model():
         pd.Series({"b": "x", "a": "y", "end": None}),
         pd.Series(["y", "x", "y", "y"]),
         pl.Series(["y", "x", "y", None]),
+        pl.DataFrame({"state": ["b", "a"], "action": ["x", "y"], "value": [1, 2]}),
+        pd.DataFrame({"State": ["b", "a"], "Action": ["x", "y"]}).set_index("State"),
     ],
 )
 def test_every_form_gives_the_same_policy(model, choices):
@@ -115,6 +117,8 @@ def test_following_a_policy_averages_transitions_and_rewards(model, weights):
         ("x", "takes 'x' in state 'forced'.*Choose from 'y'"),
         ({"a": "z", "b": "x"}, "takes 'z' in state 'a'"),
         ("X", "Did you mean 'x'"),
+        (pl.DataFrame({"state": ["a", "bb"], "action": "x"}), "row 1: .* no state 'bb'"),
+        (pl.DataFrame({"step": [0, 0, 1], "state": [*"aba"], "action": "x"}), "Step 1: .* in 'b'"),
         (None, "neither an action nor a policy"),
         ({"x", "y", "z", "w"}, "neither an action nor a policy"),
         (["x", "y"], "has 2 entries, but the model has 4"),
@@ -129,3 +133,18 @@ def test_following_a_policy_averages_transitions_and_rewards(model, weights):
 def test_a_faulty_policy_is_named(model, choices, message):
     with pytest.raises(mk.ModelError, match=message):
         mk.Policy(model, choices)
+
+
+@pytest.mark.parametrize("weights", [MIXED, MIXED.round()])
+def test_the_frame_of_a_solution_is_its_policy(model, weights):
+    frame = mk.evaluate(model, weights, mk.Discounted(0.5)).to_frame()
+    assert np.array_equal(mk.Policy(model, frame).to_matrix(), weights)
+    assert np.array_equal(mk.Policy(model, {}, otherwise=frame).to_matrix(), weights)
+
+
+def test_a_frame_with_steps_changes_with_the_step_and_cannot_be_the_fallback(model):
+    frame = pl.DataFrame({"step": [1, 0], "state": "a", "action": ["x", "y"]})
+    policy = mk.Policy(model, frame, otherwise="x")
+    assert [policy.at(step)["a"] for step in range(policy.horizon)] == ["y", "x"]
+    with pytest.raises(mk.ModelError, match="changes with the step"):
+        mk.Policy(model, {"a": "x"}, otherwise=policy)

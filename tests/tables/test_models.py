@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from xlsxwriter import Workbook
 
 import markovkit as mk
 from markovkit.errors import ModelNote
@@ -102,6 +103,7 @@ def test_terminal_may_declare_a_next_state(read):
         ("action", "actoin", "Did you mean 'action'"),
         ("probability", "weight", "no column 'probability'"),
         ("worn,repair", ",repair", "line 3: the 'state' cell is empty"),
+        ("repair", "#REF!", "line 3: '#REF!' in column 'action' is a spreadsheet's error"),
         ("repair", "", "line 3: the 'action' cell is empty"),
         ("1,-3", "1,", "line 3: the 'reward' cell is empty"),
         ("scrap,,,,-5", "scrap\nnew", "line 7: a row with only the state 'new'"),
@@ -154,13 +156,14 @@ def test_a_square_table_is_a_chain(read, text):
     assert dense(model).tolist() == [[0.9, 0.1], [0, 1]]
 
 
-def test_a_credit_matrix_in_percent_gets_its_default_row(read):
-    with pytest.warns(ModelNote) as notes:
-        model = read(",A,B,D\nA,90,9.5,0.5\nB,10,80,10")
-    assert dense(model) == pytest.approx(
-        np.array([[0.9, 0.095, 0.005], [0.1, 0.8, 0.1], [0, 0, 1]])
-    )
-    assert len(notes) == 2
+def test_a_credit_matrix_in_percent_may_end_in_default(read):
+    with pytest.warns(ModelNote, match="percentages"):
+        model = read(",A,B,D\nA,90,9.5,0.5\nB,10,80,10", terminal="D")
+    assert dense(model) == pytest.approx(np.array([[0.9, 0.095, 0.005], [0.1, 0.8, 0.1], [0] * 3]))
+
+
+def test_decisions_are_actions(read):
+    assert read(MACHINE.replace("action", "Decision")).actions == ["run", "repair"]
 
 
 @pytest.mark.parametrize(
@@ -171,6 +174,9 @@ def test_a_credit_matrix_in_percent_gets_its_default_row(read):
         (",a,b\na,0.9,0.5\nb,0.1,0.5", "Transpose"),
         (",a,b\na,1,0\na,0,1", "two rows"),
         ("0.9,0.1\n0.5,0.5", "states on both edges"),
+        (",C,D\nC,0.5,0.5", "'D' has a column but no row"),
+        ("a,go,b,1,5\nb,go,a,1,3", "no column 'state'"),
+        ("s,a,s2,p,r\na,go,a,1,5", "no column 'state'"),
         ("1,0\n0,1", "states on both edges"),
         ("state next_state probability\na a 1", "only one column"),
         (",a,b\na,inf,0\nb,0.33,0.66", "probability inf"),
@@ -231,3 +237,30 @@ def test_what_may_be_a_slip_gets_a_note(read, old, new, message):
 def test_a_cost_is_never_maximised_for_standing_beside_a_reward(read):
     with pytest.raises(mk.ModelError, match="both rewards and costs"):
         read("state,next_state,probability,reward,cost\na,a,1,2,3")
+
+
+@pytest.mark.parametrize(
+    ("text", "row"),
+    [
+        (MACHINE.replace("-5", "#DIV/0!"), 6),
+        (MACHINE.replace("repair,new,1,-3", "#N/A,#N/A,#N/A,#N/A"), 3),
+        (MACHINE.replace("worn,repair,new,1,-3", ",".join(["#REF!"] * 5)), 3),
+        (",a,b\na,1,#VALUE!\nb,0,1", 2),
+    ],
+)
+def test_a_failed_formula_is_never_taken_for_an_empty_cell(tmp_path, text, row):
+    with Workbook(tmp_path / "m.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, line in enumerate(text.splitlines()):
+            for column, cell in enumerate(line.split(",")):
+                if cell.startswith("#"):
+                    sheet.write_formula(at, column, "=1/0", None, cell)
+                else:
+                    sheet.write(at, column, cell)
+    with pytest.raises(mk.ModelError, match=f"row {row}: '#"):
+        mk.read(tmp_path / "m.xlsx")
+
+
+def test_a_name_that_looks_like_a_failed_formula_is_written_in_quotes(tmp_path):
+    mk.write(mk.Chain([[1]], states=["#N/A"]), tmp_path / "m.csv")
+    assert mk.read(tmp_path / "m.csv").states == ["#N/A"]

@@ -9,12 +9,14 @@ import polars as pl
 
 from markovkit.errors import ModelError, ModelNote
 from markovkit.models.assembly import NamingOptions
+from markovkit.models.keywords import checks_keywords
 from markovkit.models.model import Model
 from markovkit.models.names import Names
 from markovkit.models.tabular.reading import model_from_table
 from markovkit.tables.writing import name_column, take, write_frame
 
 
+@checks_keywords
 def read(
     path: str | os.PathLike[str], *, sheet: str | None = None, **options: Unpack[NamingOptions]
 ) -> Model:

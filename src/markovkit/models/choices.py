@@ -29,6 +29,8 @@ class Choices(NamedTuple):
 
 def read_choices(given: Any, model: Model, states: Integers) -> Choices:
     """`states` are those that need an answer; a function is asked about no others."""
+    if isinstance(given, Choices):
+        return given
     if is_labelled_series(given, model.states):
         given = given.dropna().to_dict()
     if is_mapping(given):

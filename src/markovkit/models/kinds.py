@@ -7,6 +7,7 @@ from markovkit.models.assembly import CommonOptions, NamingOptions, Options, ass
 from markovkit.models.exploration import MAX_STATES, explore
 from markovkit.models.following import followed
 from markovkit.models.gymnasium import gymnasium_draft
+from markovkit.models.keywords import checks_keywords
 from markovkit.models.matrices import action_matrices_draft, cube_draft, pairs_draft, square_draft
 from markovkit.models.model import Model
 from markovkit.models.policy import Policy
@@ -18,6 +19,7 @@ class Chain(Model):
     See `Model` for the keywords.
     """
 
+    @checks_keywords
     def __init__(self, transitions: Any, **options: Unpack[NamingOptions]) -> None:
         super().__init__(**assemble(square_draft(transitions, None, options), **options))
 
@@ -29,6 +31,7 @@ class MRP(Model):
     See `Model` for the keywords.
     """
 
+    @checks_keywords
     def __init__(self, transitions: Any, rewards: Any, **options: Unpack[NamingOptions]) -> None:
         draft = square_draft(transitions, rewards, options)
         super().__init__(**assemble(draft, **options))
@@ -42,12 +45,14 @@ class MDP(Model):
     its action out. See `Model` for the keywords.
     """
 
+    @checks_keywords
     def __init__(
         self, transitions: Any, rewards: Any = None, **options: Unpack[NamingOptions]
     ) -> None:
         super().__init__(**assemble(cube_draft(transitions, rewards, options), **options))
 
     @classmethod
+    @checks_keywords
     def from_action_matrices(
         cls, matrices: Any, rewards: Any = None, **options: Unpack[NamingOptions]
     ) -> Self:
@@ -59,6 +64,7 @@ class MDP(Model):
         return cls.from_draft(draft, **options)
 
     @classmethod
+    @checks_keywords
     def from_pairs(
         cls,
         transitions: Any,
@@ -76,6 +82,7 @@ class MDP(Model):
         return cls.from_draft(draft, **options)
 
     @classmethod
+    @checks_keywords
     def from_function(
         cls,
         start: Any,
@@ -96,6 +103,7 @@ class MDP(Model):
         return cls.from_draft(draft, **completed)
 
     @classmethod
+    @checks_keywords
     def from_gymnasium(cls, env: Any, **options: Unpack[NamingOptions]) -> Self:
         """From an environment that lists its transitions in `P`, as the toy-text ones do.
 

@@ -11,12 +11,17 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.models.assembly import NamingOptions, annotations, assemble
 from markovkit.models.draft import Draft
+from markovkit.models.keywords import checks_keywords
 from markovkit.models.names import Names, listing
 from markovkit.models.reward_arrays import with_rewards
 from markovkit.models.rewards import Reward
 from markovkit.models.selection import Labels, select_states
 from markovkit.numerics.arrays import Floats, Indices, Mask, frozen
 from markovkit.numerics.pairs import Pairs
+
+
+class Changes(NamingOptions, total=False):
+    rewards: Any
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,11 +57,13 @@ class Model:
             object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
 
     @classmethod
+    @checks_keywords
     def from_draft(cls, draft: Draft, **options: Unpack[NamingOptions]) -> Self:
         """Check what a reader has found, and make a model of it."""
         return cls.from_fields(assemble(draft, **options))
 
     @classmethod
+    @checks_keywords
     def from_table(cls, frame: Any, **options: Unpack[NamingOptions]) -> Self:
         """From a pandas or Polars data frame with a row per transition, or a square one.
 
@@ -106,14 +113,13 @@ class Model:
             f"{problem}. Pick one of {listing(list(self.rewards))} with reward= (--reward)."
         )
 
-    def replace(self, **changes: Any) -> Self:
+    @checks_keywords
+    def replace(self, **options: Unpack[Changes]) -> Self:
         """A model that differs in `rewards` or in any keyword of the constructors.
 
         `terminal` and `allowed` can only take actions away, and add to what is ruled out already.
         """
-        if unknown := changes.keys() - {"rewards", *NamingOptions.__annotations__}:
-            raise TypeError(f"replace() got an unexpected keyword argument {min(unknown)!r}")
-        values = self.fields()
+        values, changes = self.fields(), dict[str, Any](options)
         for kind in ("state", "action"):
             if (names := changes.pop(f"{kind}s", None)) is not None:
                 values[f"{kind}s"] = Names.checked(names, kind, len(values[f"{kind}s"]))

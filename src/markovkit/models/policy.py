@@ -24,6 +24,7 @@ class Policy:
     - a list with an action's name for each state, or a NumPy array with its position;
     - probabilities [state, action];
     - one action, to be taken everywhere, or "uniform" for all allowed actions alike;
+    - a data frame with the columns state, action and perhaps probability and step;
     - a Policy of this or another model, matched by name.
 
     `otherwise` takes the same forms, and serves the states that `choices` leaves out. States that
@@ -41,6 +42,13 @@ class Policy:
         if not isinstance(mdp, Model):
             raise ModelError(f"Policy takes a model and then the choices, not {mdp!r:.60}.")
         self.model = mdp
+        choices = _read_frame(choices, mdp, otherwise)
+        otherwise = _read_frame(otherwise, mdp)
+        if isinstance(otherwise, Policy) and otherwise.horizon is not None:
+            raise ModelError(
+                "otherwise= (--otherwise) changes with the step, which only the policy itself "
+                "may do. Give it one step's choices."
+            )
         if isinstance(choices, Policy) and choices.model.pairs is mdp.pairs:
             vars(self).update(vars(choices), model=mdp)
             return
@@ -55,7 +63,12 @@ class Policy:
         """A policy that changes with the step, from the choices of step 0, step 1 and so on."""
         if not len(steps):
             raise ModelError("by_step needs the choices of at least one step.")
-        mixtures = [Policy(mdp, choices, otherwise).mixture for choices in steps]
+        otherwise, mixtures = _read_frame(otherwise, mdp), []
+        for step, choices in enumerate(steps):
+            try:
+                mixtures.append(Policy(mdp, choices, otherwise).mixture)
+            except ModelError as error:
+                raise ModelError(f"Step {step}: {error}") from None
         return cls.from_steps(mdp, len(mixtures), mixtures[0], mixtures.__getitem__)
 
     @classmethod
@@ -162,6 +175,17 @@ def _unpickled(model: Model, first: Mixture, horizon: int | None, mixture_at: An
     if horizon is None:
         return Policy.from_mixture(model, first)
     return Policy.from_steps(model, horizon, first, mixture_at)
+
+
+def _read_frame(given: Any, model: Model, otherwise: Any = None) -> Any:
+    """What a frame with an action column holds. Anything else is left as it is."""
+    titles = {str(title).strip().casefold() for title in getattr(given, "columns", ())}
+    if "action" not in titles or "action" in model.actions:
+        return given
+    from markovkit.models.tabular.policies import table_choices
+
+    found = table_choices(given, model)
+    return found if isinstance(found, Choices) else Policy.by_step(model, found, otherwise)
 
 
 def _read(given: Any, model: Model, states: Any) -> Choices:

@@ -20,6 +20,8 @@ def is_mapping(given: Any) -> TypeGuard[Mapping[Any, Any]]:
 
 def as_floats(given: Any, what: str) -> Floats:
     """A dense array of real numbers, or an error that says what `what` should have been."""
+    if is_mapping(given) or callable(given):
+        raise ModelError(f"Give {what} as an array or a list, not as a {type(given).__name__}.")
     try:
         array = np.asarray(given.toarray() if is_sparse(given) else given)
         if array.dtype.kind in "cmM":

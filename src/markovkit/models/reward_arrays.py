@@ -47,7 +47,11 @@ def with_rewards(
         return replace(draft, rewards={})
     if not is_mapping(rewards) or is_by_state(rewards) or is_by_action(rewards):
         rewards = {"cost" if options.get("costs") else "reward": rewards}
-    elif not all(isinstance(name, str) for name in rewards) or _are_all(rewards, draft.states):
+    elif (
+        not all(isinstance(name, str) for name in rewards)
+        or _are_all(rewards, draft.states)
+        or _are_all(rewards, draft.actions)
+    ):
         raise ModelError(
             "A mapping of rewards goes from states to numbers, or from names to several rewards. "
             "For a reward by state and action, give an array [state, action]."
@@ -103,8 +107,8 @@ def _entries(matrix: Any, rows: Integers, columns: Integers) -> Floats:
     return np.asarray((matrix.tocsr() if is_sparse(matrix) else matrix)[rows, columns]).ravel()
 
 
-def _are_all(keys: Mapping[Any, Any], states: Names) -> bool:
-    return len(keys) == len(states) and all(key in states for key in keys)
+def _are_all(keys: Mapping[Any, Any], names: Names) -> bool:
+    return len(keys) == len(names) and all(key in names for key in keys)
 
 
 def _wrong_shape(array: Any, expected: str) -> ModelError:

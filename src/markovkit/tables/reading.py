@@ -23,6 +23,8 @@ def read_table(
 
     `expected` holds titles that help to find the header, and the sheet; none is required.
     """
+    if isinstance(path_or_frame, Table):
+        return path_or_frame
     if not isinstance(path_or_frame, str | os.PathLike):
         return read_frame(path_or_frame)
     source = os.fspath(path_or_frame)

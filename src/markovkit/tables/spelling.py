@@ -14,6 +14,8 @@ _CLOSING = {"(": ")", "'": "'", '"': '"'}
 
 MAY_NOT_BE_ITS_NAME = r"""^[-0-9('"]|[^ -~]"""  # `name_from_text` changes no other trimmed text
 REMARK = r"^(# |```|\x1a)"  # alone on a line of a text file, this is no name
+FAILED_FORMULA = r"^#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL|SPILL|CALC)!)$"
+_FAILED = re.compile(FAILED_FORMULA)
 
 
 def name_to_text(name: Any) -> str:
@@ -25,7 +27,8 @@ def name_to_text(name: Any) -> str:
     if isinstance(name, int | tuple):
         return repr(name)
     text = str(name)
-    return text if text and name_from_text(text) == text else repr(text)
+    is_safe = text and name_from_text(text) == text and not _FAILED.match(text)
+    return text if is_safe else repr(text)
 
 
 def name_from_text(text: str) -> Hashable:

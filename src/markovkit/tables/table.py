@@ -16,6 +16,7 @@ from markovkit.tables.faults import CellFault
 from markovkit.tables.header import title_key
 from markovkit.tables.numbers import parse_numbers
 from markovkit.tables.ordering import sort_key
+from markovkit.tables.spelling import FAILED_FORMULA
 
 Column = int | str  # a position, or a title in any letter case and spacing
 
@@ -124,6 +125,11 @@ class Table:
 
     def names(self, *columns: Column) -> Coded:
         """The distinct names in order of appearance, and each column's codes, -1 where empty."""
+        for column in columns:
+            cells = self.column(column)
+            if cells.dtype == pl.String and (failed := cells.str.contains(FAILED_FORMULA)).any():
+                problem = "is a spreadsheet's error, not a name. Mend its formula."
+                raise self._cell_fault(column, CellFault(failed.arg_true()[0], problem))
         return code_names([self.column(column) for column in columns])
 
     def sort_key(self, column: Column) -> NDArray[Any]:

@@ -1,6 +1,10 @@
 """A sheet of an Excel or OpenDocument workbook."""
 
+import io
+import re
+import zlib
 from collections.abc import Collection
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import fastexcel
 import polars as pl
@@ -9,13 +13,15 @@ from markovkit.errors import ModelError
 from markovkit.tables.header import ROWS_SEARCHED, find_header, known_titles
 from markovkit.tables.table import Table
 
+_ERROR_TYPE = re.compile(rb' t="e"(?=[^<>]*>)')  # inside a tag, and so in nobody's text
+
 
 def read_workbook(data: bytes, source: str, expected: Collection[str], sheet: str | None) -> Table:
     try:
-        book = fastexcel.read_excel(data)
+        book = fastexcel.read_excel(_with_errors_as_text(data))
         sheet = _chosen_sheet(book, source, expected, sheet)
         cells = _exact_text(book, sheet)
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, BadZipFile, zlib.error) as error:
         reason = str(error).splitlines()[0]
         raise ModelError(f"Cannot open {source} as a workbook: {reason}. Save it again.") from None
     if len(book.sheet_names) > 1:
@@ -24,6 +30,17 @@ def read_workbook(data: bytes, source: str, expected: Collection[str], sheet: st
         raise ModelError(f"{source} is empty. It needs a header and at least one row.")
     titles = [title or "" for title in cells.row(header)]
     return Table.of_text(cells.slice(header + 1), titles, source, header + 2, separator=None)
+
+
+def _with_errors_as_text(data: bytes) -> bytes:
+    """The reader takes a cell like #DIV/0! for an empty one, unless it is marked as text."""
+    if not is_zipfile(io.BytesIO(data)):
+        return data
+    with ZipFile(io.BytesIO(data)) as book, ZipFile(marked := io.BytesIO(), "w") as copy:
+        for name in book.namelist():
+            part = book.read(name)
+            copy.writestr(name, _ERROR_TYPE.sub(b' t="str"', part) if "sheets/" in name else part)
+    return marked.getvalue()
 
 
 def _chosen_sheet(

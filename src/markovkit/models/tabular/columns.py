@@ -13,7 +13,7 @@ from markovkit.tables.table import Table
 
 TITLES = {
     "state": ("state", "from", "from_state", "current_state"),
-    "action": ("action",),
+    "action": ("action", "decision"),
     "next_state": ("next_state", "to", "to_state", "next"),
     "probability": ("probability", "prob", "p"),
 }

@@ -12,14 +12,11 @@ from markovkit.models.names import Names
 from markovkit.models.rewards import Reward
 from markovkit.models.tabular.columns import REMARKS, RewardColumns, note
 from markovkit.models.tabular.names import arranged, named_ends
-from markovkit.models.tabular.rounding import in_percent
 from markovkit.numerics.arrays import Floats, Indices, Mask, offsets_from
 from markovkit.tables.coding import code_names
 from markovkit.tables.header import title_key
 from markovkit.tables.table import Table
 
-# Published credit and survival matrices leave out the rows of these, which are never left.
-_ABSORBING = {"d", "default", "defaulted", "nr", "wr", "withdrawn", "dead", "death"}
 _TOTALS = {"total", "sum", "rowsum", "rowtotal"}
 
 
@@ -49,9 +46,9 @@ class Square:
                 rewards = RewardColumns.of(table, others)
                 asides = [at for at in others if title_key(header[at]) in _TOTALS | REMARKS]
                 skipped = {edge, *rewards.positions.values(), *asides}
-                return cls(
-                    edge, {at: header[at] for at in range(width) if at not in skipped}, rewards
-                )
+                targets = {at: header[at] for at in range(width) if at not in skipped}
+                is_square = targets and not _is_words(table.column(min(targets)))
+                return cls(edge, targets, rewards) if is_square else None
         if 1 < len(table) == width and all(table.titles) and _is_numeric(table.column(0)):
             return cls(None, dict(enumerate(table.titles)), RewardColumns({}, set()))
         return None
@@ -81,18 +78,19 @@ def square_draft(table: Table, square: Square, options: NamingOptions) -> tuple[
     if ends.any():
         names = states.listing(np.flatnonzero(ends))
         note(f"{table.source}: no probabilities for {names}, so the process ends there.")
-    rowless = np.setdiff1d(targets, sources)
-    absorbing = rowless[~named_ends(states, options)[rowless]]
-    _check_absorbing(table, states, absorbing)
-    sizes = np.append(filled.sum(axis=1)[rows], np.ones(len(absorbing), np.int64))
+    if len(rowless := np.setdiff1d(targets[~named_ends(states, options)[targets]], sources)):
+        raise ModelError(
+            f"{table.source}: the state {states[rowless[0]]!r} has a column but no row. Add its "
+            "row, or list it in terminal= (--terminal) if the process ends there."
+        )
     draft = Draft(
         states,
-        np.append(sources[rows], absorbing),
-        offsets_from(sizes),
-        np.append(np.broadcast_to(targets, matrix.shape)[filled], absorbing),
-        np.append(matrix[filled], np.full(len(absorbing), _whole(matrix))),
+        sources[rows],
+        offsets_from(filled.sum(axis=1)[rows]),
+        np.broadcast_to(targets, matrix.shape)[filled],
+        matrix[filled],
         rewards=rewards,
-        locate=lambda pair: table.place(int(rows[pair])) if pair < len(rows) else table.source,
+        locate=lambda pair: table.place(int(rows[pair])),
     )
     return draft, ends
 
@@ -106,13 +104,12 @@ def _spelt_like(names: pl.Series, titles: tuple[str, ...]) -> list[str]:
     return [by_key.get(title.casefold(), title) for title in titles]
 
 
+def _is_words(column: pl.Series) -> bool:
+    return column.cast(pl.String).str.contains(r"^\p{L}+$").fill_null(False).all()
+
+
 def _is_numeric(column: pl.Series) -> bool:
     return column.cast(pl.String).str.contains(r"^[0-9.,]").all()
-
-
-def _whole(matrix: Floats) -> float:
-    """What stands for certainty in this table."""
-    return 100.0 if in_percent(np.nansum(matrix, axis=1)) else 1.0
 
 
 def _check_edges(table: Table, states: Names, sources: Indices, targets: Indices) -> None:
@@ -141,14 +138,3 @@ def _check_direction(table: Table, matrix: Floats) -> None:
             f"{table.source}: the columns sum to {columns[0]:.3g}, but the rows do not. "
             "Transpose the table, so that each row holds the chances of leaving one state."
         )
-
-
-def _check_absorbing(table: Table, states: Names, rowless: Indices) -> None:
-    for name in map(states.__getitem__, rowless):
-        if title_key(str(name)) not in _ABSORBING:
-            raise ModelError(
-                f"{table.source}: the state {name!r} has a column but no row. Add its row, "
-                "or list it in terminal= (--terminal) if the process ends there."
-            )
-    if len(rowless):
-        note(f"{table.source}: no row for {states.listing(rowless)}, so it is never left.")

@@ -1,14 +1,10 @@
-"""A policy's file: a table of state, action and perhaps probability and step, or solve's JSON."""
+"""A policy as a table of state, action and perhaps probability and step."""
 
-import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from markovkit.errors import ModelError
 from markovkit.models.choices import Choices
 from markovkit.models.model import Model
 from markovkit.models.names import Names
@@ -19,12 +15,9 @@ from markovkit.tables.spelling import name_from_text, name_to_text
 from markovkit.tables.table import Table
 
 
-def read_policy_table(path: Path, model: Model) -> Choices | list[Choices]:
-    """The choices by position, or those of each step if the file has steps."""
-    if path.suffix.lower() == ".json":
-        table = _json_table(path)
-    else:
-        table = read_table(path, expected=("step", "state", "action", "probability"))
+def table_choices(path_or_frame: Any, model: Model) -> Choices | list[Choices]:
+    """The choices by position, or those of each step if the table has steps."""
+    table = read_table(path_or_frame, expected=("step", "state", "action", "probability"))
     state, action = (_column(table, title) for title in ("state", "action"))
     table.require(state, "Name the state.")
     states, actions = (
@@ -79,27 +72,3 @@ def _rows_of_each_step(table: Table, column: int) -> list[Integers]:
             "Count the steps from 0, and leave none out.",
         )
     return np.split(order, begins[1:])
-
-
-def _json_table(path: Path) -> Table:
-    def text(name: Any) -> str | None:
-        return None if name is None else name_to_text(name)
-
-    try:
-        answer = json.loads(path.read_bytes())
-        rows = [
-            (text(row["state"]), text(choice["action"]), float(choice.get("probability", 1)), step)
-            for step, states in enumerate([answer["states"], *answer.get("later_steps", [])])
-            for row in states
-            for choice in row.get("actions", [row])
-        ]
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise ModelError(
-            f"{path} is not JSON as markovkit solve writes it ({type(error).__name__}: {error}). "
-            "Give a table with the columns state and action."
-        ) from None
-    schema = {"state": pl.String, "action": pl.String, "probability": pl.Float64, "step": pl.Int64}
-    frame = pl.DataFrame(rows, schema, orient="row")
-    if not answer.get("changes_with_step"):
-        frame = frame.drop("step")
-    return Table.of(frame, frame.columns, str(path), first_line=1)
