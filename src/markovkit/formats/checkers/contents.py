@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from markovkit.errors import ModelNote
+from markovkit.errors import ModelError, ModelNote
 from markovkit.formats.checkers.actions import distinct_actions
 from markovkit.models.draft import Draft, no_actions
 from markovkit.models.kinds import MDP, MRP, Chain
@@ -25,6 +25,7 @@ from markovkit.numerics.arrays import (
 )
 
 INIT = "init"  # the label of the states where the process starts
+_MOST_LABEL_CELLS = 2_000_000_000  # a label takes a byte for each state
 
 
 @dataclass(eq=False)
@@ -113,6 +114,11 @@ def model_of(draft: Draft, options: dict[str, Any]) -> Model:
 
 
 def label_masks(names: list[str], codes: Integers, states: Integers, count: int) -> dict[str, Mask]:
+    if len(names) * count > _MOST_LABEL_CELLS:
+        raise ModelError(
+            f"The file has {len(names):,} labels for {count:,} states, and their product may be "
+            f"at most {_MOST_LABEL_CELLS:,}. Export it with only the labels that you need."
+        )
     masks = np.zeros((len(names), count), np.bool_)
     masks[codes, states] = True
     return {name: masks[row] for row, name in enumerate(names)}

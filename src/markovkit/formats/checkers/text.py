@@ -59,6 +59,8 @@ class Text:
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise ModelError(f"{path} is saved as UTF-16. Save it as UTF-8.")
         data = data.removeprefix(codecs.BOM_UTF8)
+        if b"\n" not in data:
+            data = data.replace(b"\r", b"\n")
         self.path, self.data = path, data if data.endswith(b"\n") else data + b"\n"
         self.bytes = np.frombuffer(self.data, np.uint8)
 
