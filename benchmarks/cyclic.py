@@ -44,7 +44,7 @@ def markovkit(question: str, problem: Problem, seconds: float | None = None) -> 
 def storm(question: str, problem: Problem) -> Solver:
     import stormpy
 
-    options = stormpy.storage.UmbImportOptions()
+    options = stormpy.io.UmbImportOptions()
     options.build_state_valuations = False
     with tempfile.TemporaryDirectory() as folder:
         mk.write(model_of(problem), path := f"{folder}/model.umb")
