@@ -107,13 +107,15 @@ def test_bounds_hold_however_early_or_late_the_solver_stops(options):
         assert_inside(solution, chain_values(under(rows, solution.policy), discount))
 
 
-@pytest.mark.parametrize("options", [{}, {"seconds": 0}])
+@pytest.mark.parametrize("options", [{}, {"seconds": 0}, {"rtol": 3e-15, "seconds": 60}])
 def test_every_step_of_a_horizon_is_inside_its_bounds(options, threads):
     for seed in range(40):
         model, rng = awkward_model(seed), np.random.default_rng(seed)
         steps, discount = int(rng.integers(0, 25)), rng.choice([0, 0.7, 1])
         final = rng.normal(size=len(model.states)) * ~model.terminal * (seed % 2)
         objective = mk.Horizon(steps, discount, final)
+        if "rtol" in options:  # beyond what single doubles reach
+            options = options | {"atol": 0}
         solution, rows = mk.solve(model, objective, threads=threads, **options), exact_rows(model)
         best = min if model.costs else max
         optimum = earned = list(map(Fraction, final))

@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from exact import assert_inside, exact_rows, optimal_values
 from grids import slippery_box
 from scipy.sparse.linalg import spsolve
 
@@ -81,3 +82,34 @@ def test_a_forked_child_can_still_use_threads():
     expected = start_value(0.5)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(start_value, [0.5]).get(timeout=60) == expected
+
+
+@pytest.mark.parametrize(
+    ("transitions", "rewards", "objective", "truth"),
+    [
+        ([[0, 1], [1, 0]], [1, -1], mk.Horizon(2000), [0, 0]),
+        ([[0.875, 0.125], [0, 1]], [1, 0], mk.Horizon(10**6), [8, 0]),
+        ([[0.5, 0.5], [0, 1]], [0, 0], mk.Horizon(100, final=[1, 0]), [2.0**-100, 0]),
+        ([[0.5, 0.5], [0.5, 0.5]], [0, 0], mk.Horizon(1, final=[1, -1]), [0, 0]),
+    ],
+)
+def test_rounding_over_a_horizon_does_not_swamp_small_values(
+    transitions, rewards, objective, truth
+):
+    assert_inside(mk.solve(mk.MRP(transitions, rewards), objective), truth)
+
+
+def test_a_value_that_underflows_is_not_called_zero():
+    solution = mk.solve(mk.MRP([[0.3, 0.7], [0.3, 0.7]], [1e-310, 0]), mk.Discounted(1e-300))
+    assert solution.upper[1] > 0
+
+
+def test_two_traps_that_almost_tie_do_not_stall_the_sweeps():
+    model = mk.MRP([[1, 0, 0], [0, 1, 0], [1, 0, 0]], [1, 1 + 2e-7, 0.5], discount=1 - 1e-7)
+    assert_inside(mk.solve(model), optimal_values(exact_rows(model), model.discount))
+
+
+def test_the_first_step_of_a_plan_does_not_pass_for_all_of_it():
+    rover, horizon = mk.examples.mars_rover(), mk.Horizon(12)
+    with pytest.raises(mk.ModelError, match="steps 0 to 0"):
+        mk.evaluate(rover, mk.solve(rover, horizon).to_frame(), horizon)

@@ -92,7 +92,7 @@ def _write(solution: Solution, path: Path) -> None:
         write_frame(solution.to_frame(), path)
         return
     if solution.policy.horizon == 0:  # no step is taken, so nothing is chosen
-        write_frame(solution.to_frame().drop("action"), path)
+        write_frame(solution.to_frame().drop("step", "action"), path)
         return
     import polars as pl
 

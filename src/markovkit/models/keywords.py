@@ -28,6 +28,8 @@ def checks_keywords(function: Callable[P, T]) -> Callable[P, T]:
             if name not in known:
                 close = get_close_matches(_ELSEWHERE.get(name, name), known, n=1)
                 hint = f"Did you mean {close[0]!r}?" if close else f"Use {', '.join(known)}."
+                if "objective" in known and _ELSEWHERE.get(name, name) == "discount":
+                    hint = f"Give the objective mk.Discounted({value})."
                 raise TypeError(f"There is no keyword {name!r} here. {hint}")
             if known[name] is bool and not isinstance(value, int | np.bool_ | None):
                 remedy = " Give the costs in the place of the rewards." * (name == "costs")

@@ -44,7 +44,7 @@ class Bellman:
         self.pairs, self.discount, self.threads = pairs, discount, threads
         self.rewards = frozen(rewards.high, np.float64)
         self._blocks = pairs.blocks(threads)
-        self._row_rounding = row_rounding(pairs.longest_row())
+        self.row_rounding = row_rounding(pairs.longest_row())
         self._reward_error = rewards.cancellation_error()
         self._values = np.zeros(pairs.n_states)
         self._choices = np.empty(pairs.n_states, np.int32)
@@ -93,8 +93,8 @@ class Bellman:
     def _rounding(self, size_before: float, size_after: float) -> float:
         # A reward that can win is no larger than the two sizes together, so a huge penalty on a
         # pair that loses does not widen the bounds.
-        relative = (self._row_rounding + 6 * ROUNDOFF) * size_before + 6 * ROUNDOFF * size_after
-        underflow = UNDERFLOW * self._row_rounding / ROUNDOFF if size_before or size_after else 0.0
+        relative = (self.row_rounding + 6 * ROUNDOFF) * size_before + 6 * ROUNDOFF * size_after
+        underflow = UNDERFLOW * (self.row_rounding / ROUNDOFF) * bool(size_before or size_after)
         return relative + underflow + self._reward_error
 
 
@@ -117,7 +117,7 @@ def _backup(
         best = rewards[held] + discount * expectation(pairs, held, values)
         ceilings[held] = best - drift
         for pair in span(pairs.first_pair, state):
-            if ceilings[pair] + drift >= best and pair != held:
+            if not (ceilings[pair] + drift < best or pair == held):
                 value = rewards[pair] + discount * expectation(pairs, pair, values)
                 ceilings[pair] = value - drift
                 if value > best or (value == best and pair < choice):

@@ -76,7 +76,7 @@ def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
     return total, (a - (total - share_of_b)) + (b - share_of_b)
 
 
-_two_sum = inline(two_sum)
+inline_two_sum = inline(two_sum)
 
 
 def _fused_multiply_add(_context: Any, a: Any, b: Any, c: Any) -> Any:
@@ -110,13 +110,13 @@ def _means(
             at = u64(which[item]) if len(which) else item
             weight = weights[item]
             product = weight * highs[at]
-            total, lost = _two_sum(total, product)
+            total, lost = inline_two_sum(total, product)
             total_low += lost + fma(weight, highs[at], -product)
             if len(lows):
                 total_low += weight * lows[at]
             if own_size := sizes[at] if len(sizes) else abs(highs[at]):
                 size += max(weight * own_size, UNDERFLOW)
-            mass, lost = _two_sum(mass, weight)
+            mass, lost = inline_two_sum(mass, weight)
             mass_low += lost
         mean_size[group] = size
         if mass == 0:
@@ -125,6 +125,6 @@ def _means(
         mean = total / mass
         rest = (fma(-mean, mass, total) + total_low - mean * mass_low) / mass
         scaled = factor * mean
-        high, low = _two_sum(scaled, fma(factor, mean, -scaled) + factor * rest)
+        high, low = inline_two_sum(scaled, fma(factor, mean, -scaled) + factor * rest)
         mean_high[group], mean_low[group] = high, low
     return longest

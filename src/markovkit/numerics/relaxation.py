@@ -10,10 +10,12 @@ from markovkit.numerics.ordering import Order
 from markovkit.numerics.pairs import Pairs, outcomes, span
 
 _WORK_PER_CALL = 10_000_000
+_FEW_SWEEPS, _SWEEPS_TO_SEE_A_FRONT, _MOST_SWEEPS = 4, 60, 300
+_THIN = 3  # places in the order that a move spans on average
 
 
 class Relaxation:
-    """A copy of the model, numbered outwards from where value starts, with its self-loops solved."""
+    """A copy of the model, in this order, with its self-loops solved."""
 
     def __init__(self, pairs: Pairs, rewards: Floats, discount: float, order: Order) -> None:
         self._order = order
@@ -25,18 +27,31 @@ class Relaxation:
             np.empty(entries),
             np.empty(pairs.n_pairs),
         )
-        stale = _fold(pairs, frozen(rewards, np.float64), discount, self._order, *self._model)
-        self.staleness = stale / pairs.n_states  # how often the most direct move goes outwards
-        self._batch = max(1, _WORK_PER_CALL // (entries + pairs.n_pairs))
+        stale, stride = _fold(pairs, frozen(rewards, np.float64), discount, order, *self._model)
+        # Elimination beats sweeps on a thin model, and where the most direct move often strays.
+        self._can_settle = stale < 0.3 * pairs.n_states and stride > _THIN * entries
+        self._batch = min(
+            max(_WORK_PER_CALL // (entries + pairs.n_pairs), 1), _SWEEPS_TO_SEE_A_FRONT
+        )
 
-    def sweep(self, values: Floats, wanted: float, most: int, pulse: Callable[[], None]) -> Floats:
-        """Sweep until nothing changes by more than `wanted`, or for `most` sweeps' work."""
+    def sweep(self, values: Floats, wanted: float) -> Floats:
+        """A few sweeps, to carry better choices further than a backup does."""
+        ordered = values[self._order.states]
+        _relax(*self._model, ordered, wanted, 0, _FEW_SWEEPS * len(values))
+        return ordered[self._order.rank]
+
+    def settle(self, values: Floats, wanted: float, pulse: Callable[[], None]) -> Floats:
+        """Sweep until nothing changes by more than `wanted`, as long as that looks like paying."""
+        if not self._can_settle:
+            return self.sweep(values, wanted)
         ordered, count = values[self._order.states], len(values)
-        settled, left = 0, most * count
-        while settled < count and left > 0:
-            allowed = min(left, self._batch * count)
-            settled, visited = _relax(*self._model, ordered, wanted, settled, allowed)
-            left -= visited
+        settled, sweeps = 0, 0.0
+        # The front must keep up with one that covers a plane in the most sweeps.
+        while (
+            count > settled >= count * (max(sweeps - _SWEEPS_TO_SEE_A_FRONT, 0) / _MOST_SWEEPS) ** 2
+        ):
+            settled, visited = _relax(*self._model, ordered, wanted, settled, self._batch * count)
+            sweeps += visited / count
             pulse()
         return ordered[self._order.rank]
 
@@ -52,8 +67,9 @@ def _fold(
     targets: Indices,
     weights: Floats,
     gains: Floats,
-) -> float:
-    copy, end, stale = 0, u64(0), 0.0
+) -> tuple[float, int]:
+    """Returns the sum of the states' least chances of moving outwards, and of all moves' spans."""
+    copy, end, stale, stride = 0, u64(0), 0.0, 0
     for rank in range(len(order.states)):
         state, least_outward = order.states[rank], 1.0
         for pair in span(pairs.first_pair, state):
@@ -64,6 +80,7 @@ def _fold(
                     targets[end], weights[end] = target, pairs.probabilities[outcome]
                     leaving += weights[end]
                     outward += weights[end] * (target > rank)
+                    stride += abs(target - rank)
                     end += u64(1)
             escape = 1 - discount + discount * leaving if len(outcomes(pairs, pair)) else 1.0
             for outcome in range(begin, end):
@@ -73,7 +90,7 @@ def _fold(
             gains[copy], first_outcome[copy + 1] = rewards[pair] / escape, end
             copy += 1
         stale += least_outward * (first_outcome[first_pair[rank]] < end)
-    return stale
+    return stale, stride
 
 
 @kernel

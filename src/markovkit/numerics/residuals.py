@@ -7,6 +7,7 @@ import numpy as np
 from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.jit import inline, kernel, u32, u64
 from markovkit.numerics.pairs import Pairs, outcomes, span
+from markovkit.numerics.precise import inline_two_sum
 
 _TINY = 1e-296  # any slack times this still covers underflow
 
@@ -44,29 +45,59 @@ def improve(
     """
     switches, worst = 0, 0.0
     for state in range(u64(begin), u64(end)):
-        held = u64(choices[state])
-        best, room = _advantage(pairs, rewards, high, low, slack, state, held)
-        worst = max(worst, abs(best) / room) if room < np.inf else np.inf
-        for pair in span(pairs.first_pair, state):
-            if pair != held:
-                gain, room = _advantage(pairs, rewards, high, low, slack, state, pair)
-                if gain > room:
-                    worst = max(worst, gain / room)
-                    if gain > best:
-                        best, choices[state] = gain, pair
-        switches += u64(choices[state]) != held
-        residuals[state] = best
+        held = choices[state]
+        residuals[state], ratio, _ = _choose(pairs, rewards, high, low, slack, choices, state)
+        switches, worst = switches + (choices[state] != held), max(worst, ratio)
     return switches, worst
+
+
+@kernel
+def sweep(
+    pairs: Pairs, rewards: Floats, high: Floats, low: Floats, slack: Slack, choices: Indices
+) -> int:
+    """Like `improve`, but each state at once takes the value that clears its residual."""
+    switches = 0
+    for state in range(u64(len(high))):
+        held = choices[state]
+        residual, _, leaving = _choose(pairs, rewards, high, low, slack, choices, state)
+        switches += choices[state] != held
+        step = low[state] + residual / leaving if leaving else low[state]
+        high[state], low[state] = inline_two_sum(high[state], step)
+    return switches
+
+
+@inline
+def _choose(
+    pairs: Pairs,
+    rewards: Floats,
+    high: Floats,
+    low: Floats,
+    slack: Slack,
+    choices: Indices,
+    state: int,
+) -> tuple[float, float, float]:
+    """The chosen pair's residual, the state's worst in half slacks, and the chance of moving."""
+    held = u64(choices[state])
+    best, room, moving = _advantage(pairs, rewards, high, low, slack, state, held)
+    worst = abs(best) / room if room < np.inf else np.inf
+    for pair in span(pairs.first_pair, state):
+        if pair != held:
+            gain, room, leaving = _advantage(pairs, rewards, high, low, slack, state, pair)
+            if gain > room:
+                worst = max(worst, gain / room)
+                if gain > best:
+                    best, moving, choices[state] = gain, leaving, pair
+    return best, worst, moving
 
 
 @inline
 def _advantage(
     pairs: Pairs, rewards: Floats, high: Floats, low: Floats, slack: Slack, state: int, pair: int
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     own, own_low = high[state], low[state]
     total, size, leaving = rewards[pair], abs(rewards[pair]) + _TINY, 0.0
-    if not len(outcomes(pairs, pair)):  # a terminal state, whose reward is its value
-        total, size, leaving = (total - own) - own_low, abs(total - own) + _TINY, 1.0
+    if not len(outcomes(pairs, pair)):  # a terminal state, whose value is given
+        return 0.0, 1.0, 0.0
     for outcome in outcomes(pairs, pair):
         target, probability = u32(pairs.targets[outcome]), pairs.probabilities[outcome]
         change = (high[target] - own) + (low[target] - own_low)
@@ -74,4 +105,5 @@ def _advantage(
         size += probability * abs(change)
         leaving += probability * (target != state)
     size += slack.flat * leaving * (abs(own) + slack.floor)
-    return total + slack.sign * (slack.error + slack.share * size), 0.5 * slack.share * size
+    moved = total + slack.sign * (slack.error + slack.share * size)
+    return moved, 0.5 * slack.share * size, leaving

@@ -5,17 +5,22 @@ swept until it settles, with every backup widened by a little slack. If a backup
 raises no upper bound and lowers no lower bound, they are true.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices, Mask
+from markovkit.numerics.arrays import Floats, Indices, Mask, frozen
 from markovkit.numerics.components import Components
 from markovkit.numerics.jit import i64, inline, kernel, u32
 from markovkit.numerics.pairs import Pairs, outcomes, span
+from markovkit.numerics.precise import ROUNDOFF, Precise
+from markovkit.numerics.stochastic import row_rounding
+
+LARGEST_SWEPT_IN_PLACE = 4096  # states; more are worth copying side by side first
 
 _WORK_PER_CALL = 2_000_000  # backups
-_SWEEPS_BETWEEN_FORECASTS = 8
+_BATCH = 8  # sweeps
 _TINY = 1e-306  # covers underflow
 
 
@@ -27,6 +32,12 @@ class Equations(NamedTuple):
     rewards: Floats
     reward_error: float
     rounding: float
+
+    @classmethod
+    def of(cls, pairs: Pairs, allowed: Mask, rewards: Precise) -> "Equations":
+        numbers = frozen(allowed, np.bool_), frozen(rewards.high, np.float64)
+        rounding = 2 * row_rounding(pairs.longest_row()) + 4 * ROUNDOFF
+        return cls(pairs, *numbers, rewards.cancellation_error(), rounding)
 
 
 @kernel
@@ -40,57 +51,74 @@ def settle(
     upper: Floats,
     choices: Indices,
 ) -> tuple[int, bool]:
-    """Go on from `component`. Return the first that is not done, and whether it proved too slow.
-
-    The sweeps of a component start from what `lower` and `upper` hold, so they can be resumed.
-    """
+    """Go on from `component`. Return the first that is not done, and whether it is beyond this."""
     work = 0
     while component < len(components.first) - 1 and work < _WORK_PER_CALL:
         begin, end = components.first[component], components.first[component + 1]
+        work += end - begin
         if end - begin == 1:
             state = u32(components.states[begin])
             lower[state], upper[state], choices[state], _ = _backup(
                 equations, state, lower, upper, equations.rounding
             )
-            work += 1
         else:
-            states = components.states[begin:end]
-            sweeps = _settle_cycle(equations, states, slack, most_sweeps, lower, upper, choices)
-            if not sweeps:
-                return component, True
-            work += sweeps * len(states)
+            states, change, left = components.states[begin:end], np.inf, most_sweeps
+            while change:
+                if left <= 0 or end - begin > LARGEST_SWEPT_IN_PLACE:
+                    return component, True
+                earlier, change = change, _sweep(equations, states, slack, lower, upper, choices)
+                left = _sweeps_left(left, earlier, change, slack)
+                work += _BATCH * (end - begin)
         component += 1
     return component, False
 
 
-@kernel
-def _settle_cycle(
+def sweep_component(
     equations: Equations,
     states: Indices,
     slack: float,
-    most_sweeps: int,
+    left: int,
+    is_patient: bool,
+    pulse: Callable[[], None],
+    known: tuple[Floats, Floats, Indices],
+) -> bool:
+    """What `settle` does for one component, with a look at the clock between batches."""
+    change = np.inf
+    while change and left > 0:
+        pulse()
+        earlier, change = change, _sweep(equations, states, slack, *known)
+        left = left - _BATCH if is_patient else _sweeps_left(left, earlier, change, slack)
+    return not change
+
+
+@kernel
+def _sweeps_left(left: int, earlier: float, change: float, slack: float) -> int:
+    """None, if at the rate of the last batch they would not be enough."""
+    return 0 if change * (change / earlier) ** (left / _BATCH) > slack else left - _BATCH
+
+
+@kernel
+def _sweep(
+    equations: Equations,
+    states: Indices,
+    slack: float,
     lower: Floats,
     upper: Floats,
     choices: Indices,
-) -> int:
-    """The number of sweeps that it took, or 0 if they would be too many."""
-    earlier = np.inf
-    for sweep in range(1, most_sweeps + 1):
-        change = 0.0  # relative to the size of the terms
+) -> float:
+    """A batch of sweeps. Returns the last one's largest relative change, or 0 once it is proved."""
+    change = 0.0
+    for _sweep_number in range(_BATCH):
+        change = _TINY
         for state in states:
             low, high, _, size = _backup(equations, u32(state), lower, upper, slack)
-            change = max(
-                change, (abs(low - lower[state]) + abs(high - upper[state])) / (size + _TINY)
-            )
-            lower[state], upper[state] = low, high
-        if change <= slack / 2 and _is_proved(equations, states, lower, upper, choices):
-            return sweep
-        if sweep % _SWEEPS_BETWEEN_FORECASTS == 0:
-            left = (most_sweeps - sweep) / _SWEEPS_BETWEEN_FORECASTS
-            if change * (change / earlier) ** left > slack:
-                break
-            earlier = change
-    return 0
+            moved = abs(low - lower[u32(state)]) + abs(high - upper[u32(state)])
+            if moved > change * size:
+                change = moved / (size + _TINY)
+            lower[u32(state)], upper[u32(state)] = low, high
+        if change <= slack and _is_proved(equations, states, lower, upper, choices):
+            return 0.0
+    return change
 
 
 @kernel

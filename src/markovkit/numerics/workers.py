@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
+from threading import Thread
 from typing import Any, TypeAlias, TypeVar
 
 import numba
@@ -41,6 +42,22 @@ def spread(kernel: Callable[..., Result], blocks: Blocks, *arguments: Any) -> li
     """Call `kernel(begin, end, *arguments)` on every block at once."""
     others = [_pool().submit(kernel, *block, *arguments) for block in blocks[1:]]
     return [kernel(*blocks[0], *arguments), *(other.result() for other in others)]
+
+
+def interruptibly(work: Callable[[], Result], pulse: Callable[[], None]) -> Result:
+    """Wait for a library call that never looks up. If `pulse` raises, the call is left behind."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    while not wait([future], timeout=0.05).done:
+        pulse()
+    return future.result()
 
 
 @cache

@@ -31,6 +31,11 @@ class Bounds(NamedTuple):
         _midpoints(lower, upper, values)
         return cls(values, lower, upper, choices)
 
+    def within(self, least: Floats, most: Floats) -> "Bounds":
+        """Narrowed by other bounds that hold too."""
+        lower, upper = np.maximum(self.lower, least), np.minimum(self.upper, most)
+        return Bounds(self.values.clip(lower, upper), lower, upper, self.choices)
+
     def plus(self, base: Floats) -> "Bounds":
         lower, upper = (
             np.nextafter(base + self.lower, -np.inf),
@@ -61,6 +66,7 @@ class Accuracy:
     rtol: float
     atol: float | None
     share: float = 1.0  # of that tolerance, where other parts of the work need the rest
+    other_stake: float = 0.0  # the largest amount that is paid beside `rewards`
 
     @classmethod
     def of(cls, settings: Settings, rewards: Precise, atol: float | None = None) -> "Accuracy":
@@ -83,7 +89,9 @@ class Accuracy:
         # The tolerance is relative to the truth, which may be smaller than the estimate.
         shrink, atol = 0.999 / (1 + self.rtol), self.atol
         if atol is None:
-            stake = self.rewards.take(bounds.choices[bounds.choices >= 0]).sizes.max(initial=0)
+            stake = self.rewards.take(bounds.choices[bounds.choices >= 0]).sizes.max(
+                initial=self.other_stake
+            )
             atol = shrink * max(1e-9 * _largest_finite(bounds.values), 1e-12 * stake, SMALLEST_ATOL)
         return Verdict(
             bounds, *_measure(*bounds[:3], self.share * shrink * self.rtol, self.share * atol)
@@ -109,7 +117,10 @@ def converge(verdicts: Iterable[Verdict], settings: Settings) -> Verdict:
 def _midpoints(lower: Floats, upper: Floats, values: Floats) -> None:
     for state in range(len(values)):
         low, high = lower[state], upper[state]
-        values[state] = low + (high - low) / 2 if high - low < np.inf else min(max(0.0, low), high)
+        middle = low + (high - low) / 2 if high - low < np.inf else min(max(0.0, low), high)
+        short = np.float64(np.float32(middle))  # so that 13 steps do not read 13.000000000000004
+        is_noise = low <= short <= high and abs(short - middle) <= 1e-13 * abs(middle)
+        values[state] = short if is_noise else middle
 
 
 @kernel

@@ -20,6 +20,7 @@ from markovkit.planning.settings import Settings
 _TOO_MANY_SWEEPS = 250  # about what the linear solves of a whole run cost
 _FEW_ACTIONS = 12  # a state; with more, copying the model costs more than several rounds
 _ROUNDS_BEFORE_RELAXING = 5
+_MANY_ROUNDS = 20  # by then the copy pays, however many actions there are
 
 
 class Adaptive:
@@ -51,7 +52,9 @@ class Adaptive:
 
         def enough(sweeps: int, spread: float, rate: float) -> bool:
             self._pulse()
-            self._mixes_quickly = sweeps_needed(rate, spread, wanted) < _TOO_MANY_SWEEPS
+            self._mixes_quickly = (
+                sweeps_needed(rate, spread, min(wanted, target)) < _TOO_MANY_SWEEPS
+            )
             return spread <= target or not self._mixes_quickly
 
         rows = bellman.pairs.take(step.choices, threads=bellman.threads)
@@ -66,8 +69,8 @@ class Adaptive:
             step.after - step.before, self._reduction(step, wanted)
         )
         self._switches.append(step.switches)
-        if self._is_crawling() and self._has_few_actions:
-            values = self._relaxed(int(values.argmax())).sweep(values, wanted, 4, self._pulse)
+        if self._is_crawling() and (self._has_few_actions or len(self._switches) > _MANY_ROUNDS):
+            values = self._relaxed(int(values.argmax())).sweep(values, wanted)
         return values
 
     def _relax_from_below(self, step: Backup, source: int, wanted: float) -> Floats:
@@ -75,8 +78,7 @@ class Adaptive:
         floor = np.full(
             len(step.after), min(step.after.min(), 0) + min(step.least_change, 0) / (1 - discount)
         )
-        most = 300 if relaxation.staleness < 0.3 else 4
-        return relaxation.sweep(floor, wanted / 4, most, self._pulse)
+        return relaxation.settle(floor, wanted / 4, self._pulse)
 
     def _is_crawling(self) -> bool:
         counts = self._switches

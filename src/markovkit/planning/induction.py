@@ -1,12 +1,16 @@
 """Backward induction that keeps the square root of its steps, and works out the rest again."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-from markovkit.numerics.arrays import Floats, Indices
-from markovkit.numerics.bellman import Backup
-from markovkit.numerics.precise import ROUNDOFF
+import numpy as np
+
+from markovkit.models.policy import Policy
+from markovkit.numerics.arrays import Floats, largest_magnitude
+from markovkit.numerics.bellman import Backup, Bellman
+from markovkit.numerics.mixtures import Mixture
+from markovkit.numerics.precise import ROUNDOFF, Precise
 from markovkit.planning.certificate import geometric_sum
+from markovkit.planning.question import Question
 
 
 class Stage(NamedTuple):
@@ -15,32 +19,38 @@ class Stage(NamedTuple):
     left: int
     step: Backup
     inherited: float  # the most that `step.before` errs by
-
-
-# From the values with so many steps left, go back at most so many more: how many, and the last.
-Advance = Callable[[Floats, int, int], tuple[int, Backup]]
+    low: Floats | None = None  # in twice the precision, what `step.after` leaves out
 
 
 class Induction:
     """Backups give the same result every time, so a stage that was dropped comes back as it was."""
 
-    def __init__(self, advance: Advance, discount: float, final: Floats, choices: Indices) -> None:
-        self._advance, self._discount = advance, discount
+    def __init__(
+        self, question: Question, steps: int, discount: float, final: Floats, is_precise: bool
+    ) -> None:
+        self._question, self._steps, self._discount = question, steps, discount
+        self._is_precise = is_precise
+        policy = question.policy
+        self.changing: Policy | None = None if policy is None or policy.horizon is None else policy
+        self.row_rounding = 0.0  # the worst of any step
+        self._use(None if policy is None else policy.mixture)
+        choices = self.problem.pairs.first_pair[:-1].astype(np.int32)
         self.latest = Stage(0, Backup(final, final, choices, 0.0, 0.0, 0, 0.0), 0.0)
         self._kept, self._stride = [self.latest], 1
         self._run: list[Stage] = []
 
-    def extend(self, horizon: int) -> None:
-        """Go back some more steps, towards the horizon."""
+    def extend(self) -> None:
+        """Go back some more steps, towards the first."""
         next_kept = len(self._kept) * self._stride
-        self.latest = self._after(self.latest, min(horizon, next_kept) - self.latest.left)
+        self.latest = self._after(self.latest, min(self._steps, next_kept) - self.latest.left)
         if self.latest.left == next_kept:
             self._kept.append(self.latest)
             if len(self._kept) > 2 * self._stride:
                 self._kept, self._stride = self._kept[::2], 2 * self._stride
 
     def stage(self, left: int) -> Stage:
-        if left == self.latest.left:
+        """The stage with so many steps left, or the latest if it has fewer."""
+        if left >= self.latest.left:
             return self.latest
         origin, offset = self._kept[left // self._stride], left % self._stride
         run = self._run if self._run and self._run[0] is origin else [origin]
@@ -49,9 +59,37 @@ class Induction:
         self._run = run
         return run[offset]
 
+    def _use(self, mixture: Mixture | None) -> None:
+        whole, threads = self._question.whole, self._question.settings.threads
+        self._in_use, self.problem = mixture, whole if mixture is None else whole.under(mixture)
+        self._bellman = Bellman(self.problem.pairs, self.problem.rewards, self._discount, threads)
+        self.row_rounding = max(self.row_rounding, self._bellman.row_rounding)
+
     def _after(self, stage: Stage, most: int) -> Stage:
-        steps, step = self._advance(stage.step.after, stage.left, most)
+        if self.changing is not None:
+            mixture, most = self.changing.at(self._steps - 1 - stage.left).mixture, 1
+            if self._in_use is None or not mixture.equals(self._in_use):
+                self._use(mixture)
+        if self._is_precise:
+            return self._precisely_after(stage)
+        steps = min(most, self._bellman.steps_per_call)
+        step = self._bellman.repeat(stage.step.after, steps)
         error = self._discount * stage.inherited + stage.step.rounding
         error *= self._discount ** (steps - 1)
         error += step.rounding * geometric_sum(self._discount, steps - 1)
         return Stage(stage.left + steps, step, error * (1 + 16 * ROUNDOFF))
+
+    def _precisely_after(self, stage: Stage) -> Stage:
+        """Only `rounding` is of the size of one double's, and it is not handed on."""
+        pairs, before = self.problem.pairs, Precise(stage.step.after, stage.low)
+        gains = self.problem.advantages(before, self._discount)
+        assert gains.low is not None
+        ranked = np.lexsort((-gains.low, -gains.high, pairs.state_of_pair()))
+        choices = ranked[pairs.first_pair[:-1]].astype(np.int32)
+        gained = gains.take(choices)
+        after = before.plus(gained)
+        lost = after.roundings * ROUNDOFF**2 * 4 * after.sizes.max() + gains.cancellation_error()
+        rounding = 4 * ROUNDOFF * largest_magnitude(np.append(after.high, gained.high))
+        changes = float(gained.high.min()), float(gained.high.max())
+        step = Backup(before.high, after.high, choices, *changes, 0, rounding + lost)
+        return Stage(stage.left + 1, step, stage.inherited + lost, after.low)

@@ -1,6 +1,7 @@
 """The textbook ways of proposing discounted values, by name."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +10,7 @@ from markovkit.numerics.arrays import Floats, largest_magnitude
 from markovkit.numerics.bellman import Backup, Bellman
 from markovkit.numerics.linear.solver import Means, PolicySolver
 from markovkit.numerics.sweeps import sweeps_needed
+from markovkit.numerics.workers import interruptibly
 from markovkit.planning.adaptive import Adaptive
 from markovkit.planning.settings import Settings
 
@@ -82,13 +84,15 @@ class LinearProgram(PolicyIteration):
         self._is_solved = True
         pairs, unit = self._bellman.pairs, largest_magnitude(step.after) or 1.0
         own_state = eye_array(pairs.n_states, format="csr")[pairs.state_of_pair()]
-        result = linprog(
+        program = partial(
+            linprog,
             np.ones(pairs.n_states),
             A_ub=self._bellman.discount * pairs.matrix() - own_state,
             b_ub=-self._bellman.rewards / unit,
             bounds=(None, None),
             options={"time_limit": self._settings.seconds},
         )
+        result = interruptibly(program, self._settings.pulse)
         return result.x * unit if result.success else super().propose(step, wanted)
 
 

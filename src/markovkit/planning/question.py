@@ -60,7 +60,7 @@ class Question:
         if self.policy.horizon is not None:
             raise ModelError(
                 f"This policy changes with the step and ends after {self.policy.horizon:,}. "
-                "Evaluate it under Horizon (--horizon) or Reach with within=, or evaluate policy.at(step)."
+                "Give the objective a limit (--horizon, --within), or evaluate policy.at(step)."
             )
         return self.whole.under(self.policy.mixture)
 

@@ -68,11 +68,15 @@ class Settings:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"progress": None}  # a solution keeps its settings, and must pickle
 
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() >= self._deadline
+
     def pulse(self) -> None:
         """Solvers call this every few tens of milliseconds."""
-        now = time.monotonic()
-        if now >= self._deadline:
+        if self.is_late:
             raise OutOfTime
+        now = time.monotonic()
         if self.progress is not None and now >= self._reported + _SECONDS_BETWEEN_REPORTS:
             self._reported = now
             self.progress(self.reached)

@@ -66,6 +66,8 @@ class Solution:
     _later: Callable[[int], "Solution"] | None = None
     _bias: Callable[[], Floats] | None = None
 
+    __iter__ = None  # or Python would try the states 0, 1, 2 and so on
+
     def __getitem__(self, state: Any) -> Estimate:
         at = self.model.index(state)
         return Estimate(float(self.values[at]), float(self.lower[at]), float(self.upper[at]))
@@ -124,7 +126,10 @@ class Solution:
         return self if self._later is None or step == 0 else self._later(step)
 
     def to_frame(self) -> "pl.DataFrame":
-        """A Polars row for each state. A random policy gets one for each action that it uses."""
+        """A Polars row for each state. A random policy gets one for each action that it uses.
+
+        A policy that changes with the step is shown at its first, and a `step` column says so.
+        """
         import polars as pl
 
         from markovkit.tables.writing import name_column
@@ -139,6 +144,8 @@ class Solution:
             columns.append(name_column("action", self.model.actions, actions))
         if not mixture.is_deterministic:
             columns.append(pl.Series("probability", mixture.weights))
+        if self.policy.horizon is not None and self.model.actions:
+            columns.insert(0, pl.Series("step", np.zeros(len(states), np.int64)))
         return pl.DataFrame(columns)
 
     def __repr__(self) -> str:

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from markovkit.errors import ModelError
+from markovkit.models.keywords import checks_keywords
 from markovkit.models.model import Model
 from markovkit.models.names import listing
 from markovkit.models.objectives import (
@@ -38,6 +39,7 @@ _SOLVERS: dict[type[Objective], tuple[Any, list[str]]] = {
 }
 
 
+@checks_keywords
 def solve(
     model: Model, objective: Objective | None = None, **options: Unpack[SolveOptions]
 ) -> Solution:
@@ -60,16 +62,23 @@ def solve(
     return _answer(_question(model, objective, None, options))
 
 
+@checks_keywords
 def evaluate(
-    mdp: Model, policy: Any, objective: Objective | None = None, **options: Unpack[SolveOptions]
+    mdp: Model,
+    policy: Any,
+    objective: Objective | None = None,
+    *,
+    otherwise: Any = None,
+    **options: Unpack[SolveOptions],
 ) -> Solution:
     """What a policy earns from every state, with bounds.
 
-    `policy` is anything that `Policy` takes, and the options are those of `solve`.
+    `policy` and `otherwise` are as `Policy` takes them, and the options are those of `solve`.
     """
-    return _answer(_question(mdp, objective, Policy(mdp, policy), options))
+    return _answer(_question(mdp, objective, Policy(mdp, policy, otherwise), options))
 
 
+@checks_keywords
 def iterates(
     model: Model, objective: Discounted | None = None, **options: Unpack[SolveOptions]
 ) -> Iterator[Iterate]:

@@ -10,12 +10,14 @@ from markovkit.numerics.arrays import Floats, Indices, largest_magnitude
 from markovkit.numerics.linear.elimination import eliminate, sparing_order, substitute
 from markovkit.numerics.linear.krylov import Krylov, Preconditioner, dot
 from markovkit.numerics.linear.multigrid import Multigrid, gauss_seidel
-from markovkit.numerics.linear.system import System, policy_system
+from markovkit.numerics.linear.system import System, policy_system, without_rare_moves
 from markovkit.numerics.ordering import ALONG_THE_FLOW, Order, flow_order
 from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.workers import interruptibly
 
 _DEPTH = 12
 _CHEAP_ELIMINATION = 25  # operations for each entry
+_DEAREST_BLOCKS = 2e9
 _DEAREST_ELIMINATION = 1e11
 
 
@@ -24,7 +26,8 @@ class Means(IntEnum):
     ORDERED_GAUSS_SEIDEL = 1  # from here on, states are numbered along the flow
     THIN_ELIMINATION = 2  # where that order fills little in
     MULTIGRID = 3
-    ELIMINATION = 4
+    BLOCK_ELIMINATION = 4  # of the likely moves alone, as a preconditioner
+    ELIMINATION = 5
 
 
 # Each means is given up unless so many steps shrink the residual by this factor.
@@ -32,6 +35,7 @@ _EXPECTED = {
     Means.GAUSS_SEIDEL: (5, 0.1),
     Means.ORDERED_GAUSS_SEIDEL: (8, 0.15),
     Means.MULTIGRID: (3 * _DEPTH, 0.5),
+    Means.BLOCK_ELIMINATION: (3 * _DEPTH, 0.5),
 }
 
 
@@ -118,8 +122,14 @@ class PolicySolver:
             self._factors = _eliminate_thinly(self._system)
             if self._factors is None:
                 self._means = Means.MULTIGRID
+        if self._means is Means.BLOCK_ELIMINATION:
+            blocks = eliminate(without_rare_moves(self._system), _DEAREST_BLOCKS, self._pulse)
+            if blocks is None:
+                self._escalate()
+                return
+            self._precondition: Preconditioner = partial(substitute, blocks)
         if self._means <= Means.ORDERED_GAUSS_SEIDEL:
-            self._precondition: Preconditioner = partial(gauss_seidel, self._system)
+            self._precondition = partial(gauss_seidel, self._system)
         if self._means is Means.MULTIGRID:
             self._precondition = Multigrid(self._system)
 
@@ -131,7 +141,7 @@ def factorise(
     order = Order.of(np.arange(pairs.n_states))
     system = policy_system(pairs, choices, discount, order)
     if (factors := _eliminate_thinly(system)) is None:
-        order = Order.of(sparing_order(system))
+        order = Order.of(interruptibly(partial(sparing_order, system), pulse))
         system = policy_system(pairs, choices, discount, order)
         factors = eliminate(system, _DEAREST_ELIMINATION, pulse)
     return None if factors is None else (order, factors)

@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen
+from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen, group_of_each, offsets_from
 from markovkit.numerics.jit import inline, kernel, u32, u64
 from markovkit.numerics.ordering import Order
 from markovkit.numerics.pairs import Pairs, outcomes, span
+
+_RARE = 1e-3  # of all that leaves a state
 
 
 class System(NamedTuple):
@@ -46,6 +48,21 @@ def policy_system(pairs: Pairs, choices: Indices, discount: float, order: Order)
     system = System.empty(pairs.n_states, entries)
     _fill(pairs, frozen(choices, np.int32), discount, order, system)
     return system
+
+
+def without_rare_moves(system: System) -> System:
+    """The system in which they count as leaks, and so join no blocks together."""
+    rows, rates = group_of_each(system.first), system.rates[: system.entries]
+    is_kept = rates >= _RARE * system.diagonal[rows]
+    kept_before = offsets_from(is_kept.astype(np.int64))
+    return System(
+        kept_before[system.first],
+        kept_before[system.middle],
+        system.columns[: system.entries][is_kept],
+        rates[is_kept],
+        system.leak + np.bincount(rows, rates * ~is_kept, system.size),
+        system.diagonal,
+    )
 
 
 @kernel

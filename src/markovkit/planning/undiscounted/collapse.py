@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices, offsets_from
+from markovkit.numerics.arrays import Floats, Indices, Integers, offsets_from
 from markovkit.numerics.graph import Graph, Loops
 from markovkit.numerics.pairs import Pairs
 from markovkit.planning.accuracy import Bounds
@@ -32,7 +32,7 @@ class Collapse:
         owners = np.append(self._leader_of[stopping.graph.owner[kept]], leaders[extra])
         order = np.argsort(owners, kind="stable")
         self._origin = np.append(kept, np.full(len(extra), -1))[order]  # -1 for staying
-        rows = np.append(pairs.row_of_pair[kept], len(pairs.first_outcome) - 1 + extra)
+        rows: Integers = np.append(pairs.row_of_pair[kept], len(pairs.first_outcome) - 1 + extra)
         merged = Pairs.of(
             np.append(pairs.first_outcome, len(pairs.targets) + 1 + extra),
             np.append(self._leader_of[pairs.targets], count + extra),

@@ -7,10 +7,8 @@ import numpy as np
 from markovkit.models.objectives import Objective
 from markovkit.numerics.arrays import Mask
 from markovkit.numerics.pairs import Pairs
-from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW
-from markovkit.numerics.stochastic import row_rounding
 from markovkit.planning.accuracy import SMALLEST_ATOL, Accuracy, Bounds
-from markovkit.planning.horizon import Plan
+from markovkit.planning.plan import Plan
 from markovkit.planning.question import Question
 
 
@@ -20,31 +18,19 @@ class Deadline(Plan):
     def __init__(self, question: Question, steps: int, goal: Mask, ends: Mask) -> None:
         self._goal, self._ends = goal, ends
         held = replace(question, pairs=_holding(question.model.pairs, ends))
-        super().__init__(held, steps, 1.0, question.signed(goal * 1.0))
-        states = np.diff(question.model.pairs.first_pair).max() if question.policy else 1
-        longest = int(states) * question.model.pairs.longest_row() + 1
-        self._rounding = row_rounding(longest) + 2 * ROUNDOFF
+        super().__init__(held, steps, 1.0, question.signed(goal.astype(np.float64)))
 
     def _objective(self, left: int) -> Objective:
         return replace(self._question.objective, within=left)  # type: ignore[type-var]
 
     def _accuracy(self) -> Accuracy:
-        return Accuracy.of(self._question.settings, self._problem.rewards, SMALLEST_ATOL)
+        return Accuracy.of(self._question.settings, self._induction.problem.rewards, SMALLEST_ATOL)
 
     def _bounds(self, left: int) -> Bounds:
-        """Nothing is subtracted, so each probability keeps its relative accuracy."""
-        bounds = super()._bounds(left)
-        lower, upper = np.zeros(len(bounds.values)), np.ones(len(bounds.values))
-        if left <= self._induction.latest.left:
-            chances, error = np.abs(bounds.values), np.expm1(1.01 * left * self._rounding)
-            underflow = left * UNDERFLOW * self._rounding / ROUNDOFF
-            lower, upper = chances * (1 - error) - underflow, chances * (1 + error) + underflow
-        lower[self._ends] = upper[self._ends] = self._goal[self._ends]
-        lower, upper = lower.clip(0, 1), upper.clip(0, 1)
+        least, most = self._goal.astype(np.float64), (self._goal | ~self._ends).astype(np.float64)
         if self._question.minimize:
-            lower, upper = 0.0 - upper, 0.0 - lower
-        lower, upper = np.maximum(lower, bounds.lower), np.minimum(upper, bounds.upper)
-        return Bounds(bounds.values.clip(lower, upper), lower, upper, bounds.choices)
+            least, most = 0.0 - most, 0.0 - least
+        return super()._bounds(left).within(least, most)
 
 
 def _holding(pairs: Pairs, states: Mask) -> Pairs:

@@ -32,7 +32,7 @@ def solve(question: Question, objective: Reach) -> Solution:
         ends |= model.select(objective.avoid)
     if objective.within is not None:
         return Deadline(question, objective.within, goal, ends).solve()
-    stopping = Stopping.of(question.problem(), ends, question.signed(goal * 1.0))
+    stopping = Stopping.of(question.problem(), ends, question.signed(goal.astype(np.float64)))
     accuracy = Accuracy.of(settings, stopping.problem.rewards, SMALLEST_ATOL)
     if question.minimize or not stopping.problem.pairs.has_choices:
         verdict = _least(stopping, goal, -1.0 if question.minimize else 1.0, accuracy, settings)

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices, Mask, frozen
+from markovkit.numerics.arrays import Floats, Indices, Mask
 from markovkit.numerics.components import Components, strong_components
 from markovkit.numerics.graph import Graph
-from markovkit.numerics.precise import ROUNDOFF
-from markovkit.numerics.stochastic import row_rounding
-from markovkit.numerics.topological import Equations, settle
+from markovkit.numerics.topological import LARGEST_SWEPT_IN_PLACE, Equations, settle
 from markovkit.planning.accuracy import Accuracy, Bounds, Verdict
 from markovkit.planning.problem import Problem
 from markovkit.planning.settings import OutOfTime, Progress, Settings
@@ -19,9 +17,9 @@ from markovkit.planning.undiscounted.cyclic import Cyclic
 # Each attempt lets a part of the model use this share of the tolerance. The later ones are for
 # values that cancel, and so need more digits of the values after them.
 _SHARES = (0.5, 1e-3, 1e-7)
-_MOST_SWEEPS = 160  # beyond this, solving each policy's equations costs less
-_LARGEST_SWEPT = 20_000_000  # backups in one call
-_PATIENT_SWEEPS = 3_000_000
+# Beyond the default's, solving each policy's equations costs less.
+_MOST_SWEEPS = {"auto": 160, "value_iteration": 3_000_000}
+_SMALL_COMPONENT = 200
 
 
 @dataclass
@@ -55,16 +53,9 @@ class Stopping:
             self.allowed = self.allowed & self.graph.pairs_of(self.open)
 
     def solve(self, accuracy: Accuracy, settings: Settings) -> Verdict:
-        """Every open state must be able to end, and every endless policy must lose without limit."""
-        pairs, rewards = self.problem.pairs, self.problem.rewards
-        equations = Equations(
-            pairs,
-            frozen(self.allowed, np.bool_),
-            frozen(rewards.high, np.float64),
-            rewards.cancellation_error(),
-            2 * row_rounding(pairs.longest_row()) + 4 * ROUNDOFF,
-        )
-        components = strong_components(pairs, self.open, self.allowed)
+        """Each open state must be able to end, and each endless policy lose without limit."""
+        equations = Equations.of(self.problem.pairs, self.allowed, self.problem.rewards)
+        components = strong_components(self.problem.pairs, self.open, self.allowed)
         verdicts = []
         for share in _SHARES:
             attempt = _Attempt(self, equations, components, accuracy.times(share), settings)
@@ -91,60 +82,48 @@ class _Attempt:
         self._accuracy, self._settings = accuracy, settings
         self._known = stopping.lower.copy(), stopping.upper.copy(), stopping.choices.copy()
         self._done = 0
-        self._slack = max(4 * equations.rounding, min(2e-6 * accuracy.share * accuracy.rtol, 1e-9))
+        self._slack = max(4 * equations.rounding, min(2e-4 * accuracy.share * accuracy.rtol, 1e-8))
 
     @property
     def is_complete(self) -> bool:
         return self._done == self._components.n_components
 
     def run(self) -> None:
-        first, method, reach = self._components.first, self._settings.method, 0
-        largest = int(np.diff(first).max(initial=1))
-        sweeps = min(_MOST_SWEEPS, _LARGEST_SWEPT // largest) if method in (None, "auto") else 0
-        while not self.is_complete:
-            if self._sweep(sweeps):
+        first, reach = self._components.first, 0
+        sweeps = _MOST_SWEEPS.get(self._settings.method or "auto", 0)
+        while True:
+            loop = self._equations, self._components, self._done, self._slack
+            self._done, is_stuck = settle(*loop, min(sweeps, _MOST_SWEEPS["auto"]), *self._known)
+            if self.is_complete:
+                return
+            self._report()
+            if not is_stuck:
                 continue
-            if method == "value_iteration":
-                if not self._sweep_patiently():
-                    return
-                continue
-            # Each call from Python takes more small components with it, so the calls stay few.
-            end = int(np.searchsorted(first, first[self._done] + reach, side="right")) - 1
-            end, reach = max(end, self._done + 1), 2 * reach + 16
-            if not self._solve_cyclic(self._components.states[first[self._done] : first[end]]):
+            begin, end = first[self._done], self._done + 1
+            is_untried = (
+                first[end] - begin > LARGEST_SWEPT_IN_PLACE or sweeps > _MOST_SWEEPS["auto"]
+            )
+            if first[end] - begin < _SMALL_COMPONENT:
+                # Each call from Python takes more small components with it, so the calls stay few.
+                end = max(end, int(np.searchsorted(first, begin + reach, side="right")) - 1)
+                reach = 2 * reach + 16
+            states = self._components.states[begin : first[end]]
+            if not self._solve_cyclic(states, sweeps * is_untried):
                 return
             self._done = end
-
-    def _sweep(self, most: int) -> bool:
-        if self._done:
-            self._report()
-        self._done, is_stuck = settle(
-            self._equations, self._components, self._done, self._slack, most, *self._known
-        )
-        return not is_stuck
-
-    def _sweep_patiently(self) -> bool:
-        stuck_at = self._done
-        for _ in range(_PATIENT_SWEEPS // 15):
-            self._report()
-            self._sweep(15)  # too few for a forecast to stop them
-            if self._done > stuck_at:
-                return True
-        return False
 
     def _report(self) -> None:
         first = self._components.first
         self._settings.reached = Progress(self._done, fraction=first[self._done] / first[-1])
         self._settings.pulse()
 
-    def _solve_cyclic(self, states: Indices) -> bool:
-        self._report()
+    def _solve_cyclic(self, states: Indices, sweeps: int) -> bool:
         lower, upper, choices = self._known
         part = self._equations.pairs.part(states, self._equations.allowed)
         ends = lower[part.exits], upper[part.exits]
         rewards = self._stopping.problem.rewards.take(part.chosen)
         cyclic = Cyclic(part.pairs, rewards, ends, self._stopping.can_loop, self._settings)
-        if (found := cyclic.enclose(self._accuracy)) is None:
+        if (found := cyclic.enclose(self._accuracy, self._slack, int(sweeps))) is None:
             return False
         lower[states], upper[states] = found.lower[: len(states)], found.upper[: len(states)]
         choices[states] = part.chosen[found.choices[: len(states)]]

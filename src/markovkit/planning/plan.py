@@ -1,0 +1,127 @@
+"""The bounds and choices at every one of a limited number of steps."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.objectives import Objective, checked_steps
+from markovkit.models.policy import Policy
+from markovkit.numerics.arrays import Floats, largest_magnitude
+from markovkit.numerics.mixtures import Mixture
+from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW
+from markovkit.planning.accuracy import Accuracy, Bounds, Verdict
+from markovkit.planning.certificate import extrapolate, geometric_sum
+from markovkit.planning.induction import Induction
+from markovkit.planning.question import Question
+from markovkit.planning.settings import OutOfTime, Progress
+from markovkit.planning.solution import Solution
+
+_WORTH_STOPPING_EARLY = 50_000_000  # transitions still to read
+
+
+class Plan:
+    """Backward induction, which may stop early.
+
+    Once all values change alike from step to step, the earlier steps repeat the same choices and
+    their bounds follow from the certificate. That also serves when time runs out.
+    """
+
+    def __init__(
+        self,
+        question: Question,
+        steps: int,
+        discount: float,
+        final: Floats,
+        is_precise: bool = False,
+    ) -> None:
+        self._question, self._steps, self._discount, self._final = question, steps, discount, final
+        if question.policy is not None and steps:
+            question.policy.at(steps - 1)  # refuses a policy that ends too soon
+        self._induction = Induction(question, steps, discount, final, is_precise)
+
+    def solve(self) -> Solution:
+        induction, settings, next_look = self._induction, self._question.settings, 1
+        with suppress(OutOfTime):
+            while induction.latest.left < self._steps:
+                induction.extend()
+                done = induction.latest.left
+                settings.reached = Progress(done, fraction=done / self._steps)
+                work = (self._steps - done) * (len(induction.problem.pairs.targets) + 100)
+                if done >= next_look and work > _WORTH_STOPPING_EARLY:
+                    next_look = done + 1 + done // 8
+                    if self._verdict(self._steps).excess < 0.1:
+                        break
+                settings.pulse()
+        return self._solution(0, 0)
+
+    def _solution(self, origin: int, later: int) -> Solution:
+        step = origin + checked_steps(later, "The step")
+        if (left := self._steps - step) < 0:
+            raise ModelError(f"The steps run from 0 to {self._steps - origin}, not to {later}.")
+        model, policy = self._question.model, self._question.policy
+        if policy is None or policy.horizon is not None:
+            idle = Mixture.deterministic(model.pairs.first_pair[:-1])
+            first = self._mixture(step, 0) if left else idle
+            policy = Policy.from_steps(model, left, first, partial(self._mixture, step))
+        return self._question.solution(
+            self._verdict(left),
+            partial(self._pair_values, left),
+            objective=self._objective(left),
+            policy=policy,
+            _later=partial(self._solution, step),
+        )
+
+    def _mixture(self, origin: int, later: int) -> Mixture:
+        if self._induction.changing is not None:
+            return self._induction.changing.at(origin + later).mixture
+        return Mixture.deterministic(
+            self._induction.stage(self._steps - origin - later).step.choices
+        )
+
+    def _pair_values(self, left: int) -> Floats:
+        if left == 0:
+            return self._question.signed(self._final)[self._question.model.pairs.state_of_pair()]
+        return self._question.pair_values(self._bounds(left - 1).values, self._discount)
+
+    def _verdict(self, left: int) -> Verdict:
+        return self._accuracy().judge(self._bounds(left))
+
+    def _objective(self, left: int) -> Objective:
+        return replace(self._question.objective, steps=left)  # type: ignore[type-var]
+
+    def _accuracy(self) -> Accuracy:
+        accuracy = Accuracy.of(self._question.settings, self._induction.problem.rewards)
+        return replace(accuracy, other_stake=largest_magnitude(self._final))
+
+    def _bounds(self, left: int) -> Bounds:
+        induction = self._induction
+        stage = induction.stage(left)
+        step, more = stage.step, left - stage.left
+        if left == 0:
+            return Bounds(step.after.copy(), step.after.copy(), step.after.copy(), step.choices)
+        if more and induction.changing is not None:  # its earlier steps could earn anything
+            stake = self._question.whole.rewards.sizes.max() * geometric_sum(self._discount, left)
+            widest = np.full(len(step.after), 1.001 * (stake + largest_magnitude(self._final)))
+            return Bounds(0 * widest, -widest, widest, step.choices)
+        bounds = extrapolate(induction.problem, step, self._discount, more, stage.inherited)
+        if more or not self._sign:
+            return bounds
+        # Nothing was subtracted, so each value has kept its relative accuracy.
+        error = np.abs(step.after) * np.expm1(1.01 * left * (induction.row_rounding + 6 * ROUNDOFF))
+        error += left * UNDERFLOW * (induction.row_rounding / ROUNDOFF)
+        lower, upper = step.after - error, step.after + error
+        signed = (lower.clip(min=0), upper) if self._sign > 0 else (lower, upper.clip(max=0))
+        return bounds.within(*signed)
+
+    @cached_property
+    def _sign(self) -> int:
+        """That of all rewards and final values, or 0 if they differ."""
+        rewards = self._question.whole.rewards
+        if rewards.cancellation_error():
+            return 0
+        if min(rewards.high.min(), self._final.min()) >= 0:
+            return 1
+        return -int(max(rewards.high.max(), self._final.max()) <= 0)

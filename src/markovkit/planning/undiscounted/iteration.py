@@ -1,0 +1,112 @@
+"""Policy iteration on equations that a slack has moved, with values held as two doubles."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats, Indices, Mask, largest_magnitude
+from markovkit.numerics.graph import Graph
+from markovkit.numerics.linear.solver import Means, PolicySolver
+from markovkit.numerics.ordering import BREADTH_FIRST, Order, flow_order, most_direct
+from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.precise import two_sum
+from markovkit.numerics.relaxation import Relaxation
+from markovkit.numerics.residuals import Slack, improve, sweep
+from markovkit.numerics.workers import spread
+from markovkit.planning.accuracy import Accuracy
+from markovkit.planning.settings import Settings
+
+_PATIENCE = 6
+_MOST_SWEEPS_A_ROUND = 6
+_SMALL = 20_000  # transitions; below this, trying elimination costs less than seeing sweeps fail
+
+
+class Guess(NamedTuple):
+    values: Floats
+    choices: Indices  # a policy that ends
+
+
+class Iteration:
+    def __init__(self, pairs: Pairs, is_exit: Mask, can_loop: bool, settings: Settings) -> None:
+        self._pairs, self._is_exit, self._can_loop = pairs, is_exit, can_loop
+        self._settings = settings
+        self.solve_by(Means.THIN_ELIMINATION if len(pairs.targets) < _SMALL else Means.GAUSS_SEIDEL)
+
+    def solve_by(self, means: Means) -> None:
+        self._solver = PolicySolver(self._pairs, 1.0, self._settings.pulse, means)
+
+    def first_guess(self, rewards: Floats, *, roughly: bool) -> Guess:
+        """The most direct way out. Where that seldom strays, sweeps along it improve on it."""
+        pairs = self._pairs
+        choices = np.arange(pairs.n_states, dtype=np.int32)
+        if pairs.has_choices:
+            choices = most_direct(pairs, self._order)
+        self._solver.use(choices)
+        values = self._solver.solve(rewards[choices], 1e-3 if roughly else 0.0)
+        if roughly and pairs.has_choices and self._can_loop:
+            relaxation = Relaxation(pairs, rewards, 1.0, self._order)
+            values = relaxation.settle(
+                values, 1e-13 * largest_magnitude(values), self._settings.pulse
+            )
+        return Guess(values, choices)
+
+    def run(self, rewards: Floats, guess: Guess, slack: Slack, accuracy: Accuracy) -> Guess | None:
+        """Values that solve the moved equations to within half the slack, or None."""
+        pairs, high, choices = self._pairs, guess.values.copy(), guess.choices
+        exits = slice(-np.count_nonzero(self._is_exit), None)
+        high[exits] = rewards[exits]
+        low, residuals = np.zeros(len(high)), np.empty(len(high))
+        blocks, records, sweeps = pairs.blocks(self._settings.threads), _Records(), 0
+        while (largest := largest_magnitude(high)) < 1e290:
+            self._settings.pulse()
+            slack, better = slack._replace(floor=accuracy.negligible(largest)), choices.copy()
+            equations = pairs, rewards, high, low, slack, better
+            switches = sum(sweep(*equations) for _ in range(sweeps))
+            results = spread(improve, blocks, *equations, residuals)
+            switches += sum(count for count, _ in results)
+            worst = max(ratio for _, ratio in results)
+            if worst <= 1:
+                return Guess(high, better)
+            if records.are_stuck(worst, largest_magnitude(residuals), switches, high):
+                break
+            choices = self._ending(better, choices, residuals) if switches else choices
+            self._solver.use(choices)
+            reduction = max(min(0.01, 0.1 * switches / len(high)), 0.1 / worst)
+            with np.errstate(all="ignore"):
+                high, low = two_sum(high, low + self._solver.solve(residuals, reduction))
+            high[exits], low[exits] = rewards[exits], 0
+            # Better choices spread one step a round, and sweeps carry them further.
+            sweeps = min(sweeps + 1, _MOST_SWEEPS_A_ROUND) if switches else 1
+        return None
+
+    def _ending(self, new: Indices, old: Indices, residuals: Floats) -> Indices:
+        """The new choices, but the old ones, which end, wherever the new would never do so."""
+        if not self._can_loop:
+            return new
+        ends = Graph(self._pairs.take(new)).can_reach(self._is_exit, ~self._is_exit)
+        residuals[~ends] = 0
+        return np.where(ends, new, old)
+
+    @cached_property
+    def _order(self) -> Order:
+        return flow_order(self._pairs, BREADTH_FIRST, np.flatnonzero(self._is_exit))
+
+
+class _Records:
+    """Tells when no measure of progress has improved for some rounds."""
+
+    def __init__(self) -> None:
+        self._least, self._highest = np.full(3, np.inf), -np.inf
+        self._idle = self._rounds = 0
+
+    def are_stuck(self, worst: float, residual: float, switches: int, values: Floats) -> bool:
+        measures, height = np.array([worst, residual, switches or np.inf]), float(values.mean())
+        self._rounds += 1
+        has_risen = switches > 0 and height > self._highest + 1e-15 * abs(height)
+        # Values also rise without end where the slack outweighs what a long stay loses.
+        has_risen &= self._rounds < 20 + 2 * len(values)
+        self._idle = 0 if (measures < 0.7 * self._least).any() or has_risen else self._idle + 1
+        self._least = np.minimum(self._least, measures)
+        self._highest = max(self._highest, height) if self._rounds > 1 else -np.inf
+        return self._idle > _PATIENCE
