@@ -21,3 +21,7 @@ from .planning.solution import Solution as Solution
 from .planning.solving import evaluate as evaluate
 from .planning.solving import iterates as iterates
 from .planning.solving import solve as solve
+from .simulation.discounting import horizon_for as horizon_for
+from .simulation.discounting import returns as returns
+from .simulation.episodes import Episodes as Episodes
+from .simulation.simulating import simulate as simulate

@@ -1,0 +1,149 @@
+"""Random numbers, and draws from weighted rows, as steps for kernels to inline.
+
+A stream is one 64-bit counter (SplitMix64), so each episode can have its own at no cost:
+
+    stream = open_stream(key, episode)
+    stream, bits = draw(stream)
+    outcome, _ = pick(slots, row_of(pairs, pair), bits)
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, frozen
+from markovkit.numerics.jit import allocating_kernel, inline, u32, u64
+from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.workers import split, spread
+
+Words: TypeAlias = NDArray[np.uint64]
+
+# The columns of an alias table. The last two say how the slot's alias differs from its own item.
+_THRESHOLD, _LINK, _LINK_CHANGE, _ITEM_CHANGE = range(4)
+_SIZE_BITS = 31  # a row is one word: its first item, and below that its size
+_CACHE_LINE = 64
+_BELOW_ONE = 1 - 2.0**-53
+
+
+@inline
+def _scramble(word: Any) -> Any:
+    word = (word ^ (word >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> u64(27))) * u64(0x94D049BB133111EB)
+    return word ^ (word >> u64(31))
+
+
+@inline
+def draw(stream: Any) -> tuple[Any, Any]:
+    """The stream moved on, and 64 random bits."""
+    stream += u64(0x9E3779B97F4A7C15)
+    return stream, _scramble(stream)
+
+
+@inline
+def open_stream(key: Any, number: Any) -> Any:
+    return _scramble(draw(u64(key) ^ _scramble(u64(number)))[1])
+
+
+@inline
+def uniform(bits: Any) -> Any:
+    """A number in [0, 1)."""
+    return (bits >> u64(11)) * 2.0**-53
+
+
+@inline
+def below(count: Any, bits: Any) -> Any:
+    """An unsigned number below `count`: the upper word of the product of the two."""
+    carry = ((bits & u64(0xFFFFFFFF)) * u64(count)) >> u64(32)
+    return ((bits >> u64(32)) * u64(count) + carry) >> u64(32)
+
+
+@inline
+def row_at(offsets: Offsets, group: Any) -> Any:
+    first = u64(offsets[u32(group)])
+    return (first << u64(_SIZE_BITS)) | (u64(offsets[u32(group + 1)]) - first)
+
+
+@inline
+def row_of(pairs: Pairs, pair: Any) -> Any:
+    return row_at(pairs.first_outcome, pairs.row_of_pair[u32(pair)])
+
+
+@inline
+def size_of(row: Any) -> Any:
+    return row & u64(2**_SIZE_BITS - 1)
+
+
+@inline
+def pick(slots: Words, row: Any, bits: Any) -> tuple[Any, Any]:
+    """An item of a row that is not empty, and its link. Any row takes one look at one slot."""
+    slot = (row >> u64(_SIZE_BITS)) + below(size_of(row), bits)
+    # A mask, since a branch on a coin toss cannot be predicted.
+    if_alias = u64(0) - u64(bits * size_of(row) >= slots[slot, _THRESHOLD])
+    link = slots[slot, _LINK] ^ (slots[slot, _LINK_CHANGE] & if_alias)
+    return slot ^ (slots[slot, _ITEM_CHANGE] & if_alias), link
+
+
+def alias_table(
+    offsets: Integers, weights: Floats, links: Integers, threads: int | None = None
+) -> Words:
+    """The slots from which `pick` draws each row's items in proportion to their weights."""
+    words = np.empty(4 * len(weights) + _CACHE_LINE // 8, np.uint64)
+    skipped = -words.ctypes.data % _CACHE_LINE // 8  # so that no slot lies across two lines
+    slots = words[skipped : skipped + 4 * len(weights)].reshape(-1, 4)
+    rows = frozen(offsets, np.int64), frozen(weights, np.float64), frozen(links, np.uint64)
+    spread(_fill, split(offsets, threads), *rows, slots)
+    return frozen(slots, np.uint64)
+
+
+def outcome_table(pairs: Pairs, threads: int | None = None) -> Words:
+    """The alias table of a model. An outcome links to the row of its target's first pair.
+
+    So a step of a chain waits for memory only once, and an empty link means a terminal state.
+    """
+    rows = pairs.row_of_pair[pairs.first_pair[:-1]]
+    first = pairs.first_outcome[rows]
+    links = (first << _SIZE_BITS | pairs.first_outcome[rows + 1] - first).view(np.uint64)
+    return alias_table(pairs.first_outcome, pairs.probabilities, links[pairs.targets], threads)
+
+
+@allocating_kernel
+def _fill(
+    begin: int, end: int, offsets: Offsets, weights: Floats, links: Words, slots: Words
+) -> None:
+    """Walker's method: each item that is lighter than the mean is topped up from a heavier one."""
+    longest = 0
+    for row in range(begin, end):
+        longest = max(longest, offsets[row + 1] - offsets[row])
+    shares, order = np.empty(longest), np.empty(longest, np.int32)
+    for row in range(begin, end):
+        first, size, total = offsets[row], offsets[row + 1] - offsets[row], 0.0
+        for at in range(size):
+            total += weights[u64(first + at)]
+        scale = size / total
+        for at in range(size):
+            shares[at] = weights[u64(first + at)] * scale
+        heavy = _put_light_first(shares, order, size)
+        for place in range(size):
+            # A heavy item that has become light is next in line. What rounding leaves over at the
+            # end of the row is its own alias, so no draw can leave the row.
+            own, donor = u32(order[place]), u32(order[min(max(heavy, place), size - 1)])
+            heavy = max(heavy, place + 1)
+            item, alias = u64(first + own), u64(first + donor)
+            slots[item, _THRESHOLD] = u64(min(max(shares[own], 0.0), _BELOW_ONE) * 2.0**64)
+            slots[item, _LINK] = links[item]
+            slots[item, _LINK_CHANGE] = links[item] ^ links[alias]
+            slots[item, _ITEM_CHANGE] = item ^ alias
+            shares[donor] = (shares[donor] + shares[own]) - 1
+            heavy += own != donor and shares[donor] < 1 and heavy < size - 1
+
+
+@inline
+def _put_light_first(shares: Floats, order: Indices, size: int) -> int:
+    """List the items in `order`, and say where the heavy ones start."""
+    light, heavy = 0, size - 1
+    for at in range(size):
+        order[u32(light)] = order[u32(heavy)] = at
+        light += shares[at] < 1
+        heavy -= shares[at] >= 1
+    return light

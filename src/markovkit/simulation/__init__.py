@@ -1,0 +1,1 @@
+"""Sample episodes from a model, and measure their returns."""

@@ -1,0 +1,124 @@
+"""What simulating gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.model import Model
+from markovkit.numerics.arrays import Floats, Indices, Mask, Offsets, group_of_each
+from markovkit.numerics.walking import Tape
+from markovkit.simulation.discounting import discount_of, returns_within
+from markovkit.simulation.settings import check_memory
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_BYTES_PER_ROW = 80
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """One path, by name. Step t takes `actions[t]` in `states[t]` and earns `rewards[t]`.
+
+    `states` ends with where the last step led. If that is a terminal state which pays, `rewards`
+    ends with its reward. A model without actions or rewards leaves those empty.
+    """
+
+    states: list[Any]
+    actions: list[Any]
+    rewards: Floats
+    terminated: bool
+
+    def __len__(self) -> int:
+        """The number of steps."""
+        return len(self.states) - 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Episodes(Sequence[Episode]):
+    """Sampled paths: index or iterate for each `Episode`."""
+
+    model: Model
+    tape: Tape  # a place for every visit, so one more than an episode has steps
+
+    @cached_property
+    def lengths(self) -> Offsets:
+        """Each episode's number of steps."""
+        return np.diff(self.tape.offsets) - 1
+
+    @cached_property
+    def terminated(self) -> Mask:
+        """Which episodes reached a terminal state. The others were cut off."""
+        return self.model.terminal[self.tape.states[self.tape.offsets[1:] - 1]]
+
+    def to_array(self) -> Indices:
+        """The states' positions [episode, step]. After its end, an episode is filled with -1."""
+        width = int(self.lengths.max()) + 1
+        if self.lengths.min() + 1 == width:
+            return self.tape.states.reshape(len(self), width)
+        check_memory(5 * len(self) * width, "This array", "Use to_frame().")
+        positions = np.full((len(self), width), -1, np.int32)
+        positions[np.arange(width) <= self.lengths[:, None]] = self.tape.states
+        return positions
+
+    def returns(self, discount: float | None = None) -> Floats:
+        """Each episode's sum of rewards, discounted as given, as the model says, or not at all."""
+        if not self.model.rewards:
+            raise ModelError("A chain earns nothing. Give it rewards with mk.MRP.")
+        offsets, discount = self.tape.offsets, discount_of(self.model, discount)
+        return returns_within(offsets, self.tape.rewards, discount)[offsets[:-1]]
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A Polars row per step: episode, step, state, action, reward, next_state, terminated.
+
+        A terminal state that pays, or in which an episode starts, gets a last row of its own with
+        no action and no next state. In a model of costs, the reward column is named `cost`.
+        """
+        import polars as pl
+
+        from markovkit.tables.writing import name_column, take
+
+        model, tape = self.model, self.tape
+        check_memory(_BYTES_PER_ROW * len(tape.states), "This table", "Ask for fewer episodes.")
+        last, episode = tape.offsets[1:] - 1, group_of_each(tape.offsets)
+        following, is_row = np.roll(tape.states, -1), np.ones(len(tape.states), np.bool_)
+        ends = model.terminal[following]
+        following[last], ends[last], is_row[last] = -1, True, self.terminated & (self.lengths == 0)
+        if model.rewards:
+            is_row[last] |= tape.rewards[last] != 0
+        rows, names = np.flatnonzero(is_row), name_column("state", model.states)
+        episode, actions, rewards = episode[rows], pl.lit(None, pl.String), pl.lit(None, pl.Float64)
+        return pl.select(
+            episode=pl.Series(episode, dtype=pl.Int64),
+            step=pl.Series(rows - tape.offsets[episode]),
+            state=take(names, tape.states[rows]),
+            action=name_column("", model.actions, tape.actions[rows]) if model.actions else actions,
+            reward=pl.Series(tape.rewards[rows]) if model.rewards else rewards,
+            next_state=take(names, following[rows]),
+            terminated=pl.Series(ends[rows]),
+        ).rename({"reward": "cost"} if model.costs else {})
+
+    def __len__(self) -> int:
+        return len(self.tape.offsets) - 1
+
+    def __getitem__(self, number: Any) -> Any:
+        number = range(len(self))[number]
+        if isinstance(number, range):
+            return [self[one] for one in number]
+        first, end = self.tape.offsets[number : number + 2]
+        states, actions = self.model.states[:], self.model.actions[:]
+        rewards = self.tape.rewards[first:end]
+        return Episode(
+            [states[at] for at in self.tape.states[first:end].tolist()],
+            [actions[at] for at in self.tape.actions[first : end - 1].tolist()],
+            (rewards if rewards[-1:].any() else rewards[:-1]).copy(),
+            bool(self.terminated[number]),
+        )
+
+    def __repr__(self) -> str:
+        steps, ended = self.lengths.sum(), self.terminated.sum()
+        return f"<Episodes: {len(self):,}, with {steps:,} steps in all; {ended:,} terminated>"

@@ -1,0 +1,190 @@
+"""A model, a policy and a start: all that is needed to run episodes."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from markovkit.errors import ModelError, ModelNote
+from markovkit.models.model import Model
+from markovkit.models.objectives import MAX_STEPS, checked_steps
+from markovkit.models.policy import Policy
+from markovkit.models.rewards import Reward
+from markovkit.models.selection import start_distribution
+from markovkit.numerics.arrays import Floats, Mask, frozen
+from markovkit.numerics.graph import Graph
+from markovkit.numerics.mixtures import Mixture
+from markovkit.numerics.sampling import Words, outcome_table
+from markovkit.numerics.walking import Chooser, Tape, World, launch, walk
+from markovkit.simulation.settings import SamplingOptions, check_memory, checked_count
+
+_BYTES_PER_EPISODE = 100
+_TYPICAL_LENGTH = 100  # of an episode that may end; it only decides whether threads are woken
+_NO_CHOICES = Chooser.of(Mixture.deterministic(np.empty(0, np.int32)))
+_TABLES: WeakKeyDictionary[Model, Words] = WeakKeyDictionary()
+
+
+def world_of(model: Model, reward: Reward, threads: int | None = None) -> World:
+    """The model as kernels sample it. Its alias table is made once, and goes when it does."""
+    if model not in _TABLES:
+        _TABLES[model] = outcome_table(model.pairs, threads)
+    by_pair = reward.of_pair
+    if reward.of_state is not None:
+        by_pair = Reward(reward.of_state, reward.of_pair).expected(model.pairs).high
+    parts = (() if part is None else part for part in (by_pair, reward.of_outcome))
+    actions = model.action_of_pair if model.actions else model.action_of_pair[:0]
+    return World(model.pairs, _TABLES[model], actions, *(frozen(p, np.float64) for p in parts))
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    model: Model
+    policy: Policy | None
+    start: Floats
+    reward: Reward
+    options: SamplingOptions
+
+    @classmethod
+    def of(cls, model: Model, policy: Any, options: SamplingOptions) -> "Process":
+        policy, name = checked_policy(model, policy), options.get("reward")
+        if (threads := options.get("threads")) is not None:
+            options["threads"] = checked_count(threads, "threads")
+        reward = model.reward(name) if model.rewards or name is not None else Reward()
+        return cls(model, policy, _start(model, options.get("start")), reward, options)
+
+    @cached_property
+    def world(self) -> World:
+        return world_of(self.model, self.reward, self.options.get("threads"))
+
+    @cached_property
+    def used_pairs(self) -> Mask:
+        """The pairs that the policy may take. One that changes with the step may take any."""
+        pairs = self.model.pairs
+        if self.policy is None or self.policy.horizon is not None:
+            return np.ones(pairs.n_pairs, np.bool_)
+        return np.bincount(self.policy.mixture.pairs, minlength=pairs.n_pairs) > 0
+
+    @cached_property
+    def endless_starts(self) -> Mask:
+        """The starting states from which an episode may go on for ever."""
+        terminal, starts = self.model.terminal, self.start > 0
+        if not terminal.any():
+            return starts
+        graph = Graph(self.model.pairs)
+        moves = self.used_pairs & ~graph.pairs_of(terminal)
+        return starts & graph.can_reach(~graph.can_reach(terminal, moves), moves)
+
+    def limit(self, steps: Any) -> int | None:
+        """The most steps that an episode takes, or None if each is sure to end by itself."""
+        horizon = None if self.policy is None else self.policy.horizon
+        if steps is not None:
+            limit = checked_steps(steps, "steps= (--steps)")
+            if horizon is not None and limit > horizon:
+                raise ModelError(
+                    f"This policy covers {horizon:,} steps, not {limit:,}. "
+                    "Leave out steps= (--steps), or solve for a longer horizon."
+                )
+            return limit
+        if horizon is None and self.endless_starts.any():
+            state = self.model.states[int(self.endless_starts.argmax())]
+            raise ModelError(
+                f"An episode from state {state!r} may never end. Say how long to run with "
+                "steps= (--steps), or where to stop with terminal= (--terminal)."
+            )
+        return horizon
+
+    def launch(self, key: int, episodes: int) -> Any:
+        check_memory(episodes * _BYTES_PER_EPISODE, f"{episodes:,} episodes", "Ask for fewer.")
+        return launch(self.model.pairs, self.start, key, episodes)
+
+    def run(
+        self, walkers: Any, limit: int | None, discount: float = 1.0, tape: Tape | None = None
+    ) -> Iterator[int]:
+        """Take the walkers to their ends. Now and then, yield the number of steps so far."""
+        tape = Tape.of(np.zeros(1, np.int64)) if tape is None else tape
+        threads, progress, taken = self.options.get("threads"), self.options.get("progress"), 0
+        for chooser, until, length in self._stages(limit):
+            before, work = taken, length * len(walkers)
+            for steps in walk(
+                self.world,
+                chooser,
+                walkers,
+                tape,
+                until=until,
+                discount=discount,
+                work=work,
+                threads=threads,
+            ):
+                taken += steps
+                if progress is not None:
+                    progress(taken)
+                if limit is None and taken >= MAX_STEPS:
+                    _refuse_overlong(walkers)
+                yield taken
+            if taken == before:
+                return
+
+    def closing_rewards(self, walkers: Any, limit: int | None) -> Floats:
+        """What each episode earns in its terminal state, which takes one more step to collect."""
+        if self.reward.of_state is None:
+            return np.zeros(len(walkers))
+        collects = self.model.terminal[walkers["state"]]
+        if limit is not None:
+            collects &= walkers["steps"] < limit
+        return np.where(collects, self.reward.of_state[walkers["state"]], 0.0)
+
+    def _stages(self, limit: int | None) -> Iterator[tuple[Chooser, int, int]]:
+        """Each stretch under one rule: the rule, the step at which it stops, its likely length."""
+        if self.policy is not None and self.policy.horizon is not None:
+            for step in range(limit or 0):
+                yield Chooser.of(self.policy.at(step).mixture), step + 1, 1
+            return
+        chooser = _NO_CHOICES if self.policy is None else Chooser.of(self.policy.mixture)
+        yield (chooser, MAX_STEPS, _TYPICAL_LENGTH) if limit is None else (chooser, limit, limit)
+
+
+def checked_policy(model: Model, policy: Any) -> Policy | None:
+    """The policy of a model with actions, and None for one without."""
+    if not isinstance(model, Model):
+        raise ModelError(
+            f"Expected a model, not {model!r:.60}. Make one with mk.Chain, mk.MRP or mk.MDP."
+        )
+    if not model.actions:
+        if not (policy is None or isinstance(policy, Policy)):
+            raise ModelError(
+                f"This model has no actions, so it takes no policy, but got {policy!r:.60}. "
+                "Give episodes= and steps= by name."
+            )
+        return None
+    if policy is None and model.pairs.has_choices:
+        raise ModelError(
+            "This model has actions to choose from. Give policy= (--policy): an action, "
+            "'uniform', a table of choices, or the policy of a solution."
+        )
+    return Policy(model, "uniform" if policy is None else policy)
+
+
+def _start(model: Model, start: Any) -> Floats:
+    if start is not None:
+        return start_distribution(start, model.states, model.labels)
+    if model.start is not None:
+        return model.start
+    warnings.warn(
+        "The model has no start, so episodes start in any state that is not terminal, all equally "
+        "likely. Name one with start= (--start).",
+        ModelNote,
+        stacklevel=5,
+    )
+    is_start = model.terminal if model.terminal.all() else ~model.terminal
+    return is_start / float(is_start.sum())
+
+
+def _refuse_overlong(walkers: Any) -> None:
+    if walkers["steps"].max() >= MAX_STEPS:
+        raise ModelError(
+            f"An episode has not ended after {MAX_STEPS:,} steps. Cut it off with steps= (--steps)."
+        )
