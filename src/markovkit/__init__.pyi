@@ -24,4 +24,7 @@ from .planning.solving import solve as solve
 from .simulation.discounting import horizon_for as horizon_for
 from .simulation.discounting import returns as returns
 from .simulation.episodes import Episodes as Episodes
+from .simulation.monte_carlo import MonteCarlo as MonteCarlo
+from .simulation.monte_carlo import monte_carlo as monte_carlo
 from .simulation.simulating import simulate as simulate
+from .simulation.variance import return_variance as return_variance

@@ -11,6 +11,7 @@ import typer
 from markovkit.cli.convert import convert
 from markovkit.cli.evaluate import evaluate
 from markovkit.cli.session import stop_at_lost_interrupt
+from markovkit.cli.simulate import simulate
 from markovkit.cli.solve import solve
 
 app = typer.Typer(
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (solve, evaluate, convert):
+for command in (solve, evaluate, simulate, convert):
     app.command()(command)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
 from markovkit.numerics.arrays import Floats, Indices, Mask, Offsets, group_of_each
-from markovkit.numerics.walking import Tape
+from markovkit.numerics.rollouts import Tape
 from markovkit.simulation.discounting import discount_of, returns_within
 from markovkit.simulation.settings import check_memory
 

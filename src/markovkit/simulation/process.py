@@ -18,8 +18,8 @@ from markovkit.models.selection import start_distribution
 from markovkit.numerics.arrays import Floats, Mask, frozen
 from markovkit.numerics.graph import Graph
 from markovkit.numerics.mixtures import Mixture
+from markovkit.numerics.rollouts import Chooser, Tape, World, launch, walk
 from markovkit.numerics.sampling import Words, outcome_table
-from markovkit.numerics.walking import Chooser, Tape, World, launch, walk
 from markovkit.simulation.settings import SamplingOptions, check_memory, checked_count
 
 _BYTES_PER_EPISODE = 100
@@ -69,33 +69,25 @@ class Process:
         return np.bincount(self.policy.mixture.pairs, minlength=pairs.n_pairs) > 0
 
     @cached_property
-    def endless_starts(self) -> Mask:
-        """The starting states from which an episode may go on for ever."""
-        terminal, starts = self.model.terminal, self.start > 0
+    def endless(self) -> Mask:
+        """The states from which an episode may go on for ever."""
+        terminal = self.model.terminal
         if not terminal.any():
-            return starts
+            return ~terminal
         graph = Graph(self.model.pairs)
         moves = self.used_pairs & ~graph.pairs_of(terminal)
-        return starts & graph.can_reach(~graph.can_reach(terminal, moves), moves)
+        return graph.can_reach(~graph.can_reach(terminal, moves), moves)
 
     def limit(self, steps: Any) -> int | None:
         """The most steps that an episode takes, or None if each is sure to end by itself."""
-        horizon = None if self.policy is None else self.policy.horizon
-        if steps is not None:
-            limit = checked_steps(steps, "steps= (--steps)")
-            if horizon is not None and limit > horizon:
-                raise ModelError(
-                    f"This policy covers {horizon:,} steps, not {limit:,}. "
-                    "Leave out steps= (--steps), or solve for a longer horizon."
-                )
-            return limit
-        if horizon is None and self.endless_starts.any():
-            state = self.model.states[int(self.endless_starts.argmax())]
+        limit = checked_limit(self.policy, steps)
+        if limit is None and len(starts := np.flatnonzero(self.endless & (self.start > 0))):
             raise ModelError(
-                f"An episode from state {state!r} may never end. Say how long to run with "
-                "steps= (--steps), or where to stop with terminal= (--terminal)."
+                f"An episode from state {self.model.states[int(starts[0])]!r} may never end. "
+                "Say how long to run with steps= (--steps), or where to stop with terminal= "
+                "(--terminal)."
             )
-        return horizon
+        return limit
 
     def launch(self, key: int, episodes: int) -> Any:
         check_memory(episodes * _BYTES_PER_EPISODE, f"{episodes:,} episodes", "Ask for fewer.")
@@ -166,6 +158,18 @@ def checked_policy(model: Model, policy: Any) -> Policy | None:
             "'uniform', a table of choices, or the policy of a solution."
         )
     return Policy(model, "uniform" if policy is None else policy)
+
+
+def checked_limit(policy: Policy | None, steps: Any) -> int | None:
+    """The steps asked for, or else those that the policy covers, or else None."""
+    horizon = None if policy is None else policy.horizon
+    limit = horizon if steps is None else checked_steps(steps, "steps= (--steps)")
+    if horizon is not None and limit is not None and limit > horizon:
+        raise ModelError(
+            f"This policy covers {horizon:,} steps, not {limit:,}. "
+            "Leave out steps= (--steps), or solve for a longer horizon."
+        )
+    return limit
 
 
 def _start(model: Model, start: Any) -> Floats:

@@ -9,7 +9,7 @@ from markovkit.models.draft import NO_ACTION
 from markovkit.models.keywords import checks_keywords
 from markovkit.models.model import Model
 from markovkit.numerics.arrays import Offsets, offsets_from
-from markovkit.numerics.walking import Tape
+from markovkit.numerics.rollouts import Tape
 from markovkit.simulation.episodes import Episodes
 from markovkit.simulation.process import Process
 from markovkit.simulation.settings import SamplingOptions, check_memory, checked_count, key_of

@@ -1,0 +1,80 @@
+"""Run episodes, and hand out their log and a summary."""
+
+import json
+import secrets
+import warnings
+from collections.abc import Callable, Iterator
+from time import monotonic
+from typing import Any
+
+import markovkit as mk
+from markovkit.cli.digits import outward
+from markovkit.cli.options import Output, check_target
+from markovkit.cli.terminal import show, tell
+from markovkit.tables.spelling import name_to_text
+from markovkit.tables.writing import SUFFIXES, write_frame
+
+_STATES_SHOWN = 12
+_SECONDS_BETWEEN_LINES = 3.0
+
+
+def check_log(output: Output, *inputs: str) -> None:
+    if output.out is not None:
+        if not output.out.name.lower().endswith(SUFFIXES):
+            raise mk.ModelError(f"--out {output.out}: a log ends in one of {', '.join(SUFFIXES)}.")
+        check_target(output.out, *inputs)
+
+
+def run(
+    model: mk.Model, policy: Any, keywords: dict[str, Any], confidence: float, output: Output
+) -> None:
+    seed = secrets.randbits(32) if keywords["seed"] is None else keywords["seed"]
+    keywords = keywords | {"seed": seed, "progress": _progress()}
+    episodes, mean = mk.simulate(model, policy, **keywords), None
+    if model.rewards:
+        with warnings.catch_warnings(action="ignore", category=mk.ModelNote):  # said already
+            found = mk.monte_carlo(model, policy, confidence=confidence, **keywords)
+        mean = {key: getattr(found, key) for key in ("value", "lower", "upper", "confidence")}
+    if output.out is not None:
+        write_frame(episodes.to_frame(), output.out)
+    facts = {
+        "episodes": len(episodes),
+        "steps": int(episodes.lengths.sum()),
+        "terminated": int(episodes.terminated.sum()),
+        "seed": seed,
+        "discount": model.discount,
+        "return": mean,
+        "out": output.out and str(output.out),
+    }
+    show([json.dumps(facts)] if output.json else _summary(episodes, facts, keywords["steps"]))
+
+
+def _summary(episodes: mk.Episodes, facts: dict[str, Any], limit: int | None) -> Iterator[str]:
+    model, visits = episodes.model, int(episodes.lengths[0]) + 1
+    path = [model.states[at] for at in episodes.tape.states[: min(visits, _STATES_SHOWN)].tolist()]
+    yield repr(model)[1:-1]
+    yield ""
+    yield (
+        "Episodes: {episodes:,} ({terminated:,} terminated), steps in all: {steps:,}, seed: {seed}"
+    ).format(**facts)
+    yield f"The first: {' > '.join(map(name_to_text, path))}{' ...' * (visits > len(path))}"
+    if mean := facts["return"]:
+        lower, upper = outward(mean["lower"], mean["upper"])
+        over = "" if limit is None else f" over {limit:,} steps"
+        yield (
+            f"Mean {'cost' if model.costs else 'return'}{over}: {mean['value']:.4g} "
+            f"({100 * mean['confidence']:g}% interval {lower} to {upper})"
+        )
+    yield f"Wrote {facts['out']}." if facts["out"] else "--out FILE writes every step."
+
+
+def _progress() -> Callable[[int], None]:
+    began = spoke = monotonic()
+
+    def update(steps: int) -> None:
+        nonlocal spoke
+        if (now := monotonic()) > spoke + _SECONDS_BETWEEN_LINES:
+            spoke = now
+            tell(f"Simulating: {now - began:.0f} s, {steps:,} steps")
+
+    return update

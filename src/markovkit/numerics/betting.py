@@ -1,0 +1,60 @@
+"""A confidence interval for the mean of bounded numbers, valid for any count and distribution.
+
+A gambler bets, sample by sample, that the mean is above m. Were it not, the chance of multiplying
+the stake by k would be at most 1 / k. So a large win rules m out (Waudby-Smith and Ramdas).
+"""
+
+import math
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats
+from markovkit.numerics.jit import kernel
+
+_MOST_RISKED = 0.75  # the share of the capital that one sample can cost
+_FACTORS_PER_LOGARITHM = 32
+
+
+def mean_interval(
+    samples: Floats, least: float, most: float, confidence: float
+) -> tuple[float, float]:
+    """`samples` are independent, in the order drawn, and cannot lie outside `least` to `most`."""
+    if least == most:
+        return least, most
+    span, log_win = most - least, math.log(2 / (1 - confidence))
+    shares, bets = ((samples - least) / span).clip(0, 1), np.empty(len(samples))
+    _size_bets(shares, log_win, bets)
+    lower, upper = (_ruled_out(side, bets, log_win) for side in (shares, 1 - shares))
+    return least + span * lower, most - span * upper
+
+
+def _ruled_out(shares: Floats, bets: Floats, log_win: float) -> float:
+    """By bisection, about the highest mean that is ruled out as too low."""
+    mean = float(shares.mean())
+    low, high = 0.0, mean
+    while high - low > max(1e-3 * (mean - low), 1e-15):
+        middle = (low + high) / 2
+        low, high = (
+            (middle, high) if _log_capital(shares, bets, middle) >= log_win else (low, middle)
+        )
+    return low
+
+
+@kernel
+def _size_bets(shares: Floats, log_win: float, bets: Floats) -> None:
+    """The best bet for the variance so far. To be fair, it must not look at its own sample."""
+    total, squares = 0.5, 0.25
+    for at in range(len(shares)):
+        bets[at] = math.sqrt(2 * log_win * (at + 1) / (len(shares) * squares))
+        total += shares[at]
+        squares += (shares[at] - total / (at + 2)) ** 2
+
+
+@kernel
+def _log_capital(shares: Floats, bets: Floats, mean: float) -> float:
+    logarithm, product, largest_bet = 0.0, 1.0, _MOST_RISKED / mean
+    for at in range(len(shares)):
+        product *= 1 + min(bets[at], largest_bet) * (shares[at] - mean)
+        if at % _FACTORS_PER_LOGARITHM == 0:
+            logarithm, product = logarithm + math.log(product), 1.0
+    return logarithm + math.log(product)

@@ -1,0 +1,145 @@
+"""A value from sampled returns, with a confidence interval that needs no normal approximation."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Unpack
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.keywords import checks_keywords
+from markovkit.models.model import Model
+from markovkit.models.objectives import MAX_STEPS
+from markovkit.numerics.arrays import Floats, largest_magnitude
+from markovkit.numerics.betting import mean_interval
+from markovkit.numerics.precise import ROUNDOFF
+from markovkit.planning.solution import Estimate
+from markovkit.simulation.discounting import discount_of, horizon_for
+from markovkit.simulation.process import Process, checked_limit
+from markovkit.simulation.settings import SamplingOptions, checked_count, key_of
+from markovkit.simulation.variance import return_variance
+
+_SHARE_CUT_OFF = 1e-7  # of the largest possible return
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MonteCarlo:
+    """The mean of `returns`. With at least `confidence`, `lower` to `upper` holds the truth."""
+
+    value: float
+    lower: float
+    upper: float
+    confidence: float
+    returns: Floats  # one for each episode
+    steps: int | None  # after which episodes were cut off
+    truncation: float  # the most that a cut which was not asked for changes a return
+    possible: tuple[float, float]  # no return lies outside
+
+    @property
+    def standard_error(self) -> float:
+        """The textbook's figure. It is too small if something rare and large was not seen."""
+        count = len(self.returns)
+        return float(self.returns.std(ddof=1)) / count**0.5 if count > 1 else math.inf
+
+    def quantile(self, level: float) -> Estimate:
+        """The least return that a share `level` of episodes do not exceed, with its interval."""
+        from scipy.stats import binom
+
+        level, count = _checked_share(level, "The level"), len(self.returns)
+        below, above = binom.interval(self.confidence, count, level)
+        ranks = [int(below), int(above) + 1]
+        lower, upper = np.partition(np.append(self.returns, self.possible), ranks)[ranks].tolist()
+        value = float(np.quantile(self.returns, level, method="inverted_cdf"))
+        return Estimate(value, lower - self.truncation, upper + self.truncation)
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __repr__(self) -> str:
+        interval = f"{100 * self.confidence:g}% interval {self.lower:.6g} to {self.upper:.6g}"
+        return f"<MonteCarlo: {self.value:.6g}, {interval}, {len(self.returns):,} episodes>"
+
+
+@checks_keywords
+def monte_carlo(
+    model: Model,
+    policy: Any = None,
+    episodes: int = 1000,
+    steps: int | None = None,
+    seed: Any = None,
+    *,
+    discount: float | None = None,
+    confidence: float = 0.95,
+    **options: Unpack[SamplingOptions],
+) -> MonteCarlo:
+    """Estimate the value at the start from the episodes of `simulate`, keeping only their returns.
+
+    The return sums all rewards, or the first `steps`. They are discounted by `discount`, or else as
+    the model says, or else not at all. Under a discount, episodes need not end.
+    """
+    count, key = checked_count(episodes, "episodes"), key_of(seed)
+    confidence = _checked_share(confidence, "confidence= (--confidence)")
+    process = Process.of(model, policy, options)
+    model.reward(options.get("reward"))  # a chain has no value
+    discount = discount_of(model, discount)
+    limit, truncation = _cut(process, steps, discount)
+    walkers = process.launch(key, count)
+    deque(process.run(walkers, limit, discount), maxlen=0)
+    returns = walkers["total"] + walkers["weight"] * process.closing_rewards(walkers, limit)
+    value = float(returns.mean())
+    if limit is None:
+        possible = -math.inf, math.inf
+        radius = math.sqrt(_variance(process, discount) / (count * (1 - confidence)))  # Chebyshev
+        lower, upper = value - radius, value + radius
+    else:
+        possible = _possible_returns(process, limit, discount)
+        lower, upper = mean_interval(returns, *possible, confidence)
+    rounding = 4 * ROUNDOFF * (int(walkers["steps"].max()) + 16) * largest_magnitude(returns)
+    lower, upper = lower - truncation - rounding, upper + truncation + rounding
+    return MonteCarlo(value, lower, upper, confidence, returns, limit, truncation, possible)
+
+
+def _cut(process: Process, steps: Any, discount: float) -> tuple[int | None, float]:
+    """Where to stop episodes, and by how much that can change the return that was asked for."""
+    if discount < 1 and checked_limit(process.policy, steps) is None:
+        limit = horizon_for(_SHARE_CUT_OFF / (1 - discount), discount)
+        if limit <= MAX_STEPS:
+            largest = sum(map(largest_magnitude, process.reward.parts().values()))
+            return limit, discount**limit * largest / (1 - discount)
+    return process.limit(steps), 0.0
+
+
+def _variance(process: Process, discount: float) -> float:
+    model, policy = process.model.replace(start=process.start), process.policy
+    if process.endless.any():  # no episode gets there, and the return from there may not exist
+        model = model.replace(terminal=process.endless)
+    reward = process.options.get("reward")
+    return return_variance(model, policy, discount=discount, reward=reward).start or 0.0
+
+
+def _possible_returns(process: Process, limit: int, discount: float) -> tuple[float, float]:
+    """Limits on the return, from the extremes of the rewards."""
+    model, world = process.model, process.world
+    is_last = model.terminal[model.pairs.state_of_pair()]
+
+    def extremes(rewards: Floats, among: Any) -> Floats:
+        found = rewards[among] if len(rewards) else rewards
+        return np.array([found.min(), found.max()]) if len(found) else np.zeros(2)
+
+    by_pair = extremes(world.pair_rewards, process.used_pairs & ~is_last)
+    ends = model.terminal[model.pairs.targets] if len(world.outcome_rewards) else is_last
+    going_on = by_pair + extremes(world.outcome_rewards, ~ends)
+    weight = limit if discount == 1 else (1 - discount**limit) / (1 - discount)
+    if not is_last.any():
+        return float(weight * going_on[0]), float(weight * going_on[1])
+    ending = by_pair + extremes(world.outcome_rewards, ends)
+    parts = np.array([weight * going_on, ending, extremes(world.pair_rewards, is_last)])
+    return float(parts[:, 0].clip(max=0).sum()), float(parts[:, 1].clip(min=0).sum())
+
+
+def _checked_share(share: Any, what: str) -> float:
+    if not (isinstance(share, Real) and 0 < float(share) < 1):
+        raise ModelError(f"{what} is {share!r:.60}. Give a number between 0 and 1, such as 0.95.")
+    return float(share)
