@@ -1,6 +1,9 @@
+from . import chains as chains
 from . import examples as examples
 from .errors import ModelError as ModelError
 from .errors import ModelNote as ModelNote
+from .estimation.fitting import Fit as Fit
+from .estimation.fitting import fit as fit
 from .formats import read as read
 from .formats import write as write
 from .models.kinds import MDP as MDP

@@ -1,212 +1,66 @@
-"""Run many episodes side by side. Each has its own stream, so the threads change nothing."""
+"""Carry a distribution forward, a step at a time."""
 
-from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen
-from markovkit.numerics.jit import i64, inline, kernel, u32, u64
-from markovkit.numerics.mixtures import Mixture
-from markovkit.numerics.pairs import Pairs
-from markovkit.numerics.sampling import (
-    Words,
-    alias_table,
-    draw,
-    open_stream,
-    pick,
-    row_at,
-    row_of,
-    size_of,
-)
-from markovkit.numerics.workers import SMALLEST_BLOCK, available_threads, spread
+from markovkit.numerics.arrays import Floats, Integers
+from markovkit.numerics.jit import inline, kernel, u32
+from markovkit.numerics.pairs import Pairs, span
+from markovkit.numerics.workers import split, spread
 
-_STEPS_BETWEEN_LOOKS = 2_000_000
-_CACHED_SLOTS = 16_384
-_LANES = 32
-_NO_SLOTS: Words = frozen(np.empty((0, 4)), np.uint64)
-
-_WALKER = np.dtype(
-    [
-        ("stream", np.uint64),
-        ("row", np.uint64),  # of its state's first pair
-        ("steps", np.int64),
-        ("total", np.float64),  # the discounted sum of its rewards
-        ("weight", np.float64),  # of its next reward
-        ("state", np.int32),
-    ],
-    align=True,
-)
+_WORK_PER_CALL = 20_000_000
+_SMALLEST_NORMAL = 2.3e-308  # arithmetic on smaller numbers is a hundred times slower
 
 
-class World(NamedTuple):
-    """A model that is ready to be sampled. A part of the reward that is absent is empty."""
+class Walk:
+    """Steps under a SciPy matrix [state, next state]."""
 
-    pairs: Pairs
-    slots: Words
-    action_of_pair: Indices
-    pair_rewards: Floats
-    outcome_rewards: Floats
+    def __init__(self, matrix: Any) -> None:
+        into = matrix.T.tocsr()
+        self._into = Pairs.of(into.indptr, into.indices, into.data)
+        self._blocks = split(self._into.first_outcome)
+        self._batch = _WORK_PER_CALL // into.nnz + 1
 
+    def advance(self, mass: Floats, steps: int) -> Floats:
+        """The distribution after some steps."""
+        mass, spare, nowhere = mass.copy(), np.empty(len(mass)), np.empty(0, np.int64)
+        if len(self._blocks) > 1:
+            for _ in range(steps):
+                spread(_step, self._blocks, self._into, mass, spare)
+                mass, spare = spare, mass
+        else:
+            for done in range(0, steps, self._batch):
+                _drain(self._into, mass, spare, nowhere, np.zeros(min(self._batch, steps - done)))
+        return mass / mass.sum()  # type: ignore[no-any-return]
 
-class Chooser(NamedTuple):
-    """A policy that is ready to be sampled. Only a random one has slots."""
-
-    offsets: Offsets
-    pairs: Indices
-    slots: Words
-
-    @classmethod
-    def of(cls, mixture: Mixture) -> "Chooser":
-        if mixture.is_deterministic:
-            return cls(mixture.offsets, mixture.pairs, _NO_SLOTS)
-        slots = alias_table(mixture.offsets, mixture.weights, mixture.pairs)
-        return cls(mixture.offsets, mixture.pairs, slots)
-
-
-class Tape(NamedTuple):
-    """Step t of episode e is written at `offsets[e] + t`. What is empty is not written."""
-
-    offsets: Offsets
-    states: Indices
-    actions: Indices
-    rewards: Floats
-
-    @classmethod
-    def of(cls, offsets: Offsets, has_actions: bool = False, has_rewards: bool = False) -> "Tape":
-        size = int(offsets[-1])
-        states, actions = np.empty(size, np.int32), np.empty(size * has_actions, np.int32)
-        return cls(offsets, states, actions, np.empty(size * has_rewards))
+    def drain(self, mass: Floats, goal: Integers, taken: Floats) -> None:
+        """Before each step, move what is in the goal to that step's place in `taken`."""
+        spare = np.empty(len(mass))
+        for done in range(0, len(taken), self._batch):
+            _drain(self._into, mass, spare, goal, taken[done : done + self._batch])
 
 
-def launch(pairs: Pairs, start: Floats, key: int, count: int) -> Any:
-    """The walkers of episodes 0 to `count - 1`, each in its first state."""
-    states = np.flatnonzero(start)
-    slots = alias_table(np.array([0, len(states)]), start[states], states)
-    walkers = np.empty(count, _WALKER)
-    _launch(pairs, slots, u64(key), walkers)
-    return walkers
-
-
-def walk(
-    world: World,
-    chooser: Chooser,
-    walkers: Any,
-    tape: Tape,
-    *,
-    until: int,
-    discount: float,
-    work: int,
-    threads: int | None,
-) -> Iterator[int]:
-    """Move each walker until it ends or has taken `until` steps, some `work` steps in all.
-
-    Every few hundredths of a second, yield the number of steps just taken.
-    """
-    count = max(1, min(threads or available_threads(), len(walkers), 4 * work // SMALLEST_BLOCK))
-    blocks = list(pairwise(len(walkers) * block // count for block in range(count + 1)))
-    # Episodes that take turns wait for memory at the same time.
-    takes_turns = len(world.slots) > _CACHED_SLOTS and len(walkers) > count
-    lanes, burst = (_LANES, 1) if takes_turns else (1, _STEPS_BETWEEN_LOOKS)
-    while blocks:
-        done = spread(_walk, blocks, world, chooser, walkers, tape, until, discount, lanes, burst)
-        blocks = [(at, end) for (at, _), (_, end) in zip(done, blocks, strict=True) if at < end]
-        yield sum(steps for _, steps in done)
+@inline
+def _inflow(into: Pairs, state: int, mass: Floats) -> float:
+    total = 0.0
+    for entry in span(into.first_outcome, state):
+        total += into.probabilities[entry] * mass[u32(into.targets[entry])]
+    return total if total > _SMALLEST_NORMAL else 0.0
 
 
 @kernel
-def _launch(pairs: Pairs, slots: Words, key: int, walkers: Any) -> None:
-    for episode in range(len(walkers)):
-        walker = walkers[episode]
-        walker.stream, bits = draw(open_stream(key, episode))
-        walker.state = pick(slots, u64(len(slots)), bits)[1]
-        walker.row = row_of(pairs, pairs.first_pair[walker.state])
-        walker.steps, walker.total, walker.weight = 0, 0.0, 1.0
-
-
-@inline
-def choose(chooser: Chooser, state: Any, stream: Any) -> tuple[Any, Any]:
-    """The stream moved on, and the pair that the policy takes."""
-    if not len(chooser.slots):
-        return stream, u32(chooser.pairs[u32(state)])
-    stream, bits = draw(stream)
-    return stream, u32(pick(chooser.slots, row_at(chooser.offsets, state), bits)[1])
-
-
-@inline
-def earned(world: World, pair: Any, outcome: Any) -> Any:
-    reward = world.pair_rewards[u32(pair)] if len(world.pair_rewards) else 0.0
-    return reward + world.outcome_rewards[outcome] if len(world.outcome_rewards) else reward
+def _step(begin: int, end: int, into: Pairs, mass: Floats, after: Floats) -> None:
+    for state in range(begin, end):
+        after[state] = _inflow(into, state, mass)
 
 
 @kernel
-def _walk(
-    begin: int,
-    end: int,
-    world: World,
-    chooser: Chooser,
-    walkers: Any,
-    tape: Tape,
-    until: int,
-    discount: float,
-    lanes: int,
-    burst: int,
-) -> tuple[int, int]:
-    """Return the first episode that may have further to go, and the number of steps taken."""
-    taken, is_plain = 0, not (len(world.pair_rewards) or len(world.outcome_rewards))
-    is_plain &= not len(world.action_of_pair)
-    while begin < end and taken < _STEPS_BETWEEN_LOOKS:
-        is_running = False
-        for episode in range(u64(begin), u64(min(begin + lanes, end))):
-            walker = walkers[episode]
-            first, stop = tape.offsets[episode] if len(tape.states) else 0, walker.steps + burst
-            taken -= walker.steps
-            if is_plain:
-                _wander(world, walker, tape, first, min(stop, until))
-            else:
-                _act(world, chooser, walker, tape, first, min(stop, until), discount)
-            taken += walker.steps
-            is_running |= (walker.steps < until) & (size_of(walker.row) != 0)
-        begin += 0 if is_running else lanes
-    return begin, taken
-
-
-@inline
-def _wander(world: World, walker: Any, tape: Tape, first: Any, stop: int) -> None:
-    """`_act` for a chain, in a loop that is short enough to stay in registers."""
-    stream, row, step, state = walker.stream, walker.row, walker.steps, walker.state
-    while step < stop and size_of(row):
-        if len(tape.states):
-            tape.states[u64(first + step)] = state
-        stream, bits = draw(stream)
-        outcome, row = pick(world.slots, row, bits)
-        state, step = world.pairs.targets[outcome], step + 1
-    walker.stream, walker.row, walker.steps, walker.state = stream, row, step, state
-
-
-@inline
-def _act(
-    world: World, chooser: Chooser, walker: Any, tape: Tape, first: Any, stop: int, discount: float
-) -> None:
-    stream, row, step, state = walker.stream, walker.row, walker.steps, walker.state
-    total, weight = walker.total, walker.weight
-    while step < stop and size_of(row):
-        pair, place = u32(state), u64(i64(first) + step)
-        if len(world.action_of_pair):
-            stream, pair = choose(chooser, state, stream)
-            row = row_of(world.pairs, pair)
-        stream, bits = draw(stream)
-        outcome, row = pick(world.slots, row, bits)
-        reward = earned(world, pair, outcome)
-        if len(tape.states):
-            tape.states[place] = state
-        if len(tape.actions):
-            tape.actions[place] = world.action_of_pair[pair]
-        if len(tape.rewards):
-            tape.rewards[place] = reward
-        total += weight * reward
-        weight = weight * discount if weight > 1e-290 else 0.0  # subnormal numbers are slow
-        state, step = world.pairs.targets[outcome], step + 1
-    walker.stream, walker.row, walker.steps, walker.state = stream, row, step, state
-    walker.total, walker.weight = total, weight
+def _drain(into: Pairs, mass: Floats, spare: Floats, goal: Integers, taken: Floats) -> None:
+    for step in range(len(taken)):
+        for state in goal:
+            taken[step] += mass[state]
+            mass[state] = 0.0
+        _step(0, len(mass), into, mass, spare)
+        for state in range(len(mass)):
+            mass[state] = spare[state]

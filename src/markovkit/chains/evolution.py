@@ -1,0 +1,105 @@
+"""The distribution after any number of steps."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from markovkit.chains.classes import classify
+from markovkit.chains.equilibrium import Stationary
+from markovkit.chains.inputs import among, reachable, start_of, transition_matrix
+from markovkit.chains.results import StateValues
+from markovkit.chains.visits import unsettled
+from markovkit.errors import ModelError
+from markovkit.models.kinds import Chain
+from markovkit.models.model import Model
+from markovkit.numerics.arrays import Floats, offsets_from
+from markovkit.numerics.walking import Walk
+
+MOST_STEPS = 10**18
+
+_LARGEST_DENSE = 4000
+_DENSE_SPEEDUP = 20  # multiplications of a dense product, in the time of a sparse one
+_QUICK_WORK, _MOST_WORK = 300_000_000, 50_000_000_000  # transitions followed
+_SETTLED = 1e-10  # the sum of all errors
+
+
+def evolve(chain: Model, steps: int, *, start: Any = None) -> StateValues:
+    """The distribution of the state after `steps` steps."""
+    matrix, mass = transition_matrix(chain), start_of(chain, start)
+    is_whole = isinstance(steps, Integral) or (isinstance(steps, float) and steps.is_integer())
+    if not (is_whole and 0 <= steps <= MOST_STEPS):
+        raise ModelError(f"steps is {steps!r}, but it must be a whole number from 0 to 10**18.")
+    met, after = reachable(matrix, mass > 0), np.zeros(len(mass))
+    after[met] = _evolved(among(matrix, met), mass[met], int(steps))
+    return StateValues(chain.states, after, "probability")
+
+
+def squared(matrix: Any) -> Any:
+    """Rows are rescaled, or the error in their sums would double with each squaring."""
+    square = matrix @ matrix
+    if isinstance(square, np.ndarray):
+        square[square < 1e-300] = 0.0
+        square /= square.sum(axis=1, keepdims=True)
+    else:
+        square.data /= square.sum(axis=1).repeat(np.diff(square.indptr))
+    return square
+
+
+def _evolved(matrix: Any, mass: Floats, steps: int) -> Floats:
+    size, work = len(mass), steps * matrix.nnz
+    if size <= _LARGEST_DENSE and size**3 * steps.bit_length() < _DENSE_SPEEDUP * work:
+        matrix = matrix.toarray()
+    elif work <= _QUICK_WORK:
+        return Walk(matrix).advance(mass, steps)
+    power, after, left = matrix, mass, steps
+    while left and (isinstance(power, np.ndarray) or _has_sparse_square(power, matrix.nnz)):
+        after = after @ power if left % 2 else after
+        left //= 2
+        power = squared(power) if left else power
+    if left:
+        del power
+        return _until_settled(matrix, mass, steps)
+    return after / after.sum()  # type: ignore[no-any-return]
+
+
+def _has_sparse_square(power: Any, transitions: int) -> bool:
+    """As where classes are small, or moves are certain."""
+    return bool(np.diff(power.indptr)[power.indices].sum() <= 3 * transitions + 10_000_000)
+
+
+def _until_settled(matrix: Any, mass: Floats, steps: int) -> Floats:
+    """No step moves two distributions apart, so one that has met its limit stays with it."""
+    walk, limit, done = Walk(matrix), None, 0
+    while done < steps:
+        is_short = (steps - done) * matrix.nnz <= _QUICK_WORK or steps <= 200
+        if not is_short:
+            limit = limit or _Limit(matrix)
+            if np.abs(mass - limit.after(mass, 0)).sum() <= _SETTLED:
+                return limit.after(mass, steps - done)
+        if done * matrix.nnz > _MOST_WORK and steps > 2 * done:
+            raise unsettled(
+                f"After {done:,} steps the distribution is still far from its limit, and "
+                f"{len(mass):,} states are too many to square the matrix. Ask for at most that "
+                "many steps, or for the limit with mk.chains.long_run."
+            )
+        stride = min(steps - done, 32 + done // 4)
+        mass, done = walk.advance(mass, stride), done + stride
+    return mass
+
+
+class _Limit:
+    """In the limit each phase of a class is spread as its stationary distribution, and moves on."""
+
+    def __init__(self, matrix: Any) -> None:
+        classes = classify(Chain(matrix))
+        self._closed = closed = classes.is_recurrent
+        labels = classes.values[closed]
+        self._periods, self._phases = classes.periods[labels].astype(np.int64), classes.phases[closed]
+        self._first = offsets_from(classes.periods)[labels]
+        self._spread = Stationary(classes).within_class[closed] * self._periods
+
+    def after(self, mass: Floats, steps: int) -> Floats:
+        held, limit = np.bincount(self._first + self._phases, mass[self._closed]), np.zeros(len(mass))
+        limit[self._closed] = self._spread * held[self._first + (self._phases - steps) % self._periods]
+        return limit

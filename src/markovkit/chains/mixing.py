@@ -1,0 +1,100 @@
+"""Reversibility, and how fast a chain forgets its start."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from markovkit.chains.classes import Classification, classify
+from markovkit.chains.equilibrium import Stationary
+from markovkit.chains.evolution import squared
+from markovkit.chains.inputs import among, without_diagonal
+from markovkit.chains.visits import unsettled
+from markovkit.errors import ModelError
+from markovkit.models.model import Model
+from markovkit.numerics.arrays import Floats
+from markovkit.numerics.balance.reversible import detailed_balance
+
+MOST_STATES = 2000
+
+_MOST_SQUARINGS = 64
+
+
+def is_reversible(chain: Model) -> bool:
+    """Whether, in every stationary distribution, each flow equals its reverse up to rounding."""
+    classes = classify(chain)
+    moves = without_diagonal(among(classes.matrix, classes.is_recurrent))
+    return detailed_balance(moves) is not None
+
+
+def spectral_gap(chain: Model) -> float:
+    """One minus the second largest modulus of an eigenvalue, for up to 2,000 states.
+
+    It is 0, at any size, for a periodic chain or one with several recurrent classes.
+    """
+    classes = classify(chain)
+    if not _forgets(classes, "spectral gap"):
+        return 0.0
+    moves = without_diagonal(classes.matrix)
+    leaving, groups = moves.sum(axis=1), map(classes.classes.positions, range(len(classes.leaders)))
+    # The matrix is block triangular, so its eigenvalues are those of its classes.
+    gaps = (_gap(moves[at][:, at], leaving[at], number == 0) for number, at in enumerate(groups))
+    return min(gaps)
+
+
+def mixing_time(chain: Model, *, distance: float = 0.25) -> float:
+    """The fewest steps that bring every start within `distance` of the stationary distribution.
+
+    Distance is total variation, and the limit is 2,000 states. The time is inf, at any size, for a
+    periodic chain or one with several recurrent classes.
+    """
+    if not (isinstance(distance, Real) and 1e-10 <= distance < 1):
+        raise ModelError(f"distance is {distance!r}, but it must be from 1e-10 to below 1.")
+    classes = classify(chain)
+    if not _forgets(classes, "mixing time"):
+        return math.inf
+    limit = Stationary(classes).values
+
+    def is_far(rows: Floats) -> bool:
+        return bool(np.abs(rows - limit).sum(axis=1).max() > 2 * distance)
+
+    powers, reached, steps = [classes.matrix.toarray()], np.eye(len(limit)), 0
+    if not is_far(reached):
+        return 0
+    while is_far(powers[-1]):
+        if len(powers) > _MOST_SQUARINGS:
+            raise unsettled(f"The mixing time is above 2**{_MOST_SQUARINGS} steps, the limit.")
+        powers.append(squared(powers[-1]))
+    for bit in reversed(range(len(powers) - 1)):
+        if is_far(further := reached @ powers[bit]):
+            reached, steps = further, steps + 2**bit
+    return steps + 1
+
+
+def _forgets(classes: Classification, what: str) -> bool:
+    if classes.n_recurrent > 1 or not classes.is_aperiodic:
+        return False
+    if len(classes.states) > MOST_STATES:
+        raise ModelError(
+            f"The {what} needs a dense matrix, so it is found for up to {MOST_STATES:,} states, "
+            f"and this chain has {len(classes.states):,}. Compare evolve with stationary instead."
+        )
+    return True
+
+
+def _gap(moves: Any, leaving: Floats, is_recurrent: bool) -> float:
+    """From the eigenvalues of P - I, which keep their digits where states are rarely left."""
+    rates = moves.toarray()
+    if detailed_balance(moves) is not None:  # then it is similar to a symmetric matrix
+        rates = np.sqrt(rates) * np.sqrt(rates.T)
+        spectra = [np.linalg.eigvalsh(rates - np.diag(leaving))]
+    else:  # the transpose has the same eigenvalues and other rounding errors
+        spectra = [np.linalg.eigvals(each - np.diag(leaving)) for each in (rates, rates.T)]
+    gaps = [
+        np.sort(np.append(-(2 * z.real + abs(z) ** 2) / (1 + abs(1 + z)), 1.0))[int(is_recurrent)]
+        for z in spectra
+    ]
+    if np.ptp(gaps) + 1e-15 * leaving.max() > 1e-3 * gaps[0]:
+        raise unsettled("Rounding hides this chain's spectral gap. Use mixing_time instead.")
+    return float(gaps[0])

@@ -1,0 +1,89 @@
+"""A number for each state, to be read by name or as an array."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from markovkit.models.names import Names
+from markovkit.numerics.arrays import Floats
+from markovkit.planning.solution import Estimate, Solution
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MOST_SHOWN = 8
+
+
+class StateValues(NDArrayOperatorsMixin):
+    """`result[state]` is by name. `values`, iteration and arithmetic follow `chain.states`."""
+
+    def __init__(self, states: Names, values: Floats, title: str) -> None:
+        self.states, self._values, self.title = states, values, title
+
+    @property
+    def values(self) -> Floats:
+        return self._values
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def __getitem__(self, state: Any) -> float:
+        return float(self.values[self.states.index(state)])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.values, dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[float]:
+        return iter(self.values.tolist())
+
+    def sum(self, *axes: Any, **options: Any) -> Any:
+        return self.values.sum(*axes, **options)
+
+    def items(self) -> Iterator[tuple[Any, float]]:
+        return zip(self.states, self, strict=True)
+
+    def to_dict(self) -> dict[Any, float]:
+        return dict(self.items())
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A Polars row for each state."""
+        return frame_of(self.states, {self.title: self.values})
+
+    def __repr__(self) -> str:
+        first = zip(self.states, self.values[:_MOST_SHOWN], strict=False)
+        shown = ", ".join(f"{state!r}: {value:.6g}" for state, value in first)
+        more = len(self.states) - _MOST_SHOWN
+        return f"<{self.title} {shown}{f' and {more:,} more' * (more > 0)}>"
+
+
+class BoundedValues(StateValues):
+    """Values whose truth lies between `lower` and `upper`. `start` is the mean over the start."""
+
+    def __init__(self, solution: Solution, title: str) -> None:
+        super().__init__(solution.model.states, solution.values, title)
+        self.lower, self.upper, self._solution = solution.lower, solution.upper, solution
+
+    @property
+    def start(self) -> Estimate | None:
+        return self._solution.start
+
+    def bounds(self, state: Any) -> tuple[float, float]:
+        return self._solution[state][1:]
+
+    def to_frame(self) -> "pl.DataFrame":
+        columns = {self.title: self.values, "lower": self.lower, "upper": self.upper}
+        return frame_of(self.states, columns)
+
+
+def frame_of(states: Names, columns: dict[str, Any], positions: Any = None) -> "pl.DataFrame":
+    import polars as pl
+
+    from markovkit.tables.writing import name_column
+
+    return pl.DataFrame({"state": name_column("state", states, positions), **columns})

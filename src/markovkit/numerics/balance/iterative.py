@@ -1,0 +1,110 @@
+"""The weights by iteration, for chains that elimination would fill in.
+
+With one weight in each class held fixed, the others solve A x = b, and A has an inverse without
+negative entries. So any w with A w >= |b - A x| bounds the error of x, entry by entry. An answer
+is given only with such a w.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats, Indices
+from markovkit.numerics.balance.direct import system_of
+from markovkit.numerics.linear.krylov import Krylov, Preconditioner
+from markovkit.numerics.linear.multigrid import Multigrid, gauss_seidel
+from markovkit.numerics.linear.system import System, multiply, sweep_down
+from markovkit.numerics.precise import ROUNDOFF
+
+RTOL = 1e-6
+
+_SMALLEST = 1e-290
+_DEPTH, _MOST_ROUNDS, _PATIENCE, _MOST_RESTARTS = 10, 80, 12, 12
+_FAST_MIXING = 1e-6  # the imbalance that the first sweeps leave, if sweeps are all that is needed
+
+
+def by_iteration(moves: Any, classes: Indices) -> Floats | None:
+    """Weights that are each within `RTOL` of the truth, or None if that cannot be shown."""
+    with np.errstate(all="ignore"):
+        into, leaving = moves.T.tocsr(), moves.sum(axis=1)
+        weights = _swept(into, leaving, np.ones(len(leaving)), 30)
+        mixes_fast = np.abs(into @ weights / (leaving * weights) - 1).max() < _FAST_MIXING
+        rounding = (np.diff(into.indptr) + np.diff(moves.indptr) + 4) * ROUNDOFF
+        best, waited = np.inf, 0
+        for _ in range(_MOST_ROUNDS):
+            flows = _Flows(into, leaving, weights, classes, mixes_fast)
+            excess = float(np.abs(flows.imbalance / rounding).max())
+            best, waited = (excess, 0) if excess < 0.7 * best else (best, waited + 1)
+            if excess < 4 or waited > (_PATIENCE if best > 1e3 else 1):
+                return weights if flows.error(rounding) <= RTOL / 2 else None
+            if not np.isfinite(excess):
+                break
+            change = flows.solve(flows.imbalance, lambda _: True)
+            del flows
+            # A weight that is told to turn negative is only known to be far too large.
+            weights = _swept(into, leaving, weights * np.maximum(1 + change, 0.01), 2)
+    return None
+
+
+def _swept(into: Any, leaving: Floats, weights: Floats, sweeps: int) -> Floats:
+    """Damped Gauss-Seidel, which keeps weights positive and cannot cycle."""
+    system, nothing = system_of(into)._replace(diagonal=leaving), np.zeros(len(weights))
+    for _ in range(sweeps):
+        before = weights.copy()
+        sweep_down(system, nothing, weights)
+        weights += 0.1 * (before - weights)
+    return np.maximum(weights / weights.max(), _SMALLEST)
+
+
+class _Flows:
+    """The equations for the relative change of each weight, each over its state's outflow."""
+
+    def __init__(
+        self, into: Any, leaving: Floats, weights: Floats, classes: Indices, mixes_fast: bool
+    ) -> None:
+        self._outflow = outflow = weights * leaving
+        is_free = np.ones(len(weights), np.bool_)
+        is_free[_heaviest(outflow, classes)] = False
+        self.imbalance = (into @ weights / outflow - 1) * is_free
+        flows = into.copy()
+        flows.data *= (weights * is_free)[into.indices] * is_free.repeat(np.diff(into.indptr))
+        flows.eliminate_zeros()
+        system = system_of(flows)._replace(leak=outflow - flows.sum(axis=1), diagonal=outflow)
+        del flows
+        self._rough: Preconditioner = (
+            partial(gauss_seidel, system) if mixes_fast else Multigrid(system)
+        )
+        self._system: System = system._replace(
+            rates=system.rates / outflow.repeat(np.diff(system.first)), leak=system.leak / outflow
+        )
+
+    def solve(self, b: Floats, is_enough: Callable[[Floats], bool]) -> Floats:
+        def precondition(residual: Floats, x: Floats) -> None:
+            self._rough(residual * self._outflow, x)
+
+        scale = np.abs(b).max() or 1.0
+        residual, x, krylov = b / scale, np.zeros(len(b)), Krylov(len(b), _DEPTH, True)
+        for _ in range(_MOST_RESTARTS):
+            krylov.improve(self._system, precondition, residual, x, lambda norm: norm < 1e-9)
+            if is_enough(residual * scale):
+                break
+        return x * scale  # type: ignore[no-any-return]
+
+    def error(self, rounding: Floats) -> float:
+        """A bound on the relative error of every weight."""
+        needed, shown = np.abs(self.imbalance) + rounding, np.empty(len(rounding))
+        w = self.solve(needed, lambda residual: bool((residual < 0.4 * needed).all()))
+        multiply(self._system, w, shown)
+        shown -= 4 * rounding * np.abs(w).max()
+        return 2 * float(w.max()) if (2 * shown >= needed).all() else np.inf
+
+
+def _heaviest(flows: Floats, classes: Indices) -> Indices:
+    """The state of each class that is passed most often, and so is soonest found."""
+    most, chosen = np.zeros(classes.max() + 1), np.zeros(classes.max() + 1, np.int32)
+    np.fmax.at(most, classes, flows)
+    candidates = np.flatnonzero(flows == most[classes])
+    chosen[classes[candidates]] = candidates
+    return chosen
