@@ -8,8 +8,10 @@ import sys
 
 import typer
 
+from markovkit.cli.analyze import analyze
 from markovkit.cli.convert import convert
 from markovkit.cli.evaluate import evaluate
+from markovkit.cli.fit import fit
 from markovkit.cli.session import stop_at_lost_interrupt
 from markovkit.cli.simulate import simulate
 from markovkit.cli.solve import solve
@@ -23,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (solve, evaluate, simulate, convert):
+for command in (solve, evaluate, analyze, simulate, fit, convert):
     app.command()(command)
 
 
