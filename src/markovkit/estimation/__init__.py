@@ -1,0 +1,1 @@
+"""Models from logs: a log is read, its steps are counted, and the counts give a model."""

@@ -1,0 +1,162 @@
+"""`fit`, and what it returns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Literal, Unpack
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.estimation import assumptions
+from markovkit.estimation.counts import Counts
+from markovkit.estimation.estimator import Estimator
+from markovkit.estimation.intervals import Intervals
+from markovkit.estimation.log import Log, with_states
+from markovkit.estimation.memory import HIGHEST_ORDER, Score, scores, stacked
+from markovkit.estimation.reading.layout import Layout, Reading
+from markovkit.estimation.reading.sources import read_log
+from markovkit.models.keywords import checks_keywords
+from markovkit.models.kinds import MRP, Chain
+from markovkit.models.names import Names
+from markovkit.models.selection import select_states
+from markovkit.models.validation import checked_discount
+from markovkit.numerics.independence import Verdict
+from markovkit.simulation.episodes import Episodes
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_ORDERS_COMPARED, _MOST_PERIODS = 4, 10_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A log, its counts, and the model that an estimator makes of them. A step is one row."""
+
+    log: Log
+    order: int
+    counts: Counts
+    estimator: Estimator
+    discount: float | None
+    notes: tuple[str, ...]
+    _stacked: Log  # the log in the model's states, which are tuples above order 1
+
+    @property
+    def states(self) -> Names:
+        return self.counts.states
+
+    @property
+    def unseen(self) -> list[Any]:
+        """The states that were never seen to be left, and are not known to be terminal."""
+        unknown = (self.counts.departures == 0) & ~self._stacked.terminal
+        return [self.states[at] for at in np.flatnonzero(unknown).tolist()]
+
+    @property
+    def terminal(self) -> list[Any]:
+        return [self.states[at] for at in np.flatnonzero(self._stacked.terminal).tolist()]
+
+    @cached_property
+    def model(self) -> Chain | MRP:
+        """A chain, or a reward process if the log has rewards. It starts as the episodes did."""
+        return self.estimator.model(self._stacked, self.counts, self.discount)
+
+    def intervals(self, confidence: float = 0.95) -> Intervals:
+        """An exact interval for each probability, from the counts alone."""
+        return Intervals(self.counts, confidence)
+
+    def markov_test(self) -> Verdict | None:
+        """Whether one more state of memory predicts better. None if the log cannot tell."""
+        return assumptions.markov_test(self.log, self.order)
+
+    def constancy_test(self, periods: int = 4) -> Verdict | None:
+        """Whether the probabilities differ among periods that hold about as many steps each."""
+        periods = _whole(periods, "periods= is", 2, _MOST_PERIODS)
+        return assumptions.constancy_test(self._stacked, periods)
+
+    def orders(self, highest: int = _ORDERS_COMPARED) -> list[Score]:
+        """The likelihood and BIC of each order from 1 up. The lowest BIC is the best."""
+        return scores(self.log, _whole(highest, "highest= is", 1, HIGHEST_ORDER))
+
+    def to_frame(self, confidence: float = 0.95) -> "pl.DataFrame":
+        """Each transition that was seen, with its count, probability and interval."""
+        frame = self.intervals(confidence).to_frame()
+        if self.estimator.prior is None:
+            return frame
+        weights = self.estimator.weights(self.counts, self._stacked.terminal)
+        rows, columns = self.counts.tally.rows(), self.counts.tally.columns
+        return frame.with_columns(probability=weights[rows, columns] / weights.sum(axis=1)[rows])
+
+    def __repr__(self) -> str:
+        facts = [f"{int(self.counts.departures.sum()):,} steps", f"{len(self.states):,} states"]
+        facts += [f"order {self.order}"] * (self.order > 1)
+        facts += [f"unseen {Names(unseen)}"] if (unseen := self.unseen) else []
+        return f"<Fit: {', '.join(facts)}>"
+
+
+@checks_keywords
+def fit(
+    log: Any,
+    *,
+    states: Iterable[Any] | None = None,
+    terminal: Any = None,
+    unseen: Literal["uniform", "stay"] | None = None,
+    prior: Any = None,
+    order: int | Literal["bic"] = 1,
+    discount: float | None = None,
+    **layout: Unpack[Layout],
+) -> Fit:
+    """Estimate a chain, or a reward process, from a log.
+
+    The log is a sequence of states, several, the result of `simulate`, a data frame or a file.
+
+    - `state`, `episode`, `sort_by`, `reward`, `cost`, `next_state`, `terminated`, `count`: the
+      columns of a table with a row per step. False says that there is no such column.
+    - `wide`: the columns of a table with a row per episode, or True for all but its id.
+    - `path`, `endings`: a column of paths like "a > b", and the columns that count how they ended.
+    - `states`: the states in order, with any that the log lacks. By default they are sorted.
+    - `terminal`: where the process ends.
+    - `unseen`: the row for a state that is never left: "stay" or "uniform".
+    - `prior`: a count to add to every transition, or a matrix of such counts.
+    - `order`: how many states to remember, or "bic" to choose among 1 to 4.
+    """
+    estimator = Estimator(prior, unseen)
+    if discount is None and isinstance(log, Episodes):
+        discount = log.model.discount
+    discount = None if discount is None else checked_discount(discount)
+    if order != "bic":
+        order = _whole(order, 'order= is "bic" or', 1, HIGHEST_ORDER)
+    reading = Reading(layout, None if states is None else Names.checked(states, "state"))
+    observed = read_log(log, reading)
+    if observed.next_state.max(initial=-1) < 0:
+        raise ModelError(
+            "The log shows no step from one state to the next. Give an episode of two states or "
+            "more, and check that episode= (--episode) names what the rows of a journey share."
+        )
+    if reading.states is not None:
+        observed = with_states(observed, reading.states)
+    if terminal is not None:
+        observed = _ending_in(observed, terminal, reading)
+    if order == "bic":
+        order = min(scores(observed, _ORDERS_COMPARED), key=lambda score: score.bic).order
+    remembered = stacked(observed, order)
+    notes = tuple(reading.notes)
+    return Fit(observed, order, Counts.of(remembered), estimator, discount, notes, remembered)
+
+
+def _ending_in(log: Log, terminal: Any, reading: Reading) -> Log:
+    ends = select_states(terminal, log.states, {})
+    escapes = ends[log.state] & (log.next_state >= 0) & (log.next_state != log.state)
+    if escapes.any():
+        reading.note(
+            f"The log goes on from {log.states.listing(np.unique(log.state[escapes]))} to other "
+            "states. Those steps are counted, but the model ends there, as terminal= asks."
+        )
+    return replace(log, terminal=log.terminal | ends)
+
+
+def _whole(number: Any, subject: str, least: int, most: int) -> int:
+    if not (isinstance(number, Integral) and least <= int(number) <= most):
+        raise ModelError(f"{subject} a whole number from {least} to {most:,}, not {number!r}.")
+    return int(number)

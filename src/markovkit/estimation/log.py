@@ -1,0 +1,135 @@
+"""What was observed, step by step, whatever layout it came in."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from markovkit.errors import ModelError
+from markovkit.models.names import Names
+from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, Offsets
+
+UNKNOWN = -1
+END = "end"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log:
+    """Episodes end to end, a row to a step. Within one, a row's next state is the next row's state.
+
+    A row whose next state is UNKNOWN is a last sighting, and no step. An episode has ended if it
+    stops in a terminal state, and was cut off otherwise.
+    """
+
+    states: Names
+    state: Indices
+    next_state: Indices
+    first_row: Offsets  # of each episode
+    terminal: Mask  # of each state
+    start: Floats | None  # how many episodes begin in each state, where the log shows it
+    reward: Floats | None = None  # NaN only in a last sighting
+    weight: Integers | None = None  # how often each row happened, if not once
+    time: NDArray[Any] | None = None
+    costs: bool = False
+
+    def age(self) -> Indices:
+        """How many rows of its episode come before each row."""
+        firsts = np.repeat(self.first_row[:-1].astype(np.int32), np.diff(self.first_row))
+        return np.arange(len(self.state), dtype=np.int32) - firsts
+
+    def are_left(self) -> Mask:
+        left = np.zeros(len(self.states), np.bool_)
+        left[self.state[self.next_state != UNKNOWN]] = True
+        return left
+
+    def __repr__(self) -> str:
+        rows, episodes = len(self.state), len(self.first_row) - 1
+        return f"<Log: {rows:,} rows, {episodes:,} episodes, {len(self.states):,} states>"
+
+
+def log_of(
+    states: Names,
+    state: Indices,
+    begins: Mask,
+    *,
+    next_state: Indices | None = None,
+    terminated: Mask | None = None,
+    **columns: Any,
+) -> Log:
+    """From rows in order, of which `begins` marks each episode's first. `columns` are the Log's.
+
+    An episode is cut where a state is UNKNOWN or a row does not go on from the one before, so that
+    no step is counted that was not seen.
+    """
+    if terminated is not None:
+        restarts = terminated[:-1].copy()
+        if next_state is not None:  # a terminal state may have a last row, for its reward
+            restarts &= (next_state[1:] != UNKNOWN) | (state[1:] != next_state[:-1])
+        begins[1:] |= restarts
+    start = _start(len(states), state, begins, columns.get("weight"))
+    if next_state is None:
+        next_state = np.empty_like(state)
+        next_state[:-1], next_state[-1:] = state[1:], UNKNOWN
+        next_state[:-1][begins[1:]] = UNKNOWN
+    else:
+        begins[1:] |= next_state[:-1] != state[1:]
+    if state.min(initial=0) == UNKNOWN:
+        known = state != UNKNOWN
+        begins[1:] |= ~known[:-1]
+        state, next_state, begins = state[known], next_state[known], begins[known]
+        terminated = None if terminated is None else terminated[known]
+        columns = {name: None if cells is None else cells[known] for name, cells in columns.items()}
+    first_row = np.append(np.flatnonzero(begins), len(state))
+    terminal = np.zeros(len(states), np.bool_)
+    log = Log(states, state, next_state, first_row, terminal, start, **columns)
+    return log if terminated is None else _with_endings(log, np.flatnonzero(terminated))
+
+
+def with_states(log: Log, states: Names) -> Log:
+    """The same log among these states, which include its own."""
+    found = [states.find(name) for name in log.states]
+    if None in found:
+        name = log.states[found.index(None)]
+        raise ModelError(f"The log has the state {name!r}, but states= does not. Add it there.")
+    positions = np.array([*found, UNKNOWN], np.int32)
+
+    def moved(of_state: NDArray[Any]) -> NDArray[Any]:
+        result = np.zeros(len(states), of_state.dtype)
+        result[positions[:-1]] = of_state
+        return result
+
+    return replace(
+        log,
+        states=states,
+        state=positions[log.state],
+        next_state=positions[log.next_state],
+        terminal=moved(log.terminal),
+        start=None if log.start is None else moved(log.start),
+    )
+
+
+def _start(count: int, state: Indices, begins: Mask, weight: Integers | None) -> Floats:
+    """An episode starts in the first of its states that is known."""
+    rows = np.flatnonzero(begins)
+    if (state[rows] == UNKNOWN).any():
+        known = np.append(np.flatnonzero(state != UNKNOWN), len(state))
+        rows = np.unique(known[np.searchsorted(known, rows)])
+        rows = rows[rows < len(state)]
+    return np.bincount(state[rows], None if weight is None else weight[rows], count).astype(float)
+
+
+def _with_endings(log: Log, rows: Integers) -> Log:
+    """A state that episodes end in is terminal. If others go on from it, they end in END."""
+    last = np.where(log.next_state[rows] == UNKNOWN, log.state[rows], log.next_state[rows])
+    goes_on = log.are_left()[last]
+    log.terminal[last[~goes_on]] = True
+    if not goes_on.any():
+        return log
+    name = END
+    while name in log.states:
+        name += "_"
+    log = with_states(log, Names([*log.states, name]))
+    log.next_state[rows[goes_on]] = len(log.states) - 1
+    log.terminal[-1] = True
+    return log

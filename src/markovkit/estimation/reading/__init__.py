@@ -1,0 +1,1 @@
+"""Each layout of log, turned into a `Log`."""

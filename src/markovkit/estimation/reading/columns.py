@@ -1,0 +1,127 @@
+"""What the columns of a log are for, and their cells as states, counts and flags."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from markovkit.errors import ModelError
+from markovkit.estimation.reading.layout import Reading
+from markovkit.estimation.reading.states import in_order
+from markovkit.models.names import Names, listing
+from markovkit.models.tabular.columns import REMARKS
+from markovkit.models.tabular.columns import TITLES as MODEL_TITLES
+from markovkit.numerics.arrays import Indices, Integers, Mask
+from markovkit.tables.header import title_key
+from markovkit.tables.table import Table
+
+TITLES = {
+    "state": MODEL_TITLES["state"],
+    "next_state": MODEL_TITLES["next_state"],
+    "episode": ("episode",),
+    "sort_by": ("step",),
+    "reward": ("reward", "rewards"),
+    "cost": ("cost", "costs"),
+    "terminated": ("terminated",),
+    "count": ("count",),
+    "path": ("path", "paths"),
+}
+MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "<NA>")
+
+_IDENTITY = re.compile(
+    r"(^|[\W_])id($|[\W_])|(?-i:[a-z](ID|Id)$)|^(user|customer|client|patient|subject|person|"
+    r"session|visitor|account|journey|trajectory|episode|run|case|unit|name)s?(id|no|num)?($|[\W_])",
+    re.IGNORECASE,
+)
+_TIME = re.compile(
+    r"^t$|(^|[\W_])(time|timestamp|datetime|date|day|week|month|quarter|year|period|wave|step|seq)"
+    r"s?($|[\W_])",
+    re.IGNORECASE,
+)
+_TRUTH = {"true": True, "yes": True, "1": True, "1.0": True}
+_TRUTH |= {"false": False, "no": False, "0": False, "0.0": False}
+_MOST_COUNTED = 2**53
+
+
+def find(table: Table, reading: Reading, role: str) -> int | None:
+    """The column that the user named for a role, or else the one with its usual title."""
+    if (title := reading.layout.get(role)) is not None:
+        return None if title is False else table.position(str(title))
+    named = {title_key(given) for given in reading.layout.values() if isinstance(given, str)}
+    return table.find(*(title for title in TITLES[role] if title_key(title) not in named))
+
+
+def others(table: Table, used: Iterable[int | None]) -> list[int]:
+    return sorted(set(range(len(table.titles))) - set(used))
+
+
+def is_identity(table: Table, column: int) -> bool:
+    return bool(_IDENTITY.search(table.titles[column]))
+
+
+def is_time(table: Table, column: int) -> bool:
+    return table.column(column).dtype.is_temporal() or bool(_TIME.search(table.titles[column]))
+
+
+def titles_of(table: Table, columns: Iterable[int]) -> str:
+    return listing([table.titles[at] for at in columns])
+
+
+def note_unused(table: Table, reading: Reading, unused: Iterable[int], remedy: str) -> None:
+    if telling := [at for at in unused if title_key(table.titles[at]) not in REMARKS]:
+        reading.note(f"{table.source}: did not use {titles_of(table, telling)}. {remedy}")
+
+
+def states_in(
+    table: Table, reading: Reading, *columns: int, missing: Iterable[str] = MISSING
+) -> tuple[Names, list[Indices]]:
+    coded = table.names(*columns)
+    names = list(coded.names)
+    for mark in missing:
+        if mark in names and (reading.states is None or mark not in reading.states):
+            names[names.index(mark)] = None
+            reading.note(
+                f"{table.source}: {mark!r} is read as a blank. If it is a state, list the states "
+                "with states= (--states)."
+            )
+    states, positions = in_order(names)
+    if reading.states is None:
+        _note_lookalikes(states, table, reading)
+    return states, [positions[codes] for codes in coded.codes]
+
+
+def counts_in(table: Table, *columns: int) -> list[Integers]:
+    counts = table.numbers(*columns, dash_is_zero=True)
+    for column, numbers in zip(columns, counts, strict=True):
+        table.require(column, "Give a count on every row, 0 if there is none.")
+        if (bad := (numbers < 0) | (numbers != np.floor(numbers))).any():
+            problem = f"{numbers[bad.argmax()]:g} in column {table.titles[column]!r} is no count."
+            raise table.fault(int(bad.argmax()), f"{problem} Write a whole number, 0 or more.")
+        if numbers.sum() > _MOST_COUNTED:
+            raise ModelError(f"{table.source}: the counts add up to over 2**53. Check them.")
+    return [numbers.astype(np.int64) for numbers in counts]
+
+
+def flags_in(table: Table, column: int) -> Mask:
+    """An empty cell is false."""
+    cells = table.column(column)
+    if cells.dtype != pl.Boolean:
+        text = cells.cast(pl.String)
+        meaning = {cell: _TRUTH.get(cell.lower()) for cell in text.unique().drop_nulls()}
+        if odd := [cell for cell, truth in meaning.items() if truth is None]:
+            row = text.is_in(odd).arg_true()[0]
+            problem = f"{text[row][:60]!r} in column {table.titles[column]!r}"
+            raise table.fault(row, f"{problem} is neither true nor false. Write one, or 1 or 0.")
+        cells = text.is_in([cell for cell, truth in meaning.items() if truth])
+    return cells.fill_null(False).to_numpy()
+
+
+def _note_lookalikes(states: Names, table: Table, reading: Reading) -> None:
+    texts = pl.Series([name for name in states if isinstance(name, str)], dtype=pl.String)
+    keys = texts.str.to_lowercase().str.replace_all(r"\s+", " ")
+    if len(alike := texts.filter(keys.is_duplicated())):
+        reading.note(
+            f"{table.source}: the states {listing(alike.to_list())} differ only in capitals or "
+            "spaces, and are kept apart. Spell them alike if they are the same."
+        )

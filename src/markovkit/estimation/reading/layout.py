@@ -1,0 +1,55 @@
+"""What the user says about a log's layout, and what the reader says back."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from markovkit.errors import ModelError, ModelNote
+from markovkit.models.names import Names
+
+Title: TypeAlias = str | Literal[False] | None
+
+POOLED = "so the fit is the process that results from deciding as the log did."
+
+_PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
+
+
+class Layout(TypedDict, total=False):
+    """The keywords of `fit` that describe a table."""
+
+    state: Title
+    episode: Title
+    sort_by: Title
+    reward: Title
+    cost: Title
+    next_state: Title
+    terminated: Title
+    count: Title
+    wide: bool | Sequence[Any] | None
+    path: Title
+    endings: Mapping[Any, str] | Sequence[str] | None
+    sheet: str | None
+
+
+@dataclass(frozen=True)
+class Reading:
+    layout: Mapping[str, Any]
+    states: Names | None
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, message: str) -> None:
+        self.notes.append(message)
+        level = 2  # of the user's own line, which Python shows with the note
+        while sys._getframe(level - 1).f_code.co_filename.startswith(_PACKAGE):
+            level += 1
+        warnings.warn(message, ModelNote, stacklevel=level)
+
+    def allow(self, keywords: Iterable[str], kind: str) -> None:
+        """Refuse a keyword that this kind of log would ignore."""
+        for name in sorted(self.layout.keys() - set(keywords)):
+            if self.layout[name] is not None and self.layout[name] is not False:
+                raise ModelError(f"{name}= has no meaning for {kind}. Leave it out.")

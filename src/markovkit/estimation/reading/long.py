@@ -1,0 +1,158 @@
+"""A table with a row for each step."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.estimation.log import UNKNOWN, Log, log_of
+from markovkit.estimation.reading.columns import (
+    TITLES,
+    counts_in,
+    find,
+    flags_in,
+    note_unused,
+    others,
+    states_in,
+    titles_of,
+)
+from markovkit.estimation.reading.layout import POOLED, Reading
+from markovkit.estimation.reading.ordering import (
+    Order,
+    confirming_time,
+    note_uneven_gaps,
+    order_rows,
+    refuse_unnamed_episodes,
+)
+from markovkit.models.tabular.columns import TITLES as MODEL_TITLES
+from markovkit.tables.table import Table
+
+Roles = dict[str, int]
+
+
+def read_long(table: Table, reading: Reading, state: int) -> Log:
+    reading.allow({*TITLES, "sheet"} - {"path"}, "a table with a row per step")
+    roles = _roles(table, reading, state)
+    weight = None
+    if "count" in roles:
+        (counts,) = counts_in(table, roles["count"])
+        table, weight = table.filter(counts > 0), counts[counts > 0]
+        if not len(table):
+            raise ModelError(f"{table.source}: every count is 0. Give some steps.")
+    rows, begins, time = _order(table, reading, roles)
+    named = [roles[role] for role in ("state", "next_state") if role in roles]
+    states, codes = states_in(table, reading, *named)
+    codes = [column[rows] for column in codes]
+    _note_blanks(table, reading, np.flatnonzero(codes[0] == UNKNOWN), rows)
+    terminated = flags_in(table, roles["terminated"])[rows] if "terminated" in roles else None
+    paid = roles.get("reward", roles.get("cost"))
+    reward = None if paid is None else table.numbers(paid, dash_is_zero=True)[0][rows]
+
+    # Steps that are merely listed, or summed up, do not say which came before which.
+    is_listing = weight is not None
+    if len(codes) > 1 and time is None and "episode" not in roles:
+        goes_on = codes[1][:-1] == codes[0][1:]
+        is_listing |= not (goes_on if terminated is None else goes_on | terminated[:-1]).all()
+    log = log_of(
+        states,
+        codes[0],
+        begins | is_listing,
+        next_state=codes[1] if len(codes) > 1 else None,
+        terminated=terminated,
+        reward=reward,
+        weight=None if weight is None else weight[rows],
+        time=time,
+    )
+    if paid is not None:
+        _check_rewards(table, paid, log, codes[0], rows)
+    return replace(log, costs="cost" in roles, start=None if is_listing else log.start)
+
+
+def _roles(table: Table, reading: Reading, state: int) -> Roles:
+    layout = reading.layout
+    found = {role: find(table, reading, role) for role in TITLES.keys() - {"path", "state"}}
+    roles = {role: at for role, at in found.items() if at is not None} | {"state": state}
+    for role, rival in (("reward", "cost"), ("cost", "reward")):
+        is_empty = role in roles and table.column(roles[role]).null_count() == len(table)
+        if not layout.get(role) and (is_empty or layout.get(rival)):
+            roles.pop(role, None)
+    if "reward" in roles and "cost" in roles:
+        raise ModelError(
+            f"{table.source} has both rewards and costs. Pick one with reward= or cost= "
+            "(--reward, --cost)."
+        )
+    if "next_state" not in roles and roles.pop("count", None) is not None and layout.get("count"):
+        raise ModelError(f"{table.source}: count= counts steps, so it needs a next_state column.")
+    has_shares = "next_state" in roles and "count" not in roles and table.find("probability")
+    edge = set(table.column(state).head(len(table.titles)).cast(str))
+    is_square = len(table) == len(edge) == len(table.titles) - 1 and edge < set(table.titles)
+    if has_shares or is_square:
+        raise ModelError(
+            f"{table.source} looks like a model, and not a log. Open it with "
+            "mk.read, or with the commands solve and analyze."
+        )
+    if len(set(roles.values())) < len(roles):
+        raise ModelError(f"{table.source}: one column is named for two purposes. Name each once.")
+    return roles
+
+
+def _order(table: Table, reading: Reading, roles: Roles) -> Order:
+    unused = others(table, roles.values())
+    unused = [at for at in unused if table.column(at).null_count() < len(table)]
+    for at in [at for at in unused if table.titles[at].lower() in MODEL_TITLES["action"]]:
+        unused.remove(at)
+        reading.note(f"{table.source}: the column {table.titles[at]!r} is not used, {POOLED}")
+    is_paired, time = "next_state" in roles, roles.get("sort_by")
+    may_join = not (is_paired or "episode" in roles or reading.layout.get("episode") is False)
+    is_sorted_whole = reading.layout.get("sort_by") and reading.layout.get("episode") is None
+    if may_join or (is_sorted_whole and "episode" not in roles):
+        refuse_unnamed_episodes(table, unused)
+    if is_paired and "episode" not in roles and not reading.layout.get("sort_by"):
+        time = None  # each row is a whole step, and `step` may count within unnamed episodes
+    order = order_rows(table, roles.get("episode"), time)
+    may_be_unsorted = time is None and not is_paired and reading.layout.get("sort_by") is None
+    if may_be_unsorted and (confirmed := confirming_time(table, order, unused)):
+        time, order = confirmed
+        unused.remove(time)
+    if time is not None and order.time is not None:
+        gaps = np.diff(order.time)[~order.begins[1:]]
+        note_uneven_gaps(gaps, titles_of(table, [time]), table, reading)
+    doubts = ["as one journey (see episode=)"] * may_join
+    doubts += ["in their own order (see sort_by=)"] * (may_be_unsorted and time is None)
+    if doubts:
+        note_unused(table, reading, unused, f"The rows are read {' and '.join(doubts)}.")
+    if may_join and time is None:
+        _cut_at_blank_rows(table, reading, order)
+    return order
+
+
+def _cut_at_blank_rows(table: Table, reading: Reading, order: Order) -> None:
+    """With nothing else to go by, an empty row is a blank state or lies between two journeys."""
+    if not isinstance(table.lines, range) and (skips := np.diff(table.lines) > 1).any():
+        order.begins[1:] |= skips
+        reading.note(
+            f"{table.place(np.flatnonzero(skips) + 1)}: the row above is blank, so a new episode "
+            "starts here. Pass episode=False (--one-episode) to read across blank rows."
+        )
+
+
+def _note_blanks(
+    table: Table, reading: Reading, blanks: np.ndarray, rows: np.ndarray | slice
+) -> None:
+    if len(blanks):
+        place = table.place(np.arange(len(table))[rows][blanks])
+        reading.note(f"{place}: the state is blank. No step is counted to, from or across it.")
+
+
+def _check_rewards(
+    table: Table, column: int, log: Log, state: np.ndarray, rows: np.ndarray | slice
+) -> None:
+    if log.reward is None or np.isfinite(log.reward).all():
+        return
+    bad = np.isinf(log.reward) | (np.isnan(log.reward) & (log.next_state != UNKNOWN))
+    if bad.any():
+        raise table.fault(
+            np.arange(len(table))[rows][state != UNKNOWN][bad],
+            f"{table.titles[column]!r} is empty or infinite. Give each step what it earned on "
+            "leaving its row's state, 0 if nothing. Only an episode's last row may go without.",
+        )

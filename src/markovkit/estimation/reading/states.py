@@ -1,0 +1,72 @@
+"""Number a log's states in sorted order, so that the order of its rows changes nothing."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from markovkit.errors import ModelError
+from markovkit.estimation.log import UNKNOWN
+from markovkit.models.names import Names, all_plain
+from markovkit.numerics.arrays import Indices
+
+
+def code_array(values: NDArray[Any]) -> tuple[Names, Indices]:
+    if values.dtype.kind in "iu" and len(values):
+        return _code_integers(values)
+    if values.dtype.kind != "f":
+        return code_objects(values.tolist())
+    distinct, codes = np.unique(values, return_inverse=True)
+    names = [int(value) if value.is_integer() else value for value in distinct.tolist()]
+    states, positions = in_order(names)
+    return states, positions[codes]
+
+
+def code_objects(values: Sequence[Any]) -> tuple[Names, Indices]:
+    try:
+        code_of = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    except TypeError as error:
+        raise ModelError(
+            f"A state must be hashable ({error}). Give a list of states, or a list of such lists."
+        ) from None
+    states, positions = in_order(all_plain(code_of))
+    return states, positions[np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))]
+
+
+def in_order(names: Sequence[Any]) -> tuple[Names, Indices]:
+    """The names that are not blank, sorted, and where each went. UNKNOWN indexes itself."""
+    positions = np.full(len(names) + 1, UNKNOWN, np.int32)
+    kept = [at for at, name in enumerate(names) if not _is_blank(name)]
+    try:
+        kept = sorted(kept, key=names.__getitem__)
+    except TypeError:
+        kept.sort(key=lambda at: _mixed_key(names[at]))
+    positions[kept] = np.arange(len(kept))
+    return Names([names[at] for at in kept]), positions
+
+
+def _code_integers(values: NDArray[Any]) -> tuple[Names, Indices]:
+    low, high = int(values.min()), int(values.max())
+    if low < 0 or high > min(2 * len(values) + 1000, 2**31 - 2):
+        distinct = np.unique(values)
+        return Names(distinct.tolist()), np.searchsorted(distinct, values).astype(np.int32)
+    is_seen = np.zeros(high + 1, np.bool_)
+    for part in np.array_split(values, len(values) // 500_000 + 1):
+        is_seen[part] = True
+        if is_seen.all():
+            return Names(range(high + 1)), values.astype(np.int32)
+    positions = is_seen.cumsum(dtype=np.int32) - 1
+    return Names(np.flatnonzero(is_seen).tolist()), positions[values]
+
+
+def _is_blank(name: Any) -> bool:
+    with suppress(TypeError):  # pandas' NA is neither equal nor unequal to itself
+        return bool(name is None or name != name or name == "")
+    return True
+
+
+def _mixed_key(name: Any) -> tuple[bool, Any]:
+    return (False, name) if isinstance(name, Real) else (True, str(name))

@@ -1,0 +1,56 @@
+"""Tell a long table from a wide one and from one of paths."""
+
+from typing import Any
+
+from markovkit.errors import ModelError
+from markovkit.estimation.log import Log
+from markovkit.estimation.reading.columns import TITLES, find, is_identity, is_time, others
+from markovkit.estimation.reading.layout import Reading
+from markovkit.estimation.reading.long import read_long
+from markovkit.estimation.reading.paths import USUAL_ENDINGS, read_paths
+from markovkit.estimation.reading.wide import read_wide, wide_columns
+from markovkit.tables.reading import read_table
+from markovkit.tables.table import Table
+
+
+def read_tabular(source: Any, reading: Reading) -> Log:
+    layout = reading.layout
+    expected = [title for titles in (*TITLES.values(), *USUAL_ENDINGS.values()) for title in titles]
+    expected += [title for role in TITLES if isinstance(title := layout.get(role), str)]
+    table = read_table(source, expected=expected, sheet=layout.get("sheet"))
+    if not len(table):
+        raise ModelError(f"{table.source} has no rows below its header. Give a row for each step.")
+    if layout.get("wide"):
+        return read_wide(table, reading, wide_columns(table, reading))
+    state = None if layout.get("path") else find(table, reading, "state")
+    if state is not None:
+        return read_long(table, reading, state)
+    if (path := find(table, reading, "path")) is not None:
+        return read_paths(table, reading, path)
+    if layout.get("wide") is None and (columns := wide_columns(table, reading)):
+        return read_wide(table, reading, columns)
+    only = _only_candidate(table, reading)
+    if table.column(only).head(100).cast(str).str.contains(" > ", literal=True).any():
+        return read_paths(table, reading, only)
+    return read_long(table, reading, only)
+
+
+def _only_candidate(table: Table, reading: Reading) -> int:
+    """The one column that can hold the states."""
+    left = others(table, [find(table, reading, role) for role in TITLES])
+    if len(table.titles) > 1:
+        left = [at for at in left if table.titles[at]]
+        left = [at for at in left if not (is_identity(table, at) or is_time(table, at))]
+    if len(left) != 1:
+        raise ModelError(
+            f"{table.source} has no column 'state'; its columns are {table.listing()}. Name the "
+            "one that holds the states with state= (--state), or the paths with path= (--path). "
+            "If each row is an episode, pass wide=True (--wide)."
+        )
+    title = table.titles[left[0]]
+    if (table.column(left[0]).cast(str) == title).any() or title.lstrip("-").isdecimal():
+        raise ModelError(
+            f"{table.source} seems to have no header: it starts with the state {title!r}. "
+            "Put a line above it that titles that column 'state'."
+        )
+    return left[0]

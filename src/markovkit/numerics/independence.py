@@ -1,0 +1,136 @@
+"""Pearson's test of independence within each of many contingency tables at once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from markovkit.numerics.arrays import (
+    Floats,
+    Indices,
+    Integers,
+    Mask,
+    Offsets,
+    members,
+    offsets_from,
+)
+from markovkit.numerics.jit import allocating_kernel
+from markovkit.numerics.tallies import Tally, tally
+
+_THICK = 5  # the least expected count at which the chi-squared law is trusted
+_MOST_SHUFFLES, _FEWEST_SHUFFLES, _ENOUGH_AS_LARGE = 1999, 199, 50
+_MOST_SWAPS = 100_000_000
+
+
+class Verdict(NamedTuple):
+    statistic: float
+    dof: int
+    p_value: float
+    method: str  # "chi-squared", "permutation" or "bound"
+
+
+def independence(
+    tables: Integers, rows: Integers, columns: Integers, weights: Integers | None = None
+) -> Verdict | None:
+    """Each observation has a table, a row and a column, and is left out if one is negative.
+
+    None if no table has two rows and two columns. The p-value of thin tables is conditional on
+    their margins: found by shuffling or, where that would take long, bounded from above.
+    """
+    from scipy.special import chdtrc
+
+    tables = np.where((rows < 0) | (columns < 0), np.int32(-1), tables)
+    count, height, width = (int(part.max(initial=0)) + 1 for part in (tables, rows, columns))
+    down = tally(tables, rows, (count, height), weights)
+    across = tally(tables, columns, (count, width), weights)
+    dof = (np.diff(down.first_cell) - 1).clip(0) * (np.diff(across.first_cell) - 1).clip(0)
+    if not dof.any():
+        return None
+    shape = len(down.counts), len(across.counts)
+    joint = tally(down.cells(tables, rows), across.cells(tables, columns), shape, weights)
+    sizes, row = down.row_sums(), joint.rows()
+    shares = joint.counts / down.counts[row] * joint.counts / across.counts[joint.columns]
+    by_table = sizes * (np.bincount(down.rows()[row], shares, count) - 1)
+    statistic, total_dof = max(float(by_table[dof > 0].sum()), 0.0), int(dof.sum())
+
+    thin = (dof > 0) & (_least(down) * _least(across) < _THICK * sizes)
+    if not thin.any():
+        return Verdict(statistic, total_dof, float(chdtrc(total_dof, statistic)), "chi-squared")
+    thick_dof = int(dof[~thin].sum())
+    p_value = _tail_bound(statistic, down, across, thin, thick_dof)
+    shuffles = min(_MOST_SHUFFLES, _MOST_SWAPS // int(sizes[thin].sum()))
+    if shuffles < _FEWEST_SHUFFLES or p_value < 1 / (shuffles + 1):
+        return Verdict(statistic, total_dof, p_value, "bound")
+    p_value = _shuffled_tail(statistic, down, across, np.flatnonzero(thin), thick_dof, shuffles)
+    return Verdict(statistic, total_dof, p_value, "permutation")
+
+
+def moments(down: Tally, across: Tally, chosen: Mask) -> tuple[Floats, Floats]:
+    """The exact mean and variance of each table's statistic, given its margins (Haldane, 1940)."""
+    n = down.row_sums()[chosen].astype(np.float64)
+    mean, even, uneven = n / (n - 1), 2 * n / (n - 3).clip(1), n * n / (n - 1)
+    for margin in (down, across):
+        k = np.diff(margin.first_cell)[chosen]
+        inverses = np.bincount(margin.rows(), 1 / margin.counts, len(chosen))[chosen]
+        imbalance = (n * inverses - k * k) / (n - 2).clip(1)
+        mean *= k - 1
+        even *= (k - 1) * (n - k) / (n - 1) - imbalance
+        uneven *= imbalance
+    return mean, (even * (n > 3) + uneven).clip(0)
+
+
+def _least(margin: Tally) -> Floats:
+    least = np.full(len(margin.first_cell) - 1, float(margin.counts.max()))
+    np.minimum.at(least, margin.rows(), margin.counts.astype(np.float64))
+    return least
+
+
+def _tail_bound(statistic: float, down: Tally, across: Tally, thin: Mask, thick_dof: int) -> float:
+    """Cantelli's inequality, which holds however skewed the statistic is."""
+    means, variances = moments(down, across, thin)
+    excess = statistic * (1 - 1e-9) - float(means.sum()) - thick_dof
+    variance = float(variances.sum()) + 2 * thick_dof
+    return variance / (variance + excess**2) if excess > 0 else 1.0
+
+
+def _shuffled_tail(
+    statistic: float, down: Tally, across: Tally, thin: Integers, thick_dof: int, shuffles: int
+) -> float:
+    """Besag and Clifford's p-value, which may stop early once it is plainly large."""
+    generator = np.random.default_rng(0)  # so that the same log gives the same answer
+    rows, first_row = members(down.first_cell, thin)
+    columns, _ = members(across.first_cell, thin)
+    pool = np.repeat(columns.astype(np.int32), across.counts[columns])
+    first_item, inverses = offsets_from(down.counts[rows]), 1 / across.counts
+    as_large = 0
+    for done in range(1, shuffles + 1):
+        drawn = _shuffled(first_row, first_item, pool, inverses, generator.random(len(pool)))
+        drawn += generator.chisquare(thick_dof) if thick_dof else 0
+        as_large += int(drawn >= statistic - 1e-9 * (statistic + 1))
+        if as_large == _ENOUGH_AS_LARGE:
+            return as_large / done
+    return (as_large + 1) / (shuffles + 1)
+
+
+@allocating_kernel
+def _shuffled(
+    first_row: Offsets, first_item: Offsets, pool: Indices, inverses: Floats, uniforms: Floats
+) -> float:
+    """The statistic after dealing each table's columns, in `pool`, to its rows at random."""
+    dealt = np.zeros(len(inverses), np.int64)
+    statistic = 0.0
+    for table in range(len(first_row) - 1):
+        begin, end = first_item[first_row[table]], first_item[first_row[table + 1]]
+        shares = 0.0
+        for row in range(first_row[table], first_row[table + 1]):
+            squares = 0.0
+            for at in range(first_item[row], first_item[row + 1]):
+                other = at + int(uniforms[at] * (end - at))
+                column = pool[other]
+                pool[other], pool[at] = pool[at], column
+                squares += (2 * dealt[column] + 1) * inverses[column]
+                dealt[column] += 1
+            for at in range(first_item[row], first_item[row + 1]):
+                dealt[pool[at]] = 0
+            shares += squares / (first_item[row + 1] - first_item[row])
+        statistic += (end - begin) * (shares - 1)
+    return statistic
