@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+import markovkit as mk
+from markovkit import chains
+from markovkit.chains import evolution
+from markovkit.chains.inputs import transition_matrix, without_diagonal
+from markovkit.numerics.balance.iterative import by_iteration
+
+
+def from_moves(targets, weights, **options):
+    size, ways = targets.shape
+    entries = np.broadcast_to(weights, targets.shape).ravel()
+    matrix = sp.coo_array((entries, (np.arange(size).repeat(ways), targets.ravel())), (size, size))
+    return mk.Chain(matrix.tocsr(), normalize=True, **options)
+
+
+def circulating(size, seed=0):
+    """Flows along random permutations balance, so each state's share is its total flow."""
+    rng = np.random.default_rng(seed)
+    targets = np.column_stack([*(rng.permutation(size) for _ in range(3)), np.arange(size)])
+    flows = np.column_stack([np.tile([1.0, 2.0, 0.5], (size, 1)), rng.exponential(5, size)])
+    return targets, flows
+
+
+def queues(stations, side, load):
+    """A ring of queues that holds `side` jobs, whose distribution has product form."""
+    places = np.indices((side + 1,) * stations).reshape(stations, -1).T
+    places = places[places.sum(axis=1) <= side]
+    number = np.full((side + 2,) * stations, -1)
+    number[tuple(places.T)] = np.arange(len(places))
+    steps = np.eye(stations + 1, stations, dtype=int) - np.eye(stations + 1, stations, -1, int)
+    targets = np.column_stack([number[tuple((places + step).T)] for step in steps])
+    targets = np.where(targets < 0, np.arange(len(places))[:, None], targets)
+    weights = load ** (places.sum(axis=1) - (side if load > 1 else 0.0))
+    return from_moves(targets, [load] + [1.0] * stations), weights / weights.sum()
+
+
+def test_a_long_cycle_is_uniform_and_keeps_turning():
+    size = 100_000
+    cycle = from_moves((np.arange(size)[:, None] + 1) % size, 1.0, start=0)
+    assert_allclose(chains.stationary(cycle), 1 / size, rtol=1e-12)
+    assert chains.classify(cycle).periods.tolist() == [size]
+    assert chains.evolve(cycle, 10**9 + 7)[7] == 1
+
+
+def test_many_classes_stay_sparse():
+    found = chains.stationary(mk.Chain(sp.eye_array(200_000)))
+    assert found.matrix.shape == (200_000, 200_000)
+    assert found.matrix.sum() == found.matrix.nnz == 200_000
+
+
+@pytest.mark.parametrize("load", [1e-9, 0.5, 1e9])
+@pytest.mark.parametrize(("stations", "side"), [(1, 3000), (2, 90)])
+def test_queues_span_hundreds_of_orders_of_magnitude(stations, side, load):
+    chain, truth = queues(stations, side, load)
+    assert_allclose(chains.stationary(chain), truth, rtol=1e-11, atol=1e-300)
+
+
+@pytest.mark.parametrize("load", [0.1, 0.9])
+def test_iteration_is_right_in_the_tails_of_three_queues(load):
+    chain, truth = queues(3, 30, load)
+    found = by_iteration(without_diagonal(transition_matrix(chain)), np.zeros(len(truth), np.int32))
+    assert_allclose(found / found.sum(), truth, rtol=1e-9)
+
+
+def test_a_random_chain_is_right_entry_by_entry():
+    targets, flows = circulating(20_000)
+    truth = flows.sum(axis=1) / flows.sum()
+    assert_allclose(chains.stationary(from_moves(targets, flows)), truth, rtol=1e-9)
+
+
+def test_a_small_residual_does_not_pass_for_an_answer():
+    targets, flows = circulating(500)
+    bridge = np.roll(np.arange(1000), 500)
+    rates = np.column_stack([np.tile(flows, (2, 1)), np.repeat([1e-17, 3e-17], 500)])
+    chain = from_moves(np.column_stack([np.vstack([targets, targets + 500]), bridge]), rates)
+    assert by_iteration(without_diagonal(transition_matrix(chain)), np.zeros(1000, np.int32)) is None
+    assert chains.stationary(chain).values[:500].sum() == pytest.approx(0.75, rel=1e-12)
+
+
+def test_a_large_periodic_chain_takes_a_billion_steps():
+    size, targets = 9000, np.random.default_rng(0).integers(3000, size=(9000, 4))
+    targets += (np.arange(size)[:, None] // 3000 + 1) % 3 * 3000
+    chain = from_moves(targets, 1.0, start={0: 0.25, 3000: 0.75})
+    stepped, matrix = chain.start, transition_matrix(chain)
+    for _ in range(300 + 10**9 % 3):
+        stepped = stepped @ matrix
+    assert_allclose(chains.evolve(chain, 10**9), stepped, atol=1e-12)
+
+
+def test_work_past_the_limits_is_refused(monkeypatch):
+    monkeypatch.setattr(evolution, "_MOST_WORK", 1e6)
+    chain, _ = queues(1, 5000, 1.0)
+    with pytest.raises(mk.NotConverged, match="long_run"):
+        chains.evolve(chain, 10**9, start=0)
+    for measure in (chains.spectral_gap, chains.mixing_time):
+        with pytest.raises(mk.ModelError, match="2,000 states"):
+            measure(chain)

@@ -1,0 +1,64 @@
+import json
+
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+from markovkit.cli import app
+
+RUIN = """state,next_state,probability
+one,broke,0.5
+one,two,0.5
+two,one,0.5
+two,rich,0.5
+broke,broke,1
+rich,rich,1
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ruin.csv").write_text(RUIN)
+
+
+def analyze(line, status=0):
+    result = CliRunner().invoke(app, f"analyze {line}", catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def test_the_account_tells_where_and_when_the_gambler_ends():
+    text = " ".join(analyze("ruin.csv --start one").stdout.split())
+    assert "2 recurrent classes, 2 transient states" in text
+    assert "absorbing 0.666667 broke" in text
+    assert "Mean steps to absorption from the start: 2" in text
+
+
+def test_json_and_files_hold_every_figure():
+    line = "ruin.csv --start one --steps 2 --hit rich"
+    answer = json.loads(analyze(f"{line} --json --out all.csv").stdout)
+    rows = {row["state"]: row for row in answer["states"]}
+    assert rows["rich"]["after_steps"] == 0.25
+    assert rows["two"]["hit_probability_lower"] <= 2 / 3 <= rows["two"]["hit_probability_upper"]
+    assert rows["two"]["hit_time"] == answer["start"]["hit_time"]["value"] == "inf"
+    assert pl.read_csv("all.csv")["long_run"].to_list() == [r["long_run"] for r in rows.values()]
+
+
+def test_a_policy_makes_a_chain_of_an_mdp():
+    answer = json.loads(analyze("example:mars_rover --policy uniform --json").stdout)
+    assert [row["stationary"] for row in answer["states"]] == pytest.approx([1 / 7] * 7)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("example:mars_rover", "--policy"),
+        ("ruin.csv --policy uniform", "with actions"),
+        ("ruin.csv --steps 3", "--start"),
+        ("ruin.csv --hit ric", "Did you mean 'rich'"),
+        ("ruin.csv --out ruin.csv", "would be lost"),
+    ],
+)
+def test_bad_input_is_told_its_remedy(line, words):
+    assert words in analyze(line, 2).stderr
