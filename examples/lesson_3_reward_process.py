@@ -9,6 +9,7 @@ import numpy as np
 
 import markovkit as mk
 
+rng = np.random.default_rng(0)
 figure, panels = plt.subplots(1, 4, figsize=(13, 3.8), layout="constrained")
 for panel, discount in zip(panels, (0, 0.5, 0.9, 0.99), strict=True):
     rover = mk.examples.mars_rover_mrp(discount=discount)
@@ -16,7 +17,7 @@ for panel, discount in zip(panels, (0, 0.5, 0.9, 0.99), strict=True):
 
     solved = mk.solve(rover, method="direct").values
     *_, iterated = mk.iterates(rover)
-    sampled = [mk.monte_carlo(rover, episodes=2000, start=state, seed=3) for state in states]
+    sampled = [mk.monte_carlo(rover, episodes=2000, start=state, seed=rng) for state in states]
     means, lower, upper = np.array([(one.value, one.lower, one.upper) for one in sampled]).T
 
     print(f"\nDiscount {discount}: {iterated.step} sweeps, episodes of {sampled[0].steps} steps")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen
-from markovkit.numerics.jit import i64, inline, kernel, u32, u64
+from markovkit.numerics.jit import allocating_kernel, i64, inline, kernel, u32, u64
 from markovkit.numerics.mixtures import Mixture
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.sampling import (
@@ -16,6 +16,7 @@ from markovkit.numerics.sampling import (
     draw,
     open_stream,
     pick,
+    prepare_pick,
     row_at,
     row_of,
     size_of,
@@ -72,6 +73,7 @@ class Tape(NamedTuple):
     states: Indices
     actions: Indices
     rewards: Floats
+    is_lockstep: bool = False  # only states are written, and no episode ends
 
     @classmethod
     def of(cls, offsets: Offsets, has_actions: bool = False, has_rewards: bool = False) -> "Tape":
@@ -107,10 +109,12 @@ def walk(
     count = max(1, min(threads or available_threads(), len(walkers), 4 * work // SMALLEST_BLOCK))
     blocks = list(pairwise(len(walkers) * block // count for block in range(count + 1)))
     # Episodes that take turns wait for memory at the same time.
-    takes_turns = len(world.slots) > _CACHED_SLOTS and len(walkers) > count
-    lanes, burst = (_LANES, 1) if takes_turns else (1, _STEPS_BETWEEN_LOOKS)
+    lanes = _LANES if len(world.slots) > _CACHED_SLOTS and len(walkers) > count else 1
     while blocks:
-        done = spread(_walk, blocks, world, chooser, walkers, tape, until, discount, lanes, burst)
+        if tape.is_lockstep:
+            done = spread(_march, blocks, world.slots, world.pairs.targets, walkers, tape, until)
+        else:
+            done = spread(_walk, blocks, world, chooser, walkers, tape, until, discount, lanes)
         blocks = [(at, end) for (at, _), (_, end) in zip(done, blocks, strict=True) if at < end]
         yield sum(steps for _, steps in done)
 
@@ -151,38 +155,52 @@ def _walk(
     until: int,
     discount: float,
     lanes: int,
-    burst: int,
 ) -> tuple[int, int]:
     """Return the first episode that may have further to go, and the number of steps taken."""
-    taken, is_plain = 0, not (len(world.pair_rewards) or len(world.outcome_rewards))
-    is_plain &= not len(world.action_of_pair)
+    taken, burst = 0, 1 if lanes > 1 else _STEPS_BETWEEN_LOOKS
     while begin < end and taken < _STEPS_BETWEEN_LOOKS:
         is_running = False
         for episode in range(u64(begin), u64(min(begin + lanes, end))):
             walker = walkers[episode]
             first, stop = tape.offsets[episode] if len(tape.states) else 0, walker.steps + burst
             taken -= walker.steps
-            if is_plain:
-                _wander(world, walker, tape, first, min(stop, until))
-            else:
-                _act(world, chooser, walker, tape, first, min(stop, until), discount)
+            _act(world, chooser, walker, tape, first, min(stop, until), discount)
+            prepare_pick(world.slots, walker.row, walker.stream)
             taken += walker.steps
             is_running |= (walker.steps < until) & (size_of(walker.row) != 0)
         begin += 0 if is_running else lanes
     return begin, taken
 
 
-@inline
-def _wander(world: World, walker: Any, tape: Tape, first: Any, stop: int) -> None:
-    """`_act` for a chain, in a loop that is short enough to stay in registers."""
-    stream, row, step, state = walker.stream, walker.row, walker.steps, walker.state
-    while step < stop and size_of(row):
-        if len(tape.states):
-            tape.states[u64(first + step)] = state
-        stream, bits = draw(stream)
-        outcome, row = pick(world.slots, row, bits)
-        state, step = world.pairs.targets[outcome], step + 1
-    walker.stream, walker.row, walker.steps, walker.state = stream, row, step, state
+@allocating_kernel
+def _march(
+    begin: int, end: int, slots: Words, targets: Indices, walkers: Any, tape: Tape, until: int
+) -> tuple[int, int]:
+    """`_walk` for a chain that never ends, whose walkers keep in step and so need no tests."""
+    streams, rows, picked = np.empty((3, _LANES), np.uint64)
+    taken, is_large = 0, len(slots) > _CACHED_SLOTS
+    while begin < end and taken < _STEPS_BETWEEN_LOOKS:
+        group, firsts = walkers[begin : min(begin + _LANES, end)], tape.offsets[begin:]
+        step, count = group[0].steps, len(group)
+        stop = min(until, step + _STEPS_BETWEEN_LOOKS // count)
+        for lane in range(count):
+            streams[lane], rows[lane] = group[lane].stream, group[lane].row
+            tape.states[firsts[lane] + step] = group[lane].state
+        for reached in range(step + 1, stop + 1):
+            for lane in range(count):
+                streams[lane], bits = draw(streams[lane])
+                picked[lane], rows[lane] = pick(slots, rows[lane], bits)
+            for lane in range(count if is_large else 0):
+                prepare_pick(slots, rows[lane], streams[lane])
+            for lane in range(count):
+                tape.states[u64(firsts[lane] + reached)] = targets[picked[lane]]
+        for lane in range(count):
+            walker = group[lane]
+            walker.stream, walker.row, walker.steps = streams[lane], rows[lane], stop
+            walker.state = tape.states[firsts[lane] + stop]
+        taken += count * (stop - step)
+        begin += count if stop == until else 0
+    return begin, taken
 
 
 @inline

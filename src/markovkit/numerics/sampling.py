@@ -10,6 +10,9 @@ A stream is one 64-bit counter (SplitMix64), so each episode can have its own at
 from typing import Any, TypeAlias
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, frozen
@@ -22,6 +25,7 @@ Words: TypeAlias = NDArray[np.uint64]
 # The columns of an alias table. The last two say how the slot's alias differs from its own item.
 _THRESHOLD, _LINK, _LINK_CHANGE, _ITEM_CHANGE = range(4)
 _SIZE_BITS = 31  # a row is one word: its first item, and below that its size
+_STRIDE = 0x9E3779B97F4A7C15  # from one count of a stream to the next
 _CACHE_LINE = 64
 _BELOW_ONE = 1 - 2.0**-53
 
@@ -36,8 +40,13 @@ def _scramble(word: Any) -> Any:
 @inline
 def draw(stream: Any) -> tuple[Any, Any]:
     """The stream moved on, and 64 random bits."""
-    stream += u64(0x9E3779B97F4A7C15)
+    stream += u64(_STRIDE)
     return stream, _scramble(stream)
+
+
+def skipped(streams: Words, draws: Integers) -> Words:
+    """The streams as they will be after so many draws."""
+    return streams + draws.astype(np.uint64) * np.uint64(_STRIDE)
 
 
 @inline
@@ -75,13 +84,36 @@ def size_of(row: Any) -> Any:
 
 
 @inline
+def _slot(row: Any, bits: Any) -> Any:
+    return (row >> u64(_SIZE_BITS)) + below(size_of(row), bits)
+
+
+@inline
 def pick(slots: Words, row: Any, bits: Any) -> tuple[Any, Any]:
     """An item of a row that is not empty, and its link. Any row takes one look at one slot."""
-    slot = (row >> u64(_SIZE_BITS)) + below(size_of(row), bits)
+    slot = _slot(row, bits)
     # A mask, since a branch on a coin toss cannot be predicted.
     if_alias = u64(0) - u64(bits * size_of(row) >= slots[slot, _THRESHOLD])
     link = slots[slot, _LINK] ^ (slots[slot, _LINK_CHANGE] & if_alias)
     return slot ^ (slots[slot, _ITEM_CHANGE] & if_alias), link
+
+
+@inline
+def prepare_pick(slots: Words, row: Any, stream: Any) -> None:
+    """Send for the slot that the stream's next draw will need, and do not wait for it."""
+    _prefetch(u64(slots.ctypes.data) + _slot(row, draw(stream)[1]) * u64(32))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(_: Any, address: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
+        to_read, to_keep, as_data = word(0), word(3), word(1)
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), to_read, to_keep, as_data])
+
+    return types.void(types.uint64), emit
 
 
 def alias_table(
@@ -89,8 +121,8 @@ def alias_table(
 ) -> Words:
     """The slots from which `pick` draws each row's items in proportion to their weights."""
     words = np.empty(4 * len(weights) + _CACHE_LINE // 8, np.uint64)
-    skipped = -words.ctypes.data % _CACHE_LINE // 8  # so that no slot lies across two lines
-    slots = words[skipped : skipped + 4 * len(weights)].reshape(-1, 4)
+    gap = -words.ctypes.data % _CACHE_LINE // 8  # so that no slot lies across two lines
+    slots = words[gap : gap + 4 * len(weights)].reshape(-1, 4)
     rows = frozen(offsets, np.int64), frozen(weights, np.float64), frozen(links, np.uint64)
     spread(_fill, split(offsets, threads), *rows, slots)
     return frozen(slots, np.uint64)

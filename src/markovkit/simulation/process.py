@@ -20,6 +20,7 @@ from markovkit.numerics.graph import Graph
 from markovkit.numerics.mixtures import Mixture
 from markovkit.numerics.rollouts import Chooser, Tape, World, launch, walk
 from markovkit.numerics.sampling import Words, outcome_table
+from markovkit.numerics.splicing import walk_in_pieces
 from markovkit.simulation.settings import SamplingOptions, check_memory, checked_count
 
 _BYTES_PER_EPISODE = 100
@@ -101,7 +102,7 @@ class Process:
         threads, progress, taken = self.options.get("threads"), self.options.get("progress"), 0
         for chooser, until, length in self._stages(limit):
             before, work = taken, length * len(walkers)
-            for steps in walk(
+            for steps in (walk_in_pieces if tape.is_lockstep else walk)(
                 self.world,
                 chooser,
                 walkers,

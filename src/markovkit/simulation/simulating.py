@@ -39,6 +39,8 @@ def simulate(
     limit = process.limit(steps)
     offsets = _measure(process, key, count, limit)
     tape = Tape.of(offsets, bool(model.actions), bool(model.rewards))
+    if not (model.actions or model.rewards or model.terminal.any()):
+        tape = tape._replace(is_lockstep=True)
     walkers = process.launch(key, count)
     deque(process.run(walkers, limit, tape=tape), maxlen=0)
     last = offsets[1:] - 1
