@@ -24,7 +24,7 @@ def seen(log, **options):
 @pytest.fixture
 def file(tmp_path):
     def write(text):
-        (tmp_path / "log.csv").write_text(text)
+        (tmp_path / "log.csv").write_text(text, "utf-8")
         return tmp_path / "log.csv"
 
     return write
@@ -93,6 +93,7 @@ def test_dates_sort_as_dates(days):
         ("state\na\n", "no step"),
         ("state,next_state,probability\na,a,1\n", "looks like a model"),
         ("path,count\na > b,1.5\n", "line 2: 1.5 .* no count"),
+        ("path,count\na > b,1\nTotal,1\n", "line 3: .* totals"),
         ("path,count\na > > b,1\n", "line 2: .* no state on one side"),
     ],
 )
@@ -121,6 +122,24 @@ def test_false_overrules_a_doubt(file):
 def test_no_step_is_counted_across_a_blank(file, log):
     with pytest.warns(mk.ModelNote, match="(?i)blank"):
         assert seen(file(log) if isinstance(log, str) else log) == {("a", "b"): 2}
+
+
+def test_whole_numbers_are_one_state_however_they_are_written(file):
+    assert seen(file("id,t1,t2,t3\n1,1,2.0,1E+00\n2,1,2.0,\n")) == {(1, 2): 2, (2, 1): 1}
+    with pytest.warns(mk.ModelNote, match="'-' as blank"):
+        assert seen(file("id,t1,t2,t3\n1,1,2,-\n")) == {(1, 2): 1}
+    assert seen(file("state\n+\n-\n")) == {("+", "-"): 1}
+
+
+@pytest.mark.parametrize("twin", ["PAID", "paid.", "\uff50aid"])
+def test_states_that_look_alike_get_a_note(file, twin):
+    with pytest.warns(mk.ModelNote, match="kept apart"):
+        assert seen(file(f"state\npaid\n{twin}\n")) == {("paid", twin): 1}
+
+
+def test_the_last_reward_may_be_missing(file):
+    model = mk.fit(file("state,reward\na,2\na,NA\n")).model
+    assert mk.solve(model, mk.Discounted(0.5))["a"].value == pytest.approx(4)
 
 
 def test_listed_steps_say_nothing_of_their_order():

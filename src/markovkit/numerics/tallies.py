@@ -83,7 +83,10 @@ def _count_in_table(rows: Indices, columns: Indices, shape: tuple[int, int]) -> 
 def _count_by_sorting(rows: Indices, columns: Indices, shape: tuple[int, int]) -> tuple[Any, Any]:
     keys: Any = np.empty(len(rows), np.int32 if shape[0] * shape[1] < 2**31 else np.int64)
     keys = keys[: _pack(rows, columns, shape[1], keys)]
-    keys.sort()
+    blocks = _blocks(len(keys))
+    if len(blocks) > 1:
+        keys.partition([begin for begin, _ in blocks[1:]])
+    spread(lambda begin, end: keys[begin:end].sort(), blocks)
     is_new = np.ones(len(keys), np.bool_)
     np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
     firsts = np.flatnonzero(is_new)

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from markovkit.errors import ModelError
+from markovkit.estimation.log import UNKNOWN
 from markovkit.estimation.reading.layout import Reading
-from markovkit.estimation.reading.states import in_order
+from markovkit.estimation.reading.states import code_objects
 from markovkit.models.names import Names, listing
 from markovkit.models.tabular.columns import REMARKS
 from markovkit.models.tabular.columns import TITLES as MODEL_TITLES
-from markovkit.numerics.arrays import Indices, Integers, Mask
+from markovkit.numerics.arrays import Floats, Indices, Integers, Mask
 from markovkit.tables.header import title_key
 from markovkit.tables.table import Table
 
@@ -39,6 +41,8 @@ _TIME = re.compile(
     r"s?($|[\W_])",
     re.IGNORECASE,
 )
+_WHOLE = re.compile(r"-?[0-9]{1,15}\.0+|-?[0-9](\.0+)?[eE]\+[0-9]?[0-9]")
+_DASHES = frozenset("-.?")
 _TRUTH = {"true": True, "yes": True, "1": True, "1.0": True}
 _TRUTH |= {"false": False, "no": False, "0": False, "0.0": False}
 _MOST_COUNTED = 2**53
@@ -77,18 +81,32 @@ def states_in(
     table: Table, reading: Reading, *columns: int, missing: Iterable[str] = MISSING
 ) -> tuple[Names, list[Indices]]:
     coded = table.names(*columns)
-    names = list(coded.names)
-    for mark in missing:
-        if mark in names and (reading.states is None or mark not in reading.states):
-            names[names.index(mark)] = None
-            reading.note(
-                f"{table.source}: {mark!r} is read as a blank. If it is a state, list the states "
-                "with states= (--states)."
-            )
-    states, positions = in_order(names)
-    if reading.states is None:
+    names, declared = list(coded.names), reading.states or ()
+    texts = {name for name in names if isinstance(name, str) and name not in declared}
+    blanks = texts & set(missing)
+    if all(_WHOLE.fullmatch(text) for text in texts - blanks - _DASHES):
+        # Among whole numbers, a dash is a blank, and 2.0 is how pandas writes 2 beside a blank.
+        blanks |= texts & _DASHES if len(texts & _DASHES) + len(blanks) < len(names) else set()
+        wholes = {text: int(float(text)) for text in texts - blanks - _DASHES}
+        names = [wholes.get(name, name) for name in names]
+    if blanks:
+        reading.note(
+            f"{table.source}: read {listing(sorted(blanks))} as blank. For a state of that name, "
+            "list the states with states= (--states)."
+        )
+    states, positions = code_objects([None if name in blanks else name for name in names])
+    if reading.states is None and texts:
         _note_lookalikes(states, table, reading)
+    positions = np.append(positions, np.int32(UNKNOWN))
     return states, [positions[codes] for codes in coded.codes]
+
+
+def amounts_in(table: Table, column: int) -> Floats:
+    """NaN for a blank, however it is written."""
+    cells = table.column(column)
+    if cells.dtype == pl.String and (marked := cells.is_in(MISSING)).any():
+        table = replace(table, cells=table.cells.with_columns(cells.set(marked, None)))
+    return table.numbers(column, dash_is_zero=True)[0]
 
 
 def counts_in(table: Table, *columns: int) -> list[Integers]:
@@ -118,10 +136,10 @@ def flags_in(table: Table, column: int) -> Mask:
 
 
 def _note_lookalikes(states: Names, table: Table, reading: Reading) -> None:
-    texts = pl.Series([name for name in states if isinstance(name, str)], dtype=pl.String)
-    keys = texts.str.to_lowercase().str.replace_all(r"\s+", " ")
+    texts = pl.Series([str(name) for name in states], dtype=pl.String)
+    keys = texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+|\.0*$", "")
     if len(alike := texts.filter(keys.is_duplicated())):
         reading.note(
-            f"{table.source}: the states {listing(alike.to_list())} differ only in capitals or "
-            "spaces, and are kept apart. Spell them alike if they are the same."
+            f"{table.source}: the states {listing(alike.to_list())} differ only in how "
+            "they are typed, and are kept apart. Spell them alike if they are the same."
         )

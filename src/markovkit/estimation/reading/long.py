@@ -8,6 +8,7 @@ from markovkit.errors import ModelError
 from markovkit.estimation.log import UNKNOWN, Log, log_of
 from markovkit.estimation.reading.columns import (
     TITLES,
+    amounts_in,
     counts_in,
     find,
     flags_in,
@@ -46,7 +47,7 @@ def read_long(table: Table, reading: Reading, state: int) -> Log:
     _note_blanks(table, reading, np.flatnonzero(codes[0] == UNKNOWN), rows)
     terminated = flags_in(table, roles["terminated"])[rows] if "terminated" in roles else None
     paid = roles.get("reward", roles.get("cost"))
-    reward = None if paid is None else table.numbers(paid, dash_is_zero=True)[0][rows]
+    reward = None if paid is None else amounts_in(table, paid)[rows]
 
     # Steps that are merely listed, or summed up, do not say which came before which.
     is_listing = weight is not None

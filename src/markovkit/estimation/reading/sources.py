@@ -70,7 +70,9 @@ def _read_simulated(episodes: Episodes, reading: Reading) -> Log:
     states = model.states if is_whole else Names([model.states[at] for at in positions])
     reward = tape.rewards.copy() if model.rewards else None
     if reward is not None:
-        reward[tape.offsets[1:][~episodes.terminated] - 1] = np.nan
+        # An episode that runs out of steps collects nothing where it stops, even if it ends there.
+        last = tape.offsets[1:] - 1
+        reward[last[reward[last] == 0]] = np.nan
     log = log_of_sequences(states, codes, np.diff(tape.offsets), reading, reward=reward)
     return replace(log, terminal=model.terminal[positions[:]], costs=model.costs)
 

@@ -21,7 +21,7 @@ def code_array(values: NDArray[Any]) -> tuple[Names, Indices]:
         return code_objects(values.tolist())
     distinct, codes = np.unique(values, return_inverse=True)
     names = [int(value) if value.is_integer() else value for value in distinct.tolist()]
-    states, positions = in_order(names)
+    states, positions = _in_order(names)
     return states, positions[codes]
 
 
@@ -32,13 +32,13 @@ def code_objects(values: Sequence[Any]) -> tuple[Names, Indices]:
         raise ModelError(
             f"A state must be hashable ({error}). Give a list of states, or a list of such lists."
         ) from None
-    states, positions = in_order(all_plain(code_of))
+    states, positions = _in_order(all_plain(code_of))
     return states, positions[np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))]
 
 
-def in_order(names: Sequence[Any]) -> tuple[Names, Indices]:
-    """The names that are not blank, sorted, and where each went. UNKNOWN indexes itself."""
-    positions = np.full(len(names) + 1, UNKNOWN, np.int32)
+def _in_order(names: Sequence[Any]) -> tuple[Names, Indices]:
+    """The names that are not blank, sorted, and where each went."""
+    positions = np.full(len(names), UNKNOWN, np.int32)
     kept = [at for at, name in enumerate(names) if not _is_blank(name)]
     try:
         kept = sorted(kept, key=names.__getitem__)

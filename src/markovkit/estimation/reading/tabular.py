@@ -12,6 +12,8 @@ from markovkit.estimation.reading.wide import read_wide, wide_columns
 from markovkit.tables.reading import read_table
 from markovkit.tables.table import Table
 
+_TOTALS = ("total", "totals", "grand total", "sum")
+
 
 def read_tabular(source: Any, reading: Reading) -> Log:
     layout = reading.layout
@@ -20,6 +22,7 @@ def read_tabular(source: Any, reading: Reading) -> Log:
     table = read_table(source, expected=expected, sheet=layout.get("sheet"))
     if not len(table):
         raise ModelError(f"{table.source} has no rows below its header. Give a row for each step.")
+    _refuse_totals(table)
     if layout.get("wide"):
         return read_wide(table, reading, wide_columns(table, reading))
     state = None if layout.get("path") else find(table, reading, "state")
@@ -33,6 +36,13 @@ def read_tabular(source: Any, reading: Reading) -> Log:
     if table.column(only).head(100).cast(str).str.contains(" > ", literal=True).any():
         return read_paths(table, reading, only)
     return read_long(table, reading, only)
+
+
+def _refuse_totals(table: Table) -> None:
+    first = table.column(0)
+    if str(first[-1]).lower().rstrip(":") in _TOTALS and (first == first[-1]).sum() == 1:
+        problem = f"{first[-1]!r} seems to head a row of totals."
+        raise table.fault(len(table) - 1, f"{problem} Remove it, or rename it if it is data.")
 
 
 def _only_candidate(table: Table, reading: Reading) -> int:
