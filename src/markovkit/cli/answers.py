@@ -96,8 +96,7 @@ def _write(solution: Solution, path: Path) -> None:
         return
     import polars as pl
 
-    rest = pl.exclude("step")
-    frames = [solution.at(t).to_frame().select(pl.lit(t).alias("step"), rest) for t in steps]
+    frames = [solution.at(step).to_frame().with_columns(step=step) for step in steps]
     frame = pl.concat(frames, how="diagonal_relaxed")
     if "probability" in frame.columns:  # some steps may be random and others not
         frame = frame.with_columns(pl.col("probability").fill_null(1.0))

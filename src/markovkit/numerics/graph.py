@@ -58,13 +58,12 @@ class Graph:
 
     def owners_of(self, pairs: Mask) -> Mask:
         states = np.zeros(self.pairs.n_states, np.bool_)
-        states[self.owner[pairs]] = True
+        _mark_owners(self.owner, pairs, states)
         return states
 
     def choose(self, pairs: Mask, choices: Indices) -> None:
         """Let each state that has one of these pairs take the first."""
-        backwards = np.flatnonzero(pairs)[::-1]
-        choices[self.owner[backwards]] = backwards
+        _choose_first(self.owner, pairs, choices)
 
     def can_reach(self, targets: Mask, allowed: Mask, choices: Indices = _NONE) -> Mask:
         """Where some policy may reach the targets. `choices` is given one that nears them."""
@@ -110,6 +109,19 @@ class Graph:
             leaving, inner = self.cannot_avoid(~self.owners_of(inner), inner)
             budget = min(2 * budget, 4 + int(len(inner) ** 0.5))
         return Loops(np.full(len(leaving), -1, np.int32), inner, 0)
+
+
+@kernel
+def _mark_owners(owner: Indices, pairs: Mask, states: Mask) -> None:
+    for pair in range(len(pairs)):
+        states[u32(owner[pair])] |= pairs[pair]
+
+
+@kernel
+def _choose_first(owner: Indices, pairs: Mask, choices: Indices) -> None:
+    for pair in range(len(pairs) - 1, -1, -1):
+        if pairs[u32(pair)]:
+            choices[u32(owner[u32(pair)])] = pair
 
 
 @allocating_kernel

@@ -12,7 +12,6 @@ from markovkit.numerics.arrays import (
     Mask,
     Offsets,
     frozen,
-    group_of_each,
     members,
 )
 from markovkit.numerics.jit import inline, kernel, u32, u64
@@ -68,13 +67,19 @@ class Pairs(NamedTuple):
     def has_choices(self) -> bool:
         return self.n_pairs > self.n_states
 
+    def n_transitions(self) -> int:
+        """The outcomes of all pairs, counting a shared row for each that uses it."""
+        return _count_transitions(self)
+
     def state_of_pair(self) -> Indices:
-        return group_of_each(self.first_pair)
+        owners = np.zeros(self.n_pairs + 1, np.int32)
+        _find_owners(self.first_pair, owners)
+        return owners[:-1]
 
     def terminal(self) -> Mask:
-        rows = self.row_of_pair[self.first_pair[:-1]]
-        empty: Mask = self.first_outcome[rows] == self.first_outcome[rows + 1]
-        return empty
+        is_terminal = np.empty(self.n_states, np.bool_)
+        _find_terminal(self, is_terminal)
+        return is_terminal
 
     def longest_row(self) -> int:
         return _longest(self.first_outcome)
@@ -168,6 +173,29 @@ def expectation(pairs: Pairs, pair: Any, values: Floats) -> float:
 def _expect(begin: int, end: int, pairs: Pairs, values: Floats, means: Floats) -> None:
     for pair in range(pairs.first_pair[begin], pairs.first_pair[end]):
         means[pair] = expectation(pairs, pair, values)
+
+
+@kernel
+def _count_transitions(pairs: Pairs) -> int:
+    total = 0
+    for row in pairs.row_of_pair:
+        total += pairs.first_outcome[u32(row + 1)] - pairs.first_outcome[u32(row)]
+    return total
+
+
+@kernel
+def _find_owners(first_pair: Offsets, owners: Indices) -> None:
+    for state in range(1, len(first_pair)):
+        owners[u32(first_pair[state])] = state
+    latest = 0
+    for pair in range(len(owners)):
+        owners[pair] = latest = max(latest, owners[pair])
+
+
+@kernel
+def _find_terminal(pairs: Pairs, is_terminal: Mask) -> None:
+    for state in range(len(is_terminal)):
+        is_terminal[state] = not len(outcomes(pairs, pairs.first_pair[state]))
 
 
 @kernel

@@ -19,7 +19,7 @@ class Relaxation:
 
     def __init__(self, pairs: Pairs, rewards: Floats, discount: float, order: Order) -> None:
         self._order = order
-        entries = int(np.diff(pairs.first_outcome)[pairs.row_of_pair].sum())
+        entries = pairs.n_transitions()
         self._model = (
             offsets_from(np.diff(pairs.first_pair)[self._order.states]),
             np.zeros(pairs.n_pairs + 1, np.int64),
@@ -29,7 +29,7 @@ class Relaxation:
         )
         stale, stride = _fold(pairs, frozen(rewards, np.float64), discount, order, *self._model)
         # Elimination beats sweeps on a thin model, and where the most direct move often strays.
-        self._can_settle = stale < 0.3 * pairs.n_states and stride > _THIN * entries
+        self.can_settle = stale < 0.3 * pairs.n_states and stride > _THIN * entries
         self._batch = min(
             max(_WORK_PER_CALL // (entries + pairs.n_pairs), 1), _SWEEPS_TO_SEE_A_FRONT
         )
@@ -42,7 +42,7 @@ class Relaxation:
 
     def settle(self, values: Floats, wanted: float, pulse: Callable[[], None]) -> Floats:
         """Sweep until nothing changes by more than `wanted`, as long as that looks like paying."""
-        if not self._can_settle:
+        if not self.can_settle:
             return self.sweep(values, wanted)
         ordered, count = values[self._order.states], len(values)
         settled, sweeps = 0, 0.0

@@ -68,6 +68,12 @@ class Settings:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"progress": None}  # a solution keeps its settings, and must pickle
 
+    def by_default(self) -> "Settings":
+        """For a side question, under the same clock but with the default method."""
+        settings = object.__new__(Settings)
+        vars(settings).update(vars(self), method=None)
+        return settings
+
     @property
     def is_late(self) -> bool:
         return time.monotonic() >= self._deadline

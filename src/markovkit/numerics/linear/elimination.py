@@ -29,7 +29,7 @@ def eliminate(
     They are held as a system whose lower entries are multipliers, and whose diagonal is the pivots.
     """
     size = system.size
-    factors = System.empty(size, 2 * system.entries + size)
+    factors = System.empty(size, 8 * system.entries + size)  # untouched room costs nothing
     scratch = (
         np.zeros(size),
         np.zeros(size // 64 + 1, np.uint64),

@@ -14,8 +14,7 @@ Preconditioner = Callable[[Floats, Floats], None]  # writes a rough solution for
 class Krylov:
     """Room for up to `depth` directions. The residual never grows."""
 
-    def __init__(self, size: int, depth: int, levels_first: bool = False) -> None:
-        """`levels_first` spends one on a constant, which is slowest to find where little leaks."""
+    def __init__(self, size: int, depth: int, levels_first: bool = True) -> None:
         self._levels_first = levels_first
         self._directions, self._images = np.empty((2, depth, size))
         self._overlaps, self._weights = np.empty((depth, depth)), np.empty(depth)
@@ -30,7 +29,7 @@ class Krylov:
     ) -> None:
         """Add to `x`, and take from `residual`, until `enough(norm)` or the room is used."""
         for step, direction in enumerate(self._directions):
-            if step == 0 and self._levels_first:
+            if step == 0 and self._levels_first:  # a constant is slowest to find otherwise
                 direction.fill(1)
                 self._images[0] = system.leak
                 _project(self._images, step, self._overlaps, self._weights, residual)

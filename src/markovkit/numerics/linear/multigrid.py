@@ -1,7 +1,7 @@
 """Aggregation multigrid, for policies that diffuse: what sweeps cannot reach, a coarser model can.
 
 States that move to each other are merged about four at a time, level under level, and each coarse
-system gets two Krylov steps (Notay's K-cycle).
+system is visited twice (a K-cycle after Notay, or a plain W-cycle).
 """
 
 from functools import partial
@@ -12,11 +12,19 @@ from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.jit import allocating_kernel, inline, kernel, u32
 from markovkit.numerics.linear.elimination import eliminate, substitute
 from markovkit.numerics.linear.krylov import Krylov, Preconditioner, dot
-from markovkit.numerics.linear.system import System, above, close_row, sweep_down, sweep_up
+from markovkit.numerics.linear.system import (
+    System,
+    above,
+    close_row,
+    multiply,
+    sweep_down,
+    sweep_up,
+)
 from markovkit.numerics.pairs import span
 
 _COARSEST = 300
 _STRONG = 0.25  # of a row's largest rate
+_OVERSHOOT = 1.3  # a correction that is flat on each group falls short of a smooth error
 _SHORT_ROW = 16
 _LEFT_OUT = -1
 
@@ -27,33 +35,49 @@ def gauss_seidel(system: System, b: Floats, x: Floats) -> None:
 
 
 class Multigrid:
-    """A preconditioner for `system`."""
+    """A preconditioner for `system`.
 
-    def __init__(self, system: System) -> None:
+    A `cautious` one weighs each coarse correction by the residual that it leaves, which suits a
+    strong drift. Where little leaks, the right correction raises the residual, and caution stalls.
+    """
+
+    def __init__(self, system: System, cautious: bool) -> None:
         self._system = system
         pairs, halved = _halve(system)
         quads, self._coarse = _halve(halved)
         self._group = np.append(quads, np.int32(_LEFT_OUT))[pairs]
         size = self._coarse.size
         self._b, self._x = np.empty((2, size + 1))  # the last place serves those left out
+        self._more = np.empty(size)
         factors = eliminate(self._coarse) if size <= _COARSEST else None
         self._inner: Preconditioner = (
-            Multigrid(self._coarse) if factors is None else partial(substitute, factors)
+            Multigrid(self._coarse, cautious) if factors is None else partial(substitute, factors)
         )
-        # Two steps a level pay only while the levels shrink by more than half.
-        shrinks = self._coarse.entries < 0.45 * system.entries
-        self._krylov = Krylov(size, 2 if factors is None and shrinks else 1)
+        # Two visits a level pay only while the levels shrink by more than half.
+        self._visits = 2 if factors is None and self._coarse.entries < 0.45 * system.entries else 1
+        self._krylov = Krylov(size, self._visits, levels_first=False) if cautious else None
 
     def __call__(self, b: Floats, x: Floats) -> None:
         sweep_up(self._system, b, x)
         _restrict(self._system, x, self._group, self._b, self._x)
-        residual = self._b[:-1]
-        wanted = 0.25 * dot(residual, residual) ** 0.5
-        self._krylov.improve(
-            self._coarse, self._inner, residual, self._x[:-1], lambda norm: norm <= wanted
-        )
+        self._correct(self._b[:-1], self._x[:-1])
         _prolong(self._x, self._group, x)
         sweep_down(self._system, b, x)
+
+    def _correct(self, residual: Floats, x: Floats) -> None:
+        if self._krylov is not None:
+            wanted = 0.25 * dot(residual, residual) ** 0.5
+            self._krylov.improve(
+                self._coarse, self._inner, residual, x, lambda norm: norm <= wanted
+            )
+            return
+        self._inner(residual, x)
+        if self._visits == 2:
+            multiply(self._coarse, x, self._more)
+            residual -= self._more
+            self._inner(residual, self._more)
+            x += self._more
+        x *= _OVERSHOOT
 
 
 def _halve(system: System) -> tuple[Indices, System]:

@@ -16,7 +16,7 @@ from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.workers import interruptibly
 
 _DEPTH = 12
-_CHEAP_ELIMINATION = 25  # operations for each entry
+_CHEAP_ELIMINATION = 60  # operations for each entry
 _DEAREST_BLOCKS = 2e9
 _DEAREST_ELIMINATION = 1e11
 
@@ -25,15 +25,17 @@ class Means(IntEnum):
     GAUSS_SEIDEL = 0
     ORDERED_GAUSS_SEIDEL = 1  # from here on, states are numbered along the flow
     THIN_ELIMINATION = 2  # where that order fills little in
-    MULTIGRID = 3
-    BLOCK_ELIMINATION = 4  # of the likely moves alone, as a preconditioner
-    ELIMINATION = 5
+    CAUTIOUS_MULTIGRID = 3
+    MULTIGRID = 4
+    BLOCK_ELIMINATION = 5  # of the likely moves alone, as a preconditioner
+    ELIMINATION = 6
 
 
 # Each means is given up unless so many steps shrink the residual by this factor.
 _EXPECTED = {
     Means.GAUSS_SEIDEL: (5, 0.1),
     Means.ORDERED_GAUSS_SEIDEL: (8, 0.15),
+    Means.CAUTIOUS_MULTIGRID: (_DEPTH + 4, 0.3),
     Means.MULTIGRID: (3 * _DEPTH, 0.5),
     Means.BLOCK_ELIMINATION: (3 * _DEPTH, 0.5),
 }
@@ -54,14 +56,16 @@ class PolicySolver:
     ) -> None:
         self._pairs, self._discount, self._pulse, self._means = pairs, discount, pulse, means
         self._choices = self._ordered_for = np.full(pairs.n_states, -1, np.int32)
-        self._krylov = Krylov(pairs.n_states, _DEPTH, levels_first=True)
+        self._krylov = Krylov(pairs.n_states, _DEPTH)
         self._order = Order.of(np.arange(pairs.n_states))
-        self._can_escalate = True
+        self._can_escalate, self._multigrid_failures = True, 0
 
     def use(self, choices: Indices) -> None:
         if np.array_equal(choices, self._choices):
             return
         self._choices = choices
+        if self._means > Means.MULTIGRID and self._multigrid_failures == 1:
+            self._means = Means.MULTIGRID  # one wild policy says little of the next
         self._prepare()
 
     def solve(self, b: Floats, reduction: float) -> Floats:
@@ -101,6 +105,7 @@ class PolicySolver:
     def _escalate(self) -> bool:
         if self._means is Means.ELIMINATION or not self._can_escalate:
             return False
+        self._multigrid_failures += self._means is Means.MULTIGRID
         self._means = Means(self._means + 1)
         self._prepare()
         return True
@@ -108,10 +113,15 @@ class PolicySolver:
     def _prepare(self) -> None:
         choices = self._choices
         is_outdated = np.count_nonzero(choices != self._ordered_for) > 0.02 * len(choices)
+        if self._means is Means.THIN_ELIMINATION:  # any order that stays thin will do
+            self._system = policy_system(self._pairs, choices, self._discount, self._order)
+            self._factors: System | None = _eliminate_thinly(self._system)
+            if self._factors is not None:
+                return
         if is_outdated and Means.GAUSS_SEIDEL < self._means < Means.ELIMINATION:
             self._order = flow_order(self._pairs.take(choices), ALONG_THE_FLOW)
             self._ordered_for = choices
-        self._factors: System | None = None
+        self._factors = None
         if self._means is Means.ELIMINATION:
             if found := factorise(self._pairs, choices, self._discount, self._pulse):
                 self._order, self._factors = found
@@ -119,19 +129,21 @@ class PolicySolver:
             self._means, self._can_escalate = Means.MULTIGRID, False
         self._system = policy_system(self._pairs, choices, self._discount, self._order)
         if self._means is Means.THIN_ELIMINATION:
-            self._factors = _eliminate_thinly(self._system)
+            self._factors = _eliminate_thinly(self._system) if is_outdated else None
             if self._factors is None:
-                self._means = Means.MULTIGRID
+                self._means = Means.CAUTIOUS_MULTIGRID
         if self._means is Means.BLOCK_ELIMINATION:
-            blocks = eliminate(without_rare_moves(self._system), _DEAREST_BLOCKS, self._pulse)
+            likely = without_rare_moves(self._system)
+            has_blocks = likely.entries < self._system.entries
+            blocks = eliminate(likely, _DEAREST_BLOCKS, self._pulse) if has_blocks else None
             if blocks is None:
                 self._escalate()
                 return
             self._precondition: Preconditioner = partial(substitute, blocks)
         if self._means <= Means.ORDERED_GAUSS_SEIDEL:
             self._precondition = partial(gauss_seidel, self._system)
-        if self._means is Means.MULTIGRID:
-            self._precondition = Multigrid(self._system)
+        if Means.CAUTIOUS_MULTIGRID <= self._means <= Means.MULTIGRID:
+            self._precondition = Multigrid(self._system, self._means is Means.CAUTIOUS_MULTIGRID)
 
 
 def factorise(

@@ -1,4 +1,4 @@
-"""Bound a part of a stopping problem that is too large, or too slow, for the compiled loop.
+"""Bound a part of a stopping problem that sweeps settle too slowly.
 
 Solving with every reward lowered by a little slack gives a lower bound and its policy. Solving
 with them raised gives an upper bound.
@@ -9,12 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from markovkit.numerics.arrays import Floats
+from markovkit.numerics.equations import Equations, are_proved
 from markovkit.numerics.linear.enclosure import enclose_sums
-from markovkit.numerics.linear.solver import Means
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.precise import ROUNDOFF, Precise
 from markovkit.numerics.residuals import Slack
-from markovkit.numerics.topological import Equations, sweep_component
 from markovkit.planning.accuracy import Accuracy, Bounds
 from markovkit.planning.settings import Settings
 from markovkit.planning.undiscounted.iteration import Iteration
@@ -40,43 +39,43 @@ class Cyclic:
         self._is_exit = np.arange(pairs.n_states) >= self._inside
         self._iteration = Iteration(pairs, self._is_exit, can_loop, settings)
 
-    def enclose(self, accuracy: Accuracy, slack: float, sweeps: int) -> Bounds | None:
-        """The first bounds that are accurate enough, or else the best, or None."""
+    def enclose(self, accuracy: Accuracy, rough: Floats) -> Bounds | None:
+        """The first bounds that are accurate enough, or else the best, or None.
+
+        `rough` are the values that sweeps reached.
+        """
         accuracy, verdicts = accuracy.for_rewards(Precise(self._high_rewards)), []
-        for bounds in self._candidates(accuracy, slack, sweeps):
+        for bounds in self._candidates(accuracy, np.append(rough, self._ends[0])):
             if bounds is not None:
                 verdicts.append(accuracy.judge(bounds))
                 if verdicts[-1].converged:
                     break
         return min(verdicts, key=lambda verdict: verdict.excess).bounds if verdicts else None
 
-    def _candidates(self, accuracy: Accuracy, slack: float, sweeps: int) -> Iterator[Bounds | None]:
-        if sweeps:
-            yield self._by_sweeps(slack, sweeps)
-        if self._settings.method == "value_iteration":
-            return
+    def _candidates(self, accuracy: Accuracy, rough: Floats) -> Iterator[Bounds | None]:
         is_chain = not self._pairs.has_choices
         eliminates_first = self._inside <= _SMALL_CHAIN or self._settings.method == "direct"
         if is_chain and eliminates_first:
             yield self._by_elimination()
         finest = 4 * self._equations.rounding
         share = min(max(2e-3 * accuracy.share * accuracy.rtol, 1e-13, finest), 1e-6)
-        self._guess = self._iteration.first_guess(self._low_rewards, roughly=True)
+        self._guess = self._iteration.first_guess(self._low_rewards, rough)
+        yield self._by_scaling(accuracy)
         yield self._by_slack(accuracy, share, flat=1e-3)
         yield self._by_slack(accuracy, max(1e-3 * share, finest), flat=1e-3)
         if is_chain and not eliminates_first:
             yield self._by_elimination()
-        self._iteration.solve_by(Means.ELIMINATION)
-        self._guess = self._iteration.first_guess(self._low_rewards, roughly=False)
+        self._guess = self._iteration.exact_guess(self._low_rewards)
         yield self._by_slack(accuracy, finest, flat=4 * ROUNDOFF)
 
-    def _by_sweeps(self, slack: float, most: int) -> Bounds | None:
-        lower, upper = (np.append(np.zeros(self._inside), end) for end in self._ends)
-        known = lower, upper, self._pairs.first_pair[:-1].astype(np.int32)
-        states = np.arange(self._inside, dtype=np.int32)
-        is_patient = self._settings.method == "value_iteration"
-        arguments = self._equations, states, slack, most, is_patient, self._settings.pulse
-        return Bounds.between(*known) if sweep_component(*arguments, known) else None
+    def _by_scaling(self, accuracy: Accuracy) -> Bounds | None:
+        """Where every step costs, or every step pays, scaling the values moves every reward."""
+        values, states = self._guess.values, np.arange(self._inside, dtype=np.int32)
+        width = 0.5 * accuracy.share * accuracy.rtol * np.abs(values)
+        lower, upper, choices = values - width, values + width, self._guess.choices.copy()
+        lower[self._inside :], upper[self._inside :] = self._ends
+        is_proved = are_proved(self._equations, states, lower, upper, choices)
+        return Bounds.between(lower, upper, choices) if is_proved else None
 
     def _by_elimination(self) -> Bounds | None:
         error = self._equations.reward_error * ~self._is_exit

@@ -7,7 +7,6 @@ short of 1 on the advantages over the last h.
 
 from collections.abc import Iterator
 from contextlib import suppress
-from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +22,9 @@ from markovkit.planning.discounted import tighten
 from markovkit.planning.problem import Problem
 from markovkit.planning.settings import OutOfTime, Settings
 
-_LEAKS = (1e-9, 1e-12, 2.0**-51)  # one minus the discount; the next is tried when progress stops
+# One minus the discount. The first finds a sensible policy cheaply, and each later one is tried
+# when progress stops.
+_LEAKS = (1e-4, 1e-9, 1e-12, 2.0**-51)
 
 
 class Gains(NamedTuple):
@@ -62,8 +63,7 @@ def _better(old: Gains, new: Gains, loops: Loops) -> Gains:
 
 class _Search:
     def __init__(self, problem: Problem, loops: Loops, settings: Settings) -> None:
-        self._problem, self._settings = problem, copy(settings)
-        self._settings.method = None
+        self._problem, self._settings = problem, settings.by_default()
         states = np.flatnonzero(loops.labels >= 0)
         self._states = states[np.argsort(loops.labels[states], kind="stable")]
         self._sizes = np.bincount(loops.labels[states])
@@ -86,13 +86,17 @@ class _Search:
             while (gains.upper - gains.lower).max() < 0.5 * width:
                 self._settings.pulse()
                 width = (gains.upper - gains.lower).max()
-                wanted = width * max(0.2 / self.excess(gains, accuracy), 1e-13 / leak, 1e-6)
+                wanted = width * max(
+                    0.2 / self.excess(gains, accuracy), 1e-13 / leak, 10 * leak, 1e-6
+                )
                 step = np.zeros(len(relative.high))
                 step[self._states] = self._propose(advantages, gains, leak, min(wanted, width / 8))
                 relative = Precise(*relative.plus(Precise(step))[:2])
                 advantages = self._problem.advantages(relative, 1.0).take(self._part.chosen)
                 yield (gains := self._certify(advantages, relative))
-            if leak == _LEAKS[0] and (renewed := self._by_renewal(gains)):
+                if leak == _LEAKS[0]:
+                    break
+            if leak == _LEAKS[1] and (renewed := self._by_renewal(gains)):
                 yield renewed
 
     def _propose(self, advantages: Precise, gains: Gains, leak: float, wanted: float) -> Floats:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Mask, largest_magnitude
+from markovkit.numerics.bellman import Bellman
 from markovkit.numerics.graph import Graph
 from markovkit.numerics.linear.solver import Means, PolicySolver
 from markovkit.numerics.ordering import BREADTH_FIRST, Order, flow_order, most_direct
 from markovkit.numerics.pairs import Pairs
-from markovkit.numerics.precise import two_sum
+from markovkit.numerics.precise import Precise, two_sum
 from markovkit.numerics.relaxation import Relaxation
 from markovkit.numerics.residuals import Slack, improve, sweep
 from markovkit.numerics.workers import spread
@@ -19,7 +20,7 @@ from markovkit.planning.settings import Settings
 
 _PATIENCE = 6
 _MOST_SWEEPS_A_ROUND = 6
-_SMALL = 20_000  # transitions; below this, trying elimination costs less than seeing sweeps fail
+_SMALL = 200_000  # transitions; below this, trying elimination costs less than seeing sweeps fail
 
 
 class Guess(NamedTuple):
@@ -31,25 +32,29 @@ class Iteration:
     def __init__(self, pairs: Pairs, is_exit: Mask, can_loop: bool, settings: Settings) -> None:
         self._pairs, self._is_exit, self._can_loop = pairs, is_exit, can_loop
         self._settings = settings
-        self.solve_by(Means.THIN_ELIMINATION if len(pairs.targets) < _SMALL else Means.GAUSS_SEIDEL)
+        means = Means.THIN_ELIMINATION if len(pairs.targets) < _SMALL else Means.GAUSS_SEIDEL
+        self._solver = PolicySolver(pairs, 1.0, settings.pulse, means)
 
-    def solve_by(self, means: Means) -> None:
-        self._solver = PolicySolver(self._pairs, 1.0, self._settings.pulse, means)
-
-    def first_guess(self, rewards: Floats, *, roughly: bool) -> Guess:
-        """The most direct way out. Where that seldom strays, sweeps along it improve on it."""
+    def first_guess(self, rewards: Floats, rough: Floats) -> Guess:
+        """Sweeps outwards from the exits where they suit, or else a policy that ends."""
         pairs = self._pairs
-        choices = np.arange(pairs.n_states, dtype=np.int32)
-        if pairs.has_choices:
-            choices = most_direct(pairs, self._order)
-        self._solver.use(choices)
-        values = self._solver.solve(rewards[choices], 1e-3 if roughly else 0.0)
-        if roughly and pairs.has_choices and self._can_loop:
+        if len(pairs.targets) < _SMALL and not self._can_loop and np.isfinite(rough).all():
+            choices = Bellman(pairs, Precise(rewards), 1.0).backup(rough).choices
+        else:
+            choices = self._direct_choices
             relaxation = Relaxation(pairs, rewards, 1.0, self._order)
-            values = relaxation.settle(
-                values, 1e-13 * largest_magnitude(values), self._settings.pulse
-            )
-        return Guess(values, choices)
+            if relaxation.can_settle:
+                stake = largest_magnitude(rewards[choices])
+                floor = np.full(pairs.n_states, -stake * pairs.n_states)
+                return Guess(relaxation.settle(floor, 1e-8 * stake, self._settings.pulse), choices)
+        self._solver.use(choices)
+        return Guess(self._solver.solve(rewards[choices], 1e-3), choices)
+
+    def exact_guess(self, rewards: Floats) -> Guess:
+        """The most direct way out by elimination, which is then kept to."""
+        self._solver = PolicySolver(self._pairs, 1.0, self._settings.pulse, Means.ELIMINATION)
+        self._solver.use(self._direct_choices)
+        return Guess(self._solver.solve(rewards[self._direct_choices], 0.0), self._direct_choices)
 
     def run(self, rewards: Floats, guess: Guess, slack: Slack, accuracy: Accuracy) -> Guess | None:
         """Values that solve the moved equations to within half the slack, or None."""
@@ -70,7 +75,9 @@ class Iteration:
                 return Guess(high, better)
             if records.are_stuck(worst, largest_magnitude(residuals), switches, high):
                 break
-            choices = self._ending(better, choices, residuals) if switches else choices
+            if switches:
+                choices = self._ending(better, choices)
+                residuals[choices != better] = 0
             self._solver.use(choices)
             reduction = max(min(0.01, 0.1 * switches / len(high)), 0.1 / worst)
             with np.errstate(all="ignore"):
@@ -80,13 +87,18 @@ class Iteration:
             sweeps = min(sweeps + 1, _MOST_SWEEPS_A_ROUND) if switches else 1
         return None
 
-    def _ending(self, new: Indices, old: Indices, residuals: Floats) -> Indices:
+    def _ending(self, new: Indices, old: Indices) -> Indices:
         """The new choices, but the old ones, which end, wherever the new would never do so."""
         if not self._can_loop:
             return new
         ends = Graph(self._pairs.take(new)).can_reach(self._is_exit, ~self._is_exit)
-        residuals[~ends] = 0
         return np.where(ends, new, old)
+
+    @cached_property
+    def _direct_choices(self) -> Indices:
+        if not self._pairs.has_choices:
+            return np.arange(self._pairs.n_states, dtype=np.int32)
+        return most_direct(self._pairs, self._order)
 
     @cached_property
     def _order(self) -> Order:

@@ -7,8 +7,11 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Mask
 from markovkit.numerics.components import Components, strong_components
+from markovkit.numerics.cycles import Cycle
+from markovkit.numerics.equations import Equations
 from markovkit.numerics.graph import Graph
-from markovkit.numerics.topological import LARGEST_SWEPT_IN_PLACE, Equations, settle
+from markovkit.numerics.jit import kernel, u32
+from markovkit.numerics.topological import Patience, Place, settle
 from markovkit.planning.accuracy import Accuracy, Bounds, Verdict
 from markovkit.planning.problem import Problem
 from markovkit.planning.settings import OutOfTime, Progress, Settings
@@ -18,7 +21,7 @@ from markovkit.planning.undiscounted.cyclic import Cyclic
 # values that cancel, and so need more digits of the values after them.
 _SHARES = (0.5, 1e-3, 1e-7)
 # Beyond the default's, solving each policy's equations costs less.
-_MOST_SWEEPS = {"auto": 160, "value_iteration": 3_000_000}
+_PATIENCE = {"auto": Patience(200.0, 2e4), "value_iteration": Patience(3e6, 0.0)}
 _SMALL_COMPONENT = 200
 
 
@@ -46,11 +49,7 @@ class Stopping:
 
     def close(self, states: Mask, value: float) -> None:
         """Give this value to those of the states that are open."""
-        states = states & self.open
-        if states.any():
-            self.lower[states] = self.upper[states] = value
-            self.open = self.open & ~states
-            self.allowed = self.allowed & self.graph.pairs_of(self.open)
+        _close(states, value, self.graph.owner, self.open, self.allowed, self.lower, self.upper)
 
     def solve(self, accuracy: Accuracy, settings: Settings) -> Verdict:
         """Each open state must be able to end, and each endless policy lose without limit."""
@@ -82,48 +81,48 @@ class _Attempt:
         self._accuracy, self._settings = accuracy, settings
         self._known = stopping.lower.copy(), stopping.upper.copy(), stopping.choices.copy()
         self._done = 0
-        self._slack = max(4 * equations.rounding, min(2e-4 * accuracy.share * accuracy.rtol, 1e-8))
+        self._slack = max(4 * equations.rounding, min(6e-4 * accuracy.share * accuracy.rtol, 1e-8))
 
     @property
     def is_complete(self) -> bool:
         return self._done == self._components.n_components
 
     def run(self) -> None:
-        first, reach = self._components.first, 0
-        sweeps = _MOST_SWEEPS.get(self._settings.method or "auto", 0)
+        first, method = self._components.first, self._settings.method or "auto"
+        cycle = Cycle.room(self._equations.pairs, len(self._components.states))
+        place, reach, patience = Place(), 0, _PATIENCE.get(method, Patience(0.0, 0.0))
         while True:
-            loop = self._equations, self._components, self._done, self._slack
-            self._done, is_stuck = settle(*loop, min(sweeps, _MOST_SWEEPS["auto"]), *self._known)
-            if self.is_complete:
+            tools = self._slack, patience, cycle, *self._known
+            *counts, is_stuck = settle(self._equations, self._components, place, *tools)
+            place = Place(*counts)
+            self._done = place.component
+            if self.is_complete or (is_stuck and method == "value_iteration"):
                 return
             self._report()
             if not is_stuck:
                 continue
             begin, end = first[self._done], self._done + 1
-            is_untried = (
-                first[end] - begin > LARGEST_SWEPT_IN_PLACE or sweeps > _MOST_SWEEPS["auto"]
-            )
             if first[end] - begin < _SMALL_COMPONENT:
                 # Each call from Python takes more small components with it, so the calls stay few.
                 end = max(end, int(np.searchsorted(first, begin + reach, side="right")) - 1)
                 reach = 2 * reach + 16
-            states = self._components.states[begin : first[end]]
-            if not self._solve_cyclic(states, sweeps * is_untried):
+            if not self._solve_cyclic(self._components.states[begin : first[end]]):
                 return
-            self._done = end
+            # Components of one model tend to be alike.
+            place, patience = Place(end), patience._replace(sweeps=min(patience.sweeps, 60.0))
 
     def _report(self) -> None:
         first = self._components.first
         self._settings.reached = Progress(self._done, fraction=first[self._done] / first[-1])
         self._settings.pulse()
 
-    def _solve_cyclic(self, states: Indices, sweeps: int) -> bool:
+    def _solve_cyclic(self, states: Indices) -> bool:
         lower, upper, choices = self._known
         part = self._equations.pairs.part(states, self._equations.allowed)
         ends = lower[part.exits], upper[part.exits]
         rewards = self._stopping.problem.rewards.take(part.chosen)
         cyclic = Cyclic(part.pairs, rewards, ends, self._stopping.can_loop, self._settings)
-        if (found := cyclic.enclose(self._accuracy, self._slack, int(sweeps))) is None:
+        if (found := cyclic.enclose(self._accuracy, lower[states])) is None:
             return False
         lower[states], upper[states] = found.lower[: len(states)], found.upper[: len(states)]
         choices[states] = part.chosen[found.choices[: len(states)]]
@@ -131,23 +130,46 @@ class _Attempt:
 
     def bounds(self) -> Bounds:
         stopping, (lower, upper, choices) = self._stopping, self._known
-        least, most = self._range()
         if not self.is_complete:
             unsolved = np.zeros(len(lower), np.bool_)
             unsolved[self._components.states[self._components.first[self._done] :]] = True
-            lower[unsolved], upper[unsolved] = least, most
+            lower[unsolved], upper[unsolved] = -np.inf, np.inf
             stopping.graph.choose(stopping.allowed & stopping.graph.pairs_of(unsolved), choices)
-        # A sum that overflowed says nothing, and NaN gives way to the other argument here.
-        np.fmax(lower, least, out=lower, where=stopping.open)
-        np.fmin(upper, most, out=upper, where=stopping.open)
+        _clip_by_signs(self._equations, stopping.open, lower, upper)
         return Bounds.between(lower, upper, choices)
 
-    def _range(self) -> tuple[float, float]:
-        """What the signs of the rewards alone say of the open states."""
-        stopping, rewards = self._stopping, self._equations.rewards
-        if self._equations.reward_error or not stopping.open.any():
-            return -np.inf, np.inf
-        ends = ~stopping.open & np.isfinite(stopping.lower)
-        loses, gains = ((signed & stopping.allowed).any() for signed in (rewards < 0, rewards > 0))
-        least = -np.inf if loses else stopping.lower[ends].min()
-        return least, np.inf if gains else stopping.upper[ends].max()
+
+@kernel
+def _close(
+    states: Mask,
+    value: float,
+    owner: Indices,
+    is_open: Mask,
+    allowed: Mask,
+    lower: Floats,
+    upper: Floats,
+) -> None:
+    for state in range(len(states)):
+        closes = states[state] & is_open[state]
+        lower[state] = value if closes else lower[state]
+        upper[state] = value if closes else upper[state]
+        is_open[state] ^= closes
+    for pair in range(len(allowed)):
+        allowed[pair] &= is_open[u32(owner[pair])]
+
+
+@kernel
+def _clip_by_signs(equations: Equations, is_open: Mask, lower: Floats, upper: Floats) -> None:
+    """Without losses no state is worth less than the worst end, and likewise without gains."""
+    least, most = np.inf, -np.inf
+    for state in range(len(is_open)):
+        if not is_open[state] and abs(lower[state]) < np.inf:
+            least, most = min(least, lower[state]), max(most, upper[state])
+    loses = gains = equations.reward_error > 0
+    for pair in range(len(equations.allowed)):
+        loses |= equations.allowed[pair] & (equations.rewards[pair] < 0)
+        gains |= equations.allowed[pair] & (equations.rewards[pair] > 0)
+    least, most = -np.inf if loses else least, np.inf if gains else most
+    for state in range(len(is_open)):  # written so that the NaN of an overflow gives way too
+        lower[state] = least if is_open[state] & (not lower[state] > least) else lower[state]
+        upper[state] = most if is_open[state] & (not upper[state] < most) else upper[state]

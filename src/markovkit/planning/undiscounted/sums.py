@@ -83,7 +83,7 @@ def _settle_infinities(
     if gaining.any() and not must_end:
         is_rich = graph.can_reach(gaining, safe_pairs, stopping.choices)
         mixed = graph.can_reach(gaining, allowed) & ~is_rich
-    stopping.allowed, stopping.can_loop = safe_pairs, loops.n_loops > 0
+    stopping.allowed, stopping.can_loop = safe_pairs.copy(), loops.n_loops > 0
     stopping.close(~is_safe, -np.inf)
     stopping.close(is_rich, np.inf)
     return Trouble(gaining & is_safe, undecided & is_safe & ~is_rich, mixed)

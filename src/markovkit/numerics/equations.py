@@ -1,0 +1,73 @@
+"""The undiscounted backup of a lower and an upper bound, widened by its rounding."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats, Indices, Mask, frozen
+from markovkit.numerics.jit import i64, inline, kernel, u32
+from markovkit.numerics.pairs import Pairs, outcomes, span
+from markovkit.numerics.precise import ROUNDOFF, Precise
+from markovkit.numerics.stochastic import row_rounding
+
+TINY = 1e-306  # covers underflow
+
+
+class Equations(NamedTuple):
+    """What is maximised. Every endless way of using the allowed pairs must lose without limit."""
+
+    pairs: Pairs
+    allowed: Mask
+    rewards: Floats
+    reward_error: float
+    rounding: float
+
+    @classmethod
+    def of(cls, pairs: Pairs, allowed: Mask, rewards: Precise) -> "Equations":
+        numbers = frozen(allowed, np.bool_), frozen(rewards.high, np.float64)
+        rounding = 2 * row_rounding(pairs.longest_row()) + 4 * ROUNDOFF
+        return cls(pairs, *numbers, rewards.cancellation_error(), rounding)
+
+
+@kernel
+def are_proved(
+    equations: Equations, states: Indices, lower: Floats, upper: Floats, choices: Indices
+) -> bool:
+    """Bounds are true if a backup raises no upper and lowers no lower one. Also sets `choices`."""
+    for state in states:
+        low, high, choices[state] = backup(equations, u32(state), lower, upper)
+        if not (-np.inf < lower[state] <= low and high <= upper[state] < np.inf):
+            return False
+    return True
+
+
+@inline
+def backup(
+    equations: Equations, state: int, lower: Floats, upper: Floats
+) -> tuple[float, float, int]:
+    """The best lower and upper bound, and the pair that earns the lower."""
+    pairs = equations.pairs
+    best_low, best_high, choice = -np.inf, -np.inf, -1
+    for pair in span(pairs.first_pair, state):
+        if not equations.allowed[pair]:
+            continue
+        low = high = equations.rewards[pair]
+        # 1 - p[i, i] cancels when leaving is rare; the other entries sum to the same and do not.
+        size, leaving, largest = abs(low), 0.0, abs(low)
+        for outcome in outcomes(pairs, pair):
+            target, probability = u32(pairs.targets[outcome]), pairs.probabilities[outcome]
+            if target != state:
+                magnitude = max(upper[target], -lower[target])
+                low += probability * lower[target]
+                high += probability * upper[target]
+                size += probability * magnitude
+                leaving += probability
+                largest = max(largest, magnitude)
+        if leaving == 0:
+            continue
+        error = equations.rounding * size + equations.reward_error + (TINY if largest else 0.0)
+        visits = 1 / leaving
+        low, best_high = (low - error) * visits, max(best_high, (high + error) * visits)
+        if low > best_low or choice < 0:
+            best_low, choice = low, i64(pair)
+    return best_low, best_high, choice
