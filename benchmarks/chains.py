@@ -47,7 +47,8 @@ def race() -> None:
         (ours, found), (theirs, other) = (timed(work, 4) for work in contenders)
         print(
             f"{name:13} deeptime {theirs:6.3f} s  markovkit {ours:6.3f} s {theirs / ours:5.1f}x"
-            f"  apart by {np.abs(found - other).max() / found.max():.0e} of the largest entry"
+            f"  apart by {np.abs(found - other).max() / found.max():.0e} of the largest entry",
+            flush=True,
         )
 
 

@@ -3,7 +3,6 @@ import math
 
 import numpy as np
 import pytest
-from pytest import approx
 
 import markovkit as mk
 from markovkit import chains
@@ -34,18 +33,20 @@ def test_several_distributions_never_pass_for_one(use):
 @pytest.mark.parametrize("e", [1e-3, 1e-9, 1e-17])
 def test_rare_moves_do_not_cancel(e):
     chain = mk.Chain([[1 - e, e], [3 * e, 1 - 3 * e]], start=0)
-    assert chains.stationary(chain).values == approx([0.75, 0.25], rel=1e-14)
-    assert chains.spectral_gap(chain) == approx(4 * e, rel=1e-12, abs=0)
+    assert chains.stationary(chain).values == pytest.approx([0.75, 0.25], rel=1e-14)
+    assert chains.spectral_gap(chain) == pytest.approx(4 * e, rel=1e-12, abs=0)
     moved = -0.25 * math.expm1(10**9 * math.log1p(-4 * e))
-    assert chains.evolve(chain, 10**9)[1] == approx(moved, rel=1e-12, abs=0)
-    assert chains.mixing_time(chain) == approx(math.log(3) / -math.log1p(-4 * e), rel=1e-9, abs=1)
+    assert chains.evolve(chain, 10**9)[1] == pytest.approx(moved, rel=1e-12, abs=0)
+    assert chains.mixing_time(chain) == pytest.approx(
+        math.log(3) / -math.log1p(-4 * e), rel=1e-9, abs=1
+    )
 
 
 def test_the_rover_spreads_evenly():
     rover = mk.examples.mars_rover_chain()
-    assert chains.evolve(rover, 10**9).values == approx([1 / 7] * 7, rel=1e-14)
+    assert chains.evolve(rover, 10**9).values == pytest.approx([1 / 7] * 7, rel=1e-14)
     assert chains.is_reversible(rover)
-    assert chains.spectral_gap(rover) == approx(0.8 * (1 - math.cos(math.pi / 7)))
+    assert chains.spectral_gap(rover) == pytest.approx(0.8 * (1 - math.cos(math.pi / 7)))
 
 
 def test_a_ring_with_a_drift_is_not_reversible():
@@ -58,11 +59,13 @@ def test_credit_ratings_default_as_computed_elsewhere(shared_data):
     chain = mk.read(logs / "sp_credit_matrix.csv")
     assert chains.classify(chain).absorbing == expected["published"]["absorbing"]
     for rating, years in expected["computed"]["years_to_default"].items():
-        assert chains.absorption(chain).time[rating] == approx(years, rel=1e-9)
+        assert chains.absorption(chain).time[rating] == pytest.approx(years, rel=1e-9)
     for rating, chance in expected["computed"]["default_within_5_years"].items():
-        assert chains.evolve(chain, 5, start=rating)["D"] == approx(chance, rel=1e-12)
-        assert chains.hitting_probability(chain, "D", within=5)[rating] == approx(chance)
-        assert chains.hitting_distribution(chain, "D", 5, start=rating).sum() == approx(chance)
+        assert chains.evolve(chain, 5, start=rating)["D"] == pytest.approx(chance, rel=1e-12)
+        assert chains.hitting_probability(chain, "D", within=5)[rating] == pytest.approx(chance)
+        assert chains.hitting_distribution(chain, "D", 5, start=rating).sum() == pytest.approx(
+            chance
+        )
 
 
 def test_a_terminal_state_absorbs_and_rewards_are_not_steps():
@@ -75,17 +78,17 @@ def test_a_terminal_state_absorbs_and_rewards_are_not_steps():
 
 def test_results_work_by_name_and_as_arrays():
     found = chains.stationary(WEATHER)
-    assert found["rain"] == approx(1 / 6)
-    assert found @ [0, 6] == approx(1)
+    assert found["rain"] == pytest.approx(1 / 6)
+    assert found @ [0, 6] == pytest.approx(1)
     assert found.to_frame()["state"].to_list() == ["sun", "rain"]
     assert repr(found) == "<probability 'sun': 0.833333, 'rain': 0.166667>"
-    assert chains.evolve(WEATHER, 1, start=found).values == approx(found.values)
+    assert chains.evolve(WEATHER, 1, start=found).values == pytest.approx(found.values)
 
 
 def test_entropy_and_likelihood_follow_the_rows():
     sunny = -0.9 * math.log2(0.9) - 0.1 * math.log2(0.1)
-    assert chains.entropy_rate(WEATHER, base=2) == approx(5 / 6 * sunny + 1 / 6)
-    assert chains.log_likelihood(WEATHER, ["sun", "sun", "rain"]) == approx(math.log(0.09))
+    assert chains.entropy_rate(WEATHER, base=2) == pytest.approx(5 / 6 * sunny + 1 / 6)
+    assert chains.log_likelihood(WEATHER, ["sun", "sun", "rain"]) == pytest.approx(math.log(0.09))
     assert chains.log_likelihood(SPLIT, ["a", "c"]) == -math.inf
 
 

@@ -59,7 +59,7 @@ def test_queues_span_hundreds_of_orders_of_magnitude(stations, side, load):
     assert_allclose(chains.stationary(chain), truth, rtol=1e-11, atol=1e-300)
 
 
-@pytest.mark.parametrize("load", [0.1, 0.9])
+@pytest.mark.parametrize("load", [0.01, 0.9])
 def test_iteration_is_right_in_the_tails_of_three_queues(load):
     chain, truth = queues(3, 30, load)
     found = by_iteration(without_diagonal(transition_matrix(chain)), np.zeros(len(truth), np.int32))
@@ -77,7 +77,9 @@ def test_a_small_residual_does_not_pass_for_an_answer():
     bridge = np.roll(np.arange(1000), 500)
     rates = np.column_stack([np.tile(flows, (2, 1)), np.repeat([1e-17, 3e-17], 500)])
     chain = from_moves(np.column_stack([np.vstack([targets, targets + 500]), bridge]), rates)
-    assert by_iteration(without_diagonal(transition_matrix(chain)), np.zeros(1000, np.int32)) is None
+    assert (
+        by_iteration(without_diagonal(transition_matrix(chain)), np.zeros(1000, np.int32)) is None
+    )
     assert chains.stationary(chain).values[:500].sum() == pytest.approx(0.75, rel=1e-12)
 
 
@@ -89,6 +91,16 @@ def test_a_large_periodic_chain_takes_a_billion_steps():
     for _ in range(300 + 10**9 % 3):
         stepped = stepped @ matrix
     assert_allclose(chains.evolve(chain, 10**9), stepped, atol=1e-12)
+
+
+@pytest.mark.parametrize(("stay", "steps"), [(0.0, 10**6 + 1), (0.5, 10**7)])
+def test_a_slow_ring_spreads_as_its_fourier_series_says(stay, steps):
+    size = 5000
+    targets = (np.arange(size)[:, None] + [-1, 0, 1]) % size
+    ring = from_moves(targets, [(1 - stay) / 2, stay, (1 - stay) / 2], start=0)
+    eigenvalues = stay + (1 - stay) * np.cos(2 * np.pi * np.arange(size) / size)
+    truth = np.fft.ifft(eigenvalues**steps).real
+    assert np.abs(chains.evolve(ring, steps) - truth).sum() < 1e-8
 
 
 def test_work_past_the_limits_is_refused(monkeypatch):

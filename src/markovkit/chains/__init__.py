@@ -11,8 +11,24 @@ from markovkit.chains.results import BoundedValues, StateValues
 from markovkit.chains.visits import expected_visits
 
 __all__ = [
-    "Absorption", "BoundedValues", "Classification", "StateValues", "Stationary", "absorption",
-    "classify", "entropy_rate", "evolve", "expected_visits", "hitting_distribution",
-    "hitting_probability", "hitting_time", "is_reversible", "log_likelihood", "long_run",
-    "mixing_time", "return_time", "spectral_gap", "stationary",
+    "Absorption",
+    "BoundedValues",
+    "Classification",
+    "StateValues",
+    "Stationary",
+    "absorption",
+    "classify",
+    "entropy_rate",
+    "evolve",
+    "expected_visits",
+    "hitting_distribution",
+    "hitting_probability",
+    "hitting_time",
+    "is_reversible",
+    "log_likelihood",
+    "long_run",
+    "mixing_time",
+    "return_time",
+    "spectral_gap",
+    "stationary",
 ]

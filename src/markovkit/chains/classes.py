@@ -147,7 +147,9 @@ class Classification:
 
     def __str__(self) -> str:
         if self.is_irreducible:
-            return "irreducible, " + ("aperiodic" if self.is_aperiodic else f"period {self.periods[0]:,}")
+            return "irreducible, " + (
+                "aperiodic" if self.is_aperiodic else f"period {self.periods[0]:,}"
+            )
         closed, passing = self.n_recurrent, np.count_nonzero(~self.is_recurrent)
         return (
             f"{closed:,} recurrent class{'es' * (closed != 1)}, "

@@ -1,6 +1,6 @@
 """The distribution after any number of steps."""
 
-from numbers import Integral
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from markovkit.errors import ModelError
 from markovkit.models.kinds import Chain
 from markovkit.models.model import Model
 from markovkit.numerics.arrays import Floats, offsets_from
+from markovkit.numerics.chebyshev import degree, leap
 from markovkit.numerics.walking import Walk
 
 MOST_STEPS = 10**18
@@ -27,7 +28,7 @@ _SETTLED = 1e-10  # the sum of all errors
 def evolve(chain: Model, steps: int, *, start: Any = None) -> StateValues:
     """The distribution of the state after `steps` steps."""
     matrix, mass = transition_matrix(chain), start_of(chain, start)
-    is_whole = isinstance(steps, Integral) or (isinstance(steps, float) and steps.is_integer())
+    is_whole = isinstance(steps, Real) and steps % 1 == 0
     if not (is_whole and 0 <= steps <= MOST_STEPS):
         raise ModelError(f"steps is {steps!r}, but it must be a whole number from 0 to 10**18.")
     met, after = reachable(matrix, mass > 0), np.zeros(len(mass))
@@ -71,12 +72,17 @@ def _has_sparse_square(power: Any, transitions: int) -> bool:
 def _until_settled(matrix: Any, mass: Floats, steps: int) -> Floats:
     """No step moves two distributions apart, so one that has met its limit stays with it."""
     walk, limit, done = Walk(matrix), None, 0
+    may_leap = degree(steps) * matrix.nnz <= 2 * _MOST_WORK
     while done < steps:
         is_short = (steps - done) * matrix.nnz <= _QUICK_WORK or steps <= 200
         if not is_short:
             limit = limit or _Limit(matrix)
             if np.abs(mass - limit.after(mass, 0)).sum() <= _SETTLED:
                 return limit.after(mass, steps - done)
+            if may_leap and degree(steps) < min(4 * done, (steps - done) / 4):
+                if (after := leap(matrix, mass, steps - done)) is not None:
+                    return after
+                may_leap = False
         if done * matrix.nnz > _MOST_WORK and steps > 2 * done:
             raise unsettled(
                 f"After {done:,} steps the distribution is still far from its limit, and "
@@ -95,11 +101,19 @@ class _Limit:
         classes = classify(Chain(matrix))
         self._closed = closed = classes.is_recurrent
         labels = classes.values[closed]
-        self._periods, self._phases = classes.periods[labels].astype(np.int64), classes.phases[closed]
+        self._periods, self._phases = (
+            classes.periods[labels].astype(np.int64),
+            classes.phases[closed],
+        )
         self._first = offsets_from(classes.periods)[labels]
         self._spread = Stationary(classes).within_class[closed] * self._periods
 
     def after(self, mass: Floats, steps: int) -> Floats:
-        held, limit = np.bincount(self._first + self._phases, mass[self._closed]), np.zeros(len(mass))
-        limit[self._closed] = self._spread * held[self._first + (self._phases - steps) % self._periods]
+        held, limit = (
+            np.bincount(self._first + self._phases, mass[self._closed]),
+            np.zeros(len(mass)),
+        )
+        limit[self._closed] = (
+            self._spread * held[self._first + (self._phases - steps) % self._periods]
+        )
         return limit

@@ -36,11 +36,17 @@ class StateValues(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.values, dtype, copy=copy)
 
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(out, StateValues) for out in options.get("out", ())):
+            raise TypeError("A result cannot be changed in place. Work on np.array(result).")
+        arrays = (each.values if isinstance(each, StateValues) else each for each in inputs)
+        return getattr(ufunc, method)(*arrays, **options)
+
     def __len__(self) -> int:
         return len(self.values)
 
     def __iter__(self) -> Iterator[float]:
-        return iter(self.values.tolist())
+        return map(float, self.values)
 
     def sum(self, *axes: Any, **options: Any) -> Any:
         return self.values.sum(*axes, **options)

@@ -24,7 +24,9 @@ Goal = Annotated[
 ]
 Followed = Annotated[
     str | None,
-    Option("--policy", metavar="POLICY", help="For an MDP: a table, an action's name or 'uniform'."),
+    Option(
+        "--policy", metavar="POLICY", help="For an MDP: a table, an action's name or 'uniform'."
+    ),
 ]
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-
 from markovkit import chains
 from markovkit.chains.results import frame_of
 from markovkit.chains.visits import class_probabilities
@@ -70,9 +69,12 @@ class Findings:
             "classes": len(self.classes.leaders),
             "recurrent_classes": self.classes.n_recurrent,
             "steps": self.steps,
-            "start": None if self.chain.start is None else {
+            "start": None
+            if self.chain.start is None
+            else {
                 title: dict(zip(start._fields, map(_number, start), strict=True))
-                for title, start in starts.items() if start is not None
+                for title, start in starts.items()
+                if start is not None
             },
         }
         yield _dumps(head)[:-1] + b',"states":'

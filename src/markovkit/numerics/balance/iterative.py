@@ -21,7 +21,8 @@ from markovkit.numerics.precise import ROUNDOFF
 RTOL = 1e-6
 
 _SMALLEST = 1e-290
-_DEPTH, _MOST_ROUNDS, _PATIENCE, _MOST_RESTARTS = 10, 80, 12, 12
+_DEPTH, _MOST_ROUNDS, _PATIENCE, _MOST_RESTARTS = 10, 200, 15, 12
+_NEAR_ROUNDING = 1e3
 _FAST_MIXING = 1e-6  # the imbalance that the first sweeps leave, if sweeps are all that is needed
 
 
@@ -32,19 +33,23 @@ def by_iteration(moves: Any, classes: Indices) -> Floats | None:
         weights = _swept(into, leaving, np.ones(len(leaving)), 30)
         mixes_fast = np.abs(into @ weights / (leaving * weights) - 1).max() < _FAST_MIXING
         rounding = (np.diff(into.indptr) + np.diff(moves.indptr) + 4) * ROUNDOFF
-        best, waited = np.inf, 0
+        best, lowest, waited = np.inf, np.inf, 0
         for _ in range(_MOST_ROUNDS):
             flows = _Flows(into, leaving, weights, classes, mixes_fast)
             excess = float(np.abs(flows.imbalance / rounding).max())
-            best, waited = (excess, 0) if excess < 0.7 * best else (best, waited + 1)
-            if excess < 4 or waited > (_PATIENCE if best > 1e3 else 1):
+            if excess < 4 or 0.1 * best < excess < _NEAR_ROUNDING:
                 return weights if flows.error(rounding) <= RTOL / 2 else None
-            if not np.isfinite(excess):
+            # While a thin tail is still sinking to its place, the imbalance stays as it is.
+            height = float(np.log(weights).mean())
+            waited = 0 if excess < 0.7 * best or height < lowest - 0.2 else waited + 1
+            best, lowest = min(best, excess), min(lowest, height)
+            if waited > _PATIENCE or not np.isfinite(excess):
                 break
             change = flows.solve(flows.imbalance, lambda _: True)
             del flows
             # A weight that is told to turn negative is only known to be far too large.
-            weights = _swept(into, leaving, weights * np.maximum(1 + change, 0.01), 2)
+            weights = weights * np.maximum(1 + change, 1e-4)
+            weights = _swept(into, leaving, weights, 20 if change.min() < -0.5 else 2)
     return None
 
 
@@ -55,7 +60,8 @@ def _swept(into: Any, leaving: Floats, weights: Floats, sweeps: int) -> Floats:
         before = weights.copy()
         sweep_down(system, nothing, weights)
         weights += 0.1 * (before - weights)
-    return np.maximum(weights / weights.max(), _SMALLEST)
+    weights /= weights.max()
+    return weights.clip(min=_SMALLEST)
 
 
 class _Flows:
@@ -85,12 +91,12 @@ class _Flows:
             self._rough(residual * self._outflow, x)
 
         scale = np.abs(b).max() or 1.0
-        residual, x, krylov = b / scale, np.zeros(len(b)), Krylov(len(b), _DEPTH, True)
+        residual, x, krylov = b / scale, np.zeros(len(b)), Krylov(len(b), _DEPTH)
         for _ in range(_MOST_RESTARTS):
             krylov.improve(self._system, precondition, residual, x, lambda norm: norm < 1e-9)
             if is_enough(residual * scale):
                 break
-        return x * scale  # type: ignore[no-any-return]
+        return x * scale
 
     def error(self, rounding: Floats) -> float:
         """A bound on the relative error of every weight."""

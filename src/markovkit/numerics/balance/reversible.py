@@ -15,7 +15,9 @@ _ROUNDING = 1e-12  # the relative gap between a flow and its reverse that counts
 def detailed_balance(moves: Any) -> Wide | None:
     """Weights at which each flow equals its reverse, if there are any. `moves` is sorted CSR."""
     back = moves.T.tocsr()
-    if not (np.array_equal(moves.indptr, back.indptr) and np.array_equal(moves.indices, back.indices)):
+    if not (
+        np.array_equal(moves.indptr, back.indptr) and np.array_equal(moves.indices, back.indices)
+    ):
         return None
     weights = np.zeros(moves.shape[0], np.complex128)
     rows = Pairs.of(moves.indptr, moves.indices, moves.data)

@@ -48,7 +48,8 @@ def plus(a: complex, b: complex) -> complex:
 def narrow(mantissas: Floats, exponents: Floats) -> Floats:
     """The nearest doubles, which may be 0 or inf."""
     with np.errstate(over="ignore", under="ignore"):
-        return np.ldexp(mantissas, (_BITS * exponents.clip(-8, 8)).astype(np.int32))
+        doubles: Floats = np.ldexp(mantissas, (_BITS * exponents.clip(-8, 8)).astype(np.int32))
+    return doubles
 
 
 def shares(weights: Wide, groups: Indices) -> Floats:
