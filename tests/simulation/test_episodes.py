@@ -154,3 +154,13 @@ def test_a_missing_start_is_noted():
 def test_bad_input_is_named(wrong, message):
     with pytest.raises(mk.ModelError, match=message):
         mk.simulate(ROVER, **{"policy": "uniform", "steps": 2} | wrong)
+
+
+@pytest.mark.parametrize("discount", [0.5, 1])
+@pytest.mark.parametrize("costs", [False, True])
+def test_the_log_fitted_again_has_the_value_of_the_model(discount, costs):
+    model = PAID_AT_THE_END.replace(discount=discount, costs=costs)
+    fitted = mk.fit(mk.simulate(model, episodes=40_000, seed=0).to_frame()).model
+    found = mk.solve(fitted.replace(discount=discount))["on"].value
+    assert found == pytest.approx((1 + 2.5 * discount) / (1 - discount / 2), rel=0.01)
+    assert fitted.costs == costs

@@ -176,7 +176,7 @@ def _walk(
 def _march(
     begin: int, end: int, slots: Words, targets: Indices, walkers: Any, tape: Tape, until: int
 ) -> tuple[int, int]:
-    """`_walk` for a chain that never ends, whose walkers keep in step and so need no tests."""
+    """`_walk` for a chain that never ends: its walkers keep in step, and so need no tests."""
     streams, rows, picked = np.empty((3, _LANES), np.uint64)
     taken, is_large = 0, len(slots) > _CACHED_SLOTS
     while begin < end and taken < _STEPS_BETWEEN_LOOKS:

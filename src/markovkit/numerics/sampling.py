@@ -22,8 +22,8 @@ from markovkit.numerics.workers import split, spread
 
 Words: TypeAlias = NDArray[np.uint64]
 
-# The columns of an alias table. The last two say how the slot's alias differs from its own item.
-_THRESHOLD, _LINK, _LINK_CHANGE, _ITEM_CHANGE = range(4)
+# The columns of an alias table. The last holds the bits in which a slot's alias differs from it.
+_THRESHOLD, _ALIAS_LINK, _OWN_LINK, _ITEM_CHANGE = range(4)
 _SIZE_BITS = 31  # a row is one word: its first item, and below that its size
 _STRIDE = 0x9E3779B97F4A7C15  # from one count of a stream to the next
 _CACHE_LINE = 64
@@ -92,10 +92,10 @@ def _slot(row: Any, bits: Any) -> Any:
 def pick(slots: Words, row: Any, bits: Any) -> tuple[Any, Any]:
     """An item of a row that is not empty, and its link. Any row takes one look at one slot."""
     slot = _slot(row, bits)
-    # A mask, since a branch on a coin toss cannot be predicted.
-    if_alias = u64(0) - u64(bits * size_of(row) >= slots[slot, _THRESHOLD])
-    link = slots[slot, _LINK] ^ (slots[slot, _LINK_CHANGE] & if_alias)
-    return slot ^ (slots[slot, _ITEM_CHANGE] & if_alias), link
+    # A shift and an index, since a mask is compiled to a branch that cannot be predicted.
+    is_own = u64(bits * size_of(row) < slots[slot, _THRESHOLD])
+    change = slots[slot, _ITEM_CHANGE] >> (u64(63) * is_own)
+    return slot ^ change, slots[slot, u64(_ALIAS_LINK) + is_own]
 
 
 @inline
@@ -163,8 +163,8 @@ def _fill(
             heavy = max(heavy, place + 1)
             item, alias = u64(first + own), u64(first + donor)
             slots[item, _THRESHOLD] = u64(min(max(shares[own], 0.0), _BELOW_ONE) * 2.0**64)
-            slots[item, _LINK] = links[item]
-            slots[item, _LINK_CHANGE] = links[item] ^ links[alias]
+            slots[item, _OWN_LINK] = links[item]
+            slots[item, _ALIAS_LINK] = links[alias]
             slots[item, _ITEM_CHANGE] = item ^ alias
             shares[donor] = (shares[donor] + shares[own]) - 1
             heavy += own != donor and shares[donor] < 1 and heavy < size - 1

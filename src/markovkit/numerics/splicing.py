@@ -2,7 +2,7 @@
 
 Each piece starts from a guessed state, with the random numbers of its own steps. Two walks that
 share their numbers stay together once they meet, so a piece is mended by walking from its true
-start until it meets the guess. In a dense chain that takes a few steps.
+start until it meets the guess. In a dense chain that takes only a few steps.
 """
 
 from collections.abc import Iterator
