@@ -20,10 +20,10 @@ sampled = mk.returns(log["reward"], 0.9)[at_wall].mean()
 print(f"At a wall the true value is {truth:.3f}, and Monte Carlo finds {sampled:.3f}.")
 
 print("\nreadings  Markov test  value by the Bellman equation")
-orders, values = [1, 2, 3, 4], []
+orders, values = [1, 2, 3], []
 for order in orders:
     fit = mk.fit(log, order=order, discount=0.9)
-    values.append(mk.solve(fit.model).start.value)
+    values.append(mk.solve(fit.model)[("wall",) * order if order > 1 else "wall"].value)
     print(f"{order:8}  p = {fit.markov_test().p_value:.3f}    {values[-1]:.3f}")
 print(f"\nBIC chooses to remember {mk.fit(log, order='bic').order} readings.")
 

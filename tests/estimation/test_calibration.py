@@ -41,6 +41,12 @@ def test_a_true_chain_is_seldom_rejected_and_its_intervals_cover(shape):
     assert ((lower <= chains) & (chains <= upper)).mean() >= 0.94
 
 
+def test_long_stays_are_not_taken_for_a_change():
+    chains = [0.85 * np.eye(4) + 0.15 * random_chain(seed, 4, 1.0) for seed in range(RUNS)]
+    fits = [mk.fit(paths(chain, 1, 300, seed)) for seed, chain in enumerate(chains)]
+    assert rejected(fit.constancy_test() for fit in fits) <= 0.1
+
+
 def test_memory_is_found_in_a_thin_log():
     generator, verdicts = np.random.default_rng(0), []
     for _ in range(20):

@@ -142,6 +142,11 @@ def test_the_last_reward_may_be_missing(file):
     assert mk.solve(model, mk.Discounted(0.5))["a"].value == pytest.approx(4)
 
 
+def test_a_column_that_turns_to_text_late_in_a_long_file_keeps_its_names(file):
+    log = file("state\n" + "7\n" * 300_000 + "007\nend\n")
+    assert seen(log) == {(7, 7): 299_999, (7, "007"): 1, ("007", "end"): 1}
+
+
 def test_listed_steps_say_nothing_of_their_order():
     fit = mk.fit({"state": list("aabbab"), "next_state": list("ababba")})
     assert fit.markov_test() is None

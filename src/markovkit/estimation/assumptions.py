@@ -6,7 +6,8 @@ import numpy as np
 
 from markovkit.estimation.log import UNKNOWN, Log
 from markovkit.estimation.memory import histories
-from markovkit.numerics.arrays import Indices
+from markovkit.numerics.arrays import Indices, offsets_from
+from markovkit.numerics.tallies import tally
 from markovkit.numerics.independence import Verdict, independence
 
 
@@ -18,14 +19,19 @@ def markov_test(log: Log, order: int) -> Verdict | None:
 
 
 def constancy_test(log: Log, periods: int) -> Verdict | None:
-    """Given the state, is the next one independent of the period in which the step falls?"""
-    time, outcomes = log.age() if log.time is None else log.time, _outcomes(log)
-    if not len(of_steps := time[outcomes != UNKNOWN]):
-        return None
-    cuts = np.unique(np.quantile(of_steps, np.arange(1, periods) / periods, method="lower"))
-    cuts = cuts[cuts < of_steps.max()]
-    period = np.searchsorted(cuts, time) if len(cuts) else time >= of_steps.max()
-    return independence(log.state, period.astype(np.int32), outcomes, log.weight)
+    """Given the state, is the next one independent of the period in which the step falls?
+
+    Each state's departures are cut into equal parts. Cuts at fixed times would give a sticky
+    state periods whose sizes depend on its outcomes, and the test would reject far too often.
+    """
+    outcomes = _outcomes(log)
+    state = np.where(outcomes == UNKNOWN, np.int32(UNKNOWN), log.state)
+    time = log.age() if log.time is None else np.searchsorted(np.unique(log.time), log.time)
+    seen = tally(state, time, (len(log.states), int(time.max()) + 1), log.weight)
+    sizes, row = seen.row_sums(), seen.rows()
+    middles = seen.counts.cumsum() - seen.counts / 2 - offsets_from(sizes)[row]
+    period = np.append(periods * middles // sizes[row], UNKNOWN).astype(np.int32)
+    return independence(state, period[seen.cells(state, time)], outcomes, log.weight)
 
 
 def _outcomes(log: Log) -> Indices:

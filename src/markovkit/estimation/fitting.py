@@ -71,7 +71,7 @@ class Fit:
         return assumptions.markov_test(self.log, self.order)
 
     def constancy_test(self, periods: int = 4) -> Verdict | None:
-        """Whether the probabilities differ among periods that hold about as many steps each."""
+        """Whether the probabilities differ among equal parts, in time, of a state's steps."""
         periods = _whole(periods, "periods= is", 2, _MOST_PERIODS)
         return assumptions.constancy_test(self._stacked, periods)
 

@@ -13,10 +13,11 @@ from markovkit.tables.header import ROWS_SEARCHED, find_header, known_titles, la
 from markovkit.tables.spelling import REMARK
 from markovkit.tables.table import Table
 
+_ROWS_AT_ONCE = 200_000
 _SEPARATORS = "\t;|,"  # commas come last, since they may also stand in numbers
 
 
-def read_delimited(data: bytes, source: str, expected: Collection[str]) -> Table:
+def read_delimited(data: bytes, source: str, expected: Collection[str], is_long: bool) -> Table:
     data = _as_utf8(data, source)
     newline = "\r" if data.find(b"\n", 0, len(data) - 1) < 0 and b"\r" in data else "\n"
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=newline)
@@ -29,7 +30,7 @@ def read_delimited(data: bytes, source: str, expected: Collection[str]) -> Table
     if lacks_corner(titles, rows[header + 1 :]):
         titles = ["", *titles]
     try:
-        cells = pl.read_csv(
+        scan = pl.scan_csv(
             data,
             has_header=False,
             separator=separator,
@@ -41,11 +42,30 @@ def read_delimited(data: bytes, source: str, expected: Collection[str]) -> Table
             extra_columns="ignore",
             raise_if_empty=False,
         )
+        cells = _compactly(scan) if is_long else scan.collect()
     except pl.exceptions.PolarsError as error:
         raise _quoting_fault(data, source, separator, error) from None
     table = Table.of_text(cells, [*titles, ""], source, skipped + 1, separator=separator)
     _check_width(table, len(titles), separator)
     return _without_remarks(table) if any(mark in data for mark in b"#`\x1a") else table
+
+
+def _compactly(scan: pl.LazyFrame) -> pl.DataFrame:
+    """A batch at a time, with integers as integers, which take a fraction of the room of text."""
+    batches = [
+        pl.DataFrame([_narrowed(column) for column in batch])
+        for batch in scan.collect_batches(chunk_size=_ROWS_AT_ONCE)
+    ]
+    # A column that is text in any batch turns back into the very text that it was.
+    return pl.concat(batches, how="vertical_relaxed") if batches else scan.clear().collect()
+
+
+def _narrowed(text: pl.Series) -> pl.Series:
+    if text.null_count() == len(text):
+        return pl.repeat(None, len(text), dtype=pl.Int8, eager=True).alias(text.name)
+    integers = text.cast(pl.Int32, strict=False)
+    is_same = integers.null_count() == text.null_count() and integers.cast(pl.String).equals(text)
+    return integers if is_same else text
 
 
 def _as_utf8(data: bytes, source: str) -> bytes:
@@ -80,7 +100,7 @@ def _fitness(rows: list[list[str]], expected: Collection[str]) -> tuple[int, boo
 def _without_remarks(table: Table) -> Table:
     """Drop `# comments` that fill only the first cell, Markdown fences and DOS's end mark."""
     is_alone = pl.sum_horizontal(pl.all().is_not_null()) == 1
-    return table.without(pl.first().str.contains(REMARK) & is_alone)
+    return table.without(pl.first().cast(pl.String).str.contains(REMARK) & is_alone)
 
 
 def _check_width(table: Table, width: int, separator: str) -> None:

@@ -17,11 +17,16 @@ _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x
 
 
 def read_table(
-    path_or_frame: Any, *, expected: Collection[str] = (), sheet: str | None = None
+    path_or_frame: Any,
+    *,
+    expected: Collection[str] = (),
+    sheet: str | None = None,
+    is_long: bool = False,
 ) -> Table:
     """Read delimited text, Parquet, a workbook or a data frame. A file's content says which.
 
     `expected` holds titles that help to find the header, and the sheet; none is required.
+    `is_long` saves memory, by keeping a text file's columns of plain integers as integers.
     """
     if isinstance(path_or_frame, Table):
         return path_or_frame
@@ -42,7 +47,7 @@ def read_table(
             raise ModelError(f"Cannot read {source}: {error}. Save it again.") from None
     from markovkit.tables.delimited import read_delimited
 
-    return read_delimited(data, source, expected)
+    return read_delimited(data, source, expected, is_long)
 
 
 def _contents(source: str) -> bytes:

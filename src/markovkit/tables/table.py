@@ -67,7 +67,12 @@ class Table:
         titled = [pair for pair in zip(table.cells.columns, table.titles, strict=True) if pair[1]]
         if len(titled) < 2 or not any(title[0].isalpha() for _, title in titled):
             return table
-        return table.without(pl.all_horizontal(pl.col(name) == title for name, title in titled))
+        if any(
+            table.cells[name].dtype != pl.String and title[0].isalpha() for name, title in titled
+        ):
+            return table
+        are_titles = (pl.col(name).cast(pl.String) == title for name, title in titled)
+        return table.without(pl.all_horizontal(are_titles))
 
     def __len__(self) -> int:
         return self.cells.height
@@ -145,7 +150,9 @@ class Table:
         chosen = np.unique(rows)
         lines = np.asarray(self.lines)[chosen]
         if self.separator is not None:
-            breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
+            breaks = pl.sum_horizontal(
+                pl.all().cast(pl.String).str.count_matches("\n", literal=True)
+            )
             within = self.cells.head(chosen[-1] + 1).select(breaks).to_series().to_numpy()
             lines += (within.cumsum() - within).astype(np.int64)[chosen]
         runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1)[:_MOST_RUNS] + 1)

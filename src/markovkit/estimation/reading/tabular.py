@@ -19,7 +19,7 @@ def read_tabular(source: Any, reading: Reading) -> Log:
     layout = reading.layout
     expected = [title for titles in (*TITLES.values(), *USUAL_ENDINGS.values()) for title in titles]
     expected += [title for role in TITLES if isinstance(title := layout.get(role), str)]
-    table = read_table(source, expected=expected, sheet=layout.get("sheet"))
+    table = read_table(source, expected=expected, sheet=layout.get("sheet"), is_long=True)
     if not len(table):
         raise ModelError(f"{table.source} has no rows below its header. Give a row for each step.")
     _refuse_totals(table)
