@@ -14,15 +14,15 @@ import numpy as np
 from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.balance.direct import system_of
 from markovkit.numerics.linear.krylov import Krylov, Preconditioner
-from markovkit.numerics.linear.multigrid import Multigrid, gauss_seidel
-from markovkit.numerics.linear.system import System, multiply, sweep_down
+from markovkit.numerics.linear.multigrid import Multigrid
+from markovkit.numerics.linear.system import System, gauss_seidel, multiply, sweep_down
 from markovkit.numerics.precise import ROUNDOFF
 
 RTOL = 1e-6
 
 _SMALLEST = 1e-290
 _DEPTH, _MOST_ROUNDS, _PATIENCE, _MOST_RESTARTS = 10, 200, 15, 12
-_NEAR_ROUNDING = 1e3
+_NEAR_ROUNDING = 1e4
 _FAST_MIXING = 1e-6  # the imbalance that the first sweeps leave, if sweeps are all that is needed
 
 
@@ -49,7 +49,8 @@ def by_iteration(moves: Any, classes: Indices) -> Floats | None:
             del flows
             # A weight that is told to turn negative is only known to be far too large.
             weights = weights * np.maximum(1 + change, 1e-4)
-            weights = _swept(into, leaving, weights, 20 if change.min() < -0.5 else 2)
+            if change.min() < -0.5:
+                weights = _swept(into, leaving, weights, 20)
     return None
 
 
@@ -80,7 +81,7 @@ class _Flows:
         system = system_of(flows)._replace(leak=outflow - flows.sum(axis=1), diagonal=outflow)
         del flows
         self._rough: Preconditioner = (
-            partial(gauss_seidel, system) if mixes_fast else Multigrid(system)
+            partial(gauss_seidel, system) if mixes_fast else Multigrid(system, cautious=False)
         )
         self._system: System = system._replace(
             rates=system.rates / outflow.repeat(np.diff(system.first)), leak=system.leak / outflow
