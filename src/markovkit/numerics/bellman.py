@@ -6,7 +6,7 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, frozen
 from markovkit.numerics.jit import i64, kernel, u64
-from markovkit.numerics.pairs import Pairs, expectation, span
+from markovkit.numerics.pairs import Pairs, expectation, look_ahead, span
 from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW, Precise
 from markovkit.numerics.stochastic import row_rounding
 from markovkit.numerics.workers import spread
@@ -112,7 +112,9 @@ def _backup(
     choices: Indices,
 ) -> tuple[float, float, float, int]:
     least, most, largest, switches = np.inf, -np.inf, 0.0, 0
+    upcoming = choices[:end]
     for state in range(u64(begin), u64(end)):
+        look_ahead(pairs, upcoming, state)
         choice = held = u64(choices[state])
         best = rewards[held] + discount * expectation(pairs, held, values)
         ceilings[held] = best - drift

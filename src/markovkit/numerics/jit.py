@@ -4,8 +4,12 @@ Kernels are serial and release the GIL; `workers` spreads them over threads. `fa
 wherever a bound counts the roundings.
 """
 
+import sys
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -19,8 +23,22 @@ u32: Any = np.uint32
 u64: Any = np.uint64
 i64: Any = np.int64
 
+_WITH_KERNELS = {__name__}
+
+
+@cache
+def _fingerprint(module: str) -> int:
+    """A checksum of a module's source, and of the kernels' modules that it imports from."""
+    names = vars(sys.modules[module])
+    origins = _WITH_KERNELS.intersection(str(getattr(x, "__module__", "")) for x in names.values())
+    _WITH_KERNELS.add(module)
+    inherited = sorted(_fingerprint(origin) for origin in origins - {module})
+    return zlib.crc32(Path(names["__file__"]).read_bytes() + repr(inherited).encode())
+
 
 def _compiled(function: Function, fastmath: Any = False, **options: bool) -> Function:
+    # Numba's cache misses an edit to a helper in another file, but its file names hold this name.
+    function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
     compiled = numba.njit(
         function,
         nogil=True,

@@ -14,8 +14,11 @@ from markovkit.numerics.arrays import (
     frozen,
     members,
 )
-from markovkit.numerics.jit import inline, kernel, u32, u64
+from markovkit.numerics.intrinsics import prefetch
+from markovkit.numerics.jit import i64, inline, kernel, u32, u64
 from markovkit.numerics.workers import Blocks, split, spread
+
+_LOOK_AHEAD = 8
 
 
 class Pairs(NamedTuple):
@@ -162,6 +165,17 @@ def outcomes(pairs: Pairs, pair: Any) -> range:
 
 
 @inline
+def look_ahead(pairs: Pairs, chosen: Indices, place: Any) -> None:
+    """Start loading the rows of pairs soon to come. The processor cannot foresee which they are."""
+    if i64(place) + 2 * _LOOK_AHEAD < len(chosen):
+        prefetch(pairs.first_outcome, pairs.row_of_pair[u32(chosen[u32(place + 2 * _LOOK_AHEAD)])])
+        start = pairs.first_outcome[u32(pairs.row_of_pair[u32(chosen[u32(place + _LOOK_AHEAD)])])]
+        prefetch(pairs.targets, start)
+        prefetch(pairs.probabilities, start)
+        prefetch(pairs.probabilities, start + 7)
+
+
+@inline
 def expectation(pairs: Pairs, pair: Any, values: Floats) -> float:
     total = 0.0
     for outcome in outcomes(pairs, pair):
@@ -226,6 +240,7 @@ def _copy_rows(
     probabilities: Floats,
 ) -> None:
     for place in range(begin, end):
+        look_ahead(pairs, chosen, place)
         copy = u64(packed[place])
         for outcome in outcomes(pairs, chosen[place]):
             targets[copy] = pairs.targets[outcome]

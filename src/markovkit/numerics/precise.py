@@ -3,10 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen
+from markovkit.numerics.intrinsics import fma
 from markovkit.numerics.jit import inline, kernel, u64
 from markovkit.numerics.pairs import span
 from markovkit.numerics.workers import split, spread
@@ -77,14 +76,6 @@ def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
 
 
 inline_two_sum = inline(two_sum)
-
-
-def _fused_multiply_add(_context: Any, a: Any, b: Any, c: Any) -> Any:
-    signature = types.float64(types.float64, types.float64, types.float64)
-    return signature, lambda _context, builder, _signature, arguments: builder.fma(*arguments)
-
-
-fma = intrinsic(_fused_multiply_add)
 
 
 @kernel

@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen, offsets_from
-from markovkit.numerics.jit import kernel, u32, u64
+from markovkit.numerics.jit import i64, inline, kernel, u32, u64
 from markovkit.numerics.ordering import Order
 from markovkit.numerics.pairs import Pairs, outcomes, span
 
 _WORK_PER_CALL = 10_000_000
-_FEW_SWEEPS, _SWEEPS_TO_SEE_A_FRONT, _MOST_SWEEPS = 4, 60, 300
+_FEW_SWEEPS, _SWEEPS_TO_SEE_A_FRONT, _MOST_SWEEPS = 3, 30, 200
+_HOLDING_SWEEPS = 2
 _THIN = 3  # places in the order that a move spans on average
 
 
@@ -27,6 +28,7 @@ class Relaxation:
             np.empty(entries),
             np.empty(pairs.n_pairs),
         )
+        self._held = np.empty(pairs.n_states, np.int32)
         stale, stride = _fold(pairs, frozen(rewards, np.float64), discount, order, *self._model)
         # Elimination beats sweeps on a thin model, and where the most direct move often strays.
         self.can_settle = stale < 0.3 * pairs.n_states and stride > _THIN * entries
@@ -37,7 +39,7 @@ class Relaxation:
     def sweep(self, values: Floats, wanted: float) -> Floats:
         """A few sweeps, to carry better choices further than a backup does."""
         ordered = values[self._order.states]
-        _relax(*self._model, ordered, wanted, 0, _FEW_SWEEPS * len(values))
+        _relax(*self._model, self._held, ordered, wanted, 0, _FEW_SWEEPS * len(values))
         return ordered[self._order.rank]
 
     def settle(self, values: Floats, wanted: float, pulse: Callable[[], None]) -> Floats:
@@ -50,7 +52,9 @@ class Relaxation:
         while (
             count > settled >= count * (max(sweeps - _SWEEPS_TO_SEE_A_FRONT, 0) / _MOST_SWEEPS) ** 2
         ):
-            settled, visited = _relax(*self._model, ordered, wanted, settled, self._batch * count)
+            settled, visited = _relax(
+                *self._model, self._held, ordered, wanted, settled, self._batch * count
+            )
             sweeps += visited / count
             pulse()
         return ordered[self._order.rank]
@@ -100,24 +104,44 @@ def _relax(
     targets: Indices,
     weights: Floats,
     gains: Floats,
+    held: Indices,
     values: Floats,
     wanted: float,
     settled: int,
     allowed: int,
 ) -> tuple[int, int]:
-    """States settle from the source outwards, and each sweep starts a little before the rest."""
+    """States settle from the source outwards, and each sweep starts a little before the rest.
+
+    After each sweep that chooses come cheaper ones that hold those choices.
+    """
     count, visited = len(values), 0
     while settled < count and visited < allowed:
         begin, settled = max(0, settled - count // 32 - 32), count
-        for state in range(begin, count):
-            best = -np.inf
+        for state in range(u64(begin), u64(count)):
+            best, choice = -np.inf, u64(0)
             for pair in span(first_pair, state):
-                value = gains[pair]
-                for outcome in span(first_outcome, pair):
-                    value += weights[outcome] * values[u32(targets[outcome])]
-                best = max(best, value)
+                value = _worth(first_outcome, targets, weights, gains, values, pair)
+                best, choice = max(best, value), pair if value > best else choice
             if settled == count and abs(best - values[state]) > wanted:
-                settled = state
-            values[state] = best
+                settled = i64(state)
+            values[state], held[state] = best, choice
+        for _ in range(_HOLDING_SWEEPS):
+            for state in range(u64(settled), u64(count)):
+                values[state] = _worth(first_outcome, targets, weights, gains, values, held[state])
         visited += count - begin
     return settled, visited
+
+
+@inline
+def _worth(
+    first_outcome: Offsets,
+    targets: Indices,
+    weights: Floats,
+    gains: Floats,
+    values: Floats,
+    pair: int,
+) -> float:
+    value: float = gains[u32(pair)]
+    for outcome in span(first_outcome, pair):
+        value += weights[outcome] * values[u32(targets[outcome])]
+    return value

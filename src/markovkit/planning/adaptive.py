@@ -44,7 +44,7 @@ class Adaptive:
         """How far to evaluate: roughly while the policy still changes, and fully once it stops."""
         changed = step.switches / len(step.after) if self._bellman.pairs.has_choices else 0.0
         self._narrowest = min(self._narrowest, step.spread)
-        target = max(min(0.03, 0.1 * changed) * self._narrowest, 0.5 * wanted)
+        target = max(min(0.1, 0.5 * changed**0.75) * self._narrowest, 0.5 * wanted)
         return target / step.spread if step.spread else 0.0
 
     def _sweep(self, step: Backup, wanted: float) -> Floats:
@@ -106,4 +106,5 @@ class Adaptive:
 
     @cached_property
     def _solver(self) -> PolicySolver:
-        return PolicySolver(self._bellman.pairs, self._bellman.discount, self._pulse)
+        bellman = self._bellman
+        return PolicySolver(bellman.pairs, bellman.discount, self._pulse, threads=bellman.threads)

@@ -29,11 +29,6 @@ _SHORT_ROW = 16
 _LEFT_OUT = -1
 
 
-def gauss_seidel(system: System, b: Floats, x: Floats) -> None:
-    sweep_up(system, b, x)
-    sweep_down(system, b, x)
-
-
 class Multigrid:
     """A preconditioner for `system`.
 

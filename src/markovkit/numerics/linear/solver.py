@@ -9,8 +9,8 @@ import numpy as np
 from markovkit.numerics.arrays import Floats, Indices, largest_magnitude
 from markovkit.numerics.linear.elimination import eliminate, sparing_order, substitute
 from markovkit.numerics.linear.krylov import Krylov, Preconditioner, dot
-from markovkit.numerics.linear.multigrid import Multigrid, gauss_seidel
-from markovkit.numerics.linear.system import System, policy_system, without_rare_moves
+from markovkit.numerics.linear.multigrid import Multigrid
+from markovkit.numerics.linear.system import System, gauss_seidel, policy_system, without_rare_moves
 from markovkit.numerics.ordering import ALONG_THE_FLOW, Order, flow_order
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.workers import interruptibly
@@ -53,7 +53,9 @@ class PolicySolver:
         discount: float,
         pulse: Callable[[], None],
         means: Means = Means.GAUSS_SEIDEL,
+        threads: int | None = 1,
     ) -> None:
+        self._threads = threads
         self._pairs, self._discount, self._pulse, self._means = pairs, discount, pulse, means
         self._choices = self._ordered_for = np.full(pairs.n_states, -1, np.int32)
         self._krylov = Krylov(pairs.n_states, _DEPTH)
@@ -111,39 +113,49 @@ class PolicySolver:
         return True
 
     def _prepare(self) -> None:
-        choices = self._choices
-        is_outdated = np.count_nonzero(choices != self._ordered_for) > 0.02 * len(choices)
-        if self._means is Means.THIN_ELIMINATION:  # any order that stays thin will do
-            self._system = policy_system(self._pairs, choices, self._discount, self._order)
-            self._factors: System | None = _eliminate_thinly(self._system)
-            if self._factors is not None:
-                return
-        if is_outdated and Means.GAUSS_SEIDEL < self._means < Means.ELIMINATION:
-            self._order = flow_order(self._pairs.take(choices), ALONG_THE_FLOW)
-            self._ordered_for = choices
-        self._factors = None
+        self._factors: System | None = None
         if self._means is Means.ELIMINATION:
-            if found := factorise(self._pairs, choices, self._discount, self._pulse):
+            if found := factorise(self._pairs, self._choices, self._discount, self._pulse):
                 self._order, self._factors = found
                 return
             self._means, self._can_escalate = Means.MULTIGRID, False
-        self._system = policy_system(self._pairs, choices, self._discount, self._order)
-        if self._means is Means.THIN_ELIMINATION:
-            self._factors = _eliminate_thinly(self._system) if is_outdated else None
-            if self._factors is None:
-                self._means = Means.CAUTIOUS_MULTIGRID
-        if self._means is Means.BLOCK_ELIMINATION:
-            likely = without_rare_moves(self._system)
-            has_blocks = likely.entries < self._system.entries
-            blocks = eliminate(likely, _DEAREST_BLOCKS, self._pulse) if has_blocks else None
-            if blocks is None:
-                self._escalate()
+        if self._means is Means.THIN_ELIMINATION:  # any order that stays thin will do
+            self._factors = _eliminate_thinly(self._build())
+            if self._factors is None and self._reorder():
+                self._factors = _eliminate_thinly(self._build())
+            if self._factors is not None:
                 return
-            self._precondition: Preconditioner = partial(substitute, blocks)
+            self._means = Means.CAUTIOUS_MULTIGRID
+        if self._means > Means.GAUSS_SEIDEL:
+            self._reorder()
+        self._system = self._build()
+        if precondition := self._preconditioner():
+            self._precondition = precondition
+        else:
+            self._escalate()
+
+    def _preconditioner(self) -> Preconditioner | None:
         if self._means <= Means.ORDERED_GAUSS_SEIDEL:
-            self._precondition = partial(gauss_seidel, self._system)
-        if Means.CAUTIOUS_MULTIGRID <= self._means <= Means.MULTIGRID:
-            self._precondition = Multigrid(self._system, self._means is Means.CAUTIOUS_MULTIGRID)
+            return partial(gauss_seidel, self._system)
+        if self._means <= Means.MULTIGRID:
+            return Multigrid(self._system, self._means is Means.CAUTIOUS_MULTIGRID)
+        likely = without_rare_moves(self._system)
+        if likely.entries == self._system.entries:
+            return None
+        blocks = eliminate(likely, _DEAREST_BLOCKS, self._pulse)
+        return None if blocks is None else partial(substitute, blocks)
+
+    def _reorder(self) -> bool:
+        """Follow the flow of these choices, if enough of them have changed since the last time."""
+        tolerated = 0.02 if self._means < Means.CAUTIOUS_MULTIGRID else 0.2
+        if np.count_nonzero(self._choices != self._ordered_for) <= tolerated * len(self._choices):
+            return False
+        self._order = flow_order(self._pairs.take(self._choices), ALONG_THE_FLOW)
+        self._ordered_for = self._choices
+        return True
+
+    def _build(self) -> System:
+        return policy_system(self._pairs, self._choices, self._discount, self._order, self._threads)
 
 
 def factorise(

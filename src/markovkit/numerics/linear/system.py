@@ -7,7 +7,8 @@ import numpy as np
 from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen, group_of_each, offsets_from
 from markovkit.numerics.jit import inline, kernel, u32, u64
 from markovkit.numerics.ordering import Order
-from markovkit.numerics.pairs import Pairs, outcomes, span
+from markovkit.numerics.pairs import Pairs, look_ahead, outcomes, span
+from markovkit.numerics.workers import split, spread
 
 _RARE = 1e-3  # of all that leaves a state
 
@@ -41,12 +42,15 @@ class System(NamedTuple):
         return int(self.first[-1])
 
 
-def policy_system(pairs: Pairs, choices: Indices, discount: float, order: Order) -> System:
+def policy_system(
+    pairs: Pairs, choices: Indices, discount: float, order: Order, threads: int | None = 1
+) -> System:
     """The equations (I - discount P) x = b of these pairs, with the states in this order."""
-    rows = pairs.row_of_pair[choices]
-    entries = (pairs.first_outcome[rows + 1] - pairs.first_outcome[rows]).sum()
-    system = System.empty(pairs.n_states, entries)
-    _fill(pairs, frozen(choices, np.int32), discount, order, system)
+    chosen, lengths = frozen(choices[order.states], np.int32), np.empty(len(choices), np.int64)
+    _count_moves(pairs, chosen, order.states, lengths)
+    first = offsets_from(lengths)
+    system = System.empty(len(choices), first[-1])._replace(first=first)
+    spread(_fill, split(first, threads), pairs, chosen, discount, order.rank, system)
     return system
 
 
@@ -66,18 +70,40 @@ def without_rare_moves(system: System) -> System:
 
 
 @kernel
-def _fill(pairs: Pairs, choices: Indices, discount: float, order: Order, system: System) -> None:
-    for row in range(len(choices)):
-        taken = outcomes(pairs, choices[order.states[row]])
-        system.leak[row] = 1 - discount if len(taken) else 1.0
-        end = system.first[row]
+def _count_moves(pairs: Pairs, chosen: Indices, states: Indices, lengths: Offsets) -> None:
+    for row in range(len(chosen)):
+        look_ahead(pairs, chosen, row)
+        moves = 0
+        for outcome in outcomes(pairs, chosen[row]):
+            moves += pairs.targets[outcome] != states[row]
+        lengths[row] = moves
+
+
+@kernel
+def _fill(
+    begin: int,
+    end: int,
+    pairs: Pairs,
+    chosen: Indices,
+    discount: float,
+    rank: Indices,
+    system: System,
+) -> None:
+    for row in range(begin, end):
+        look_ahead(pairs, chosen, row)
+        taken = outcomes(pairs, chosen[row])
+        system.leak[row] = total = 1 - discount if len(taken) else 1.0
+        front, back = system.first[row], system.first[row + 1]
         for outcome in taken:
-            column = order.rank[u32(pairs.targets[outcome])]
+            column, rate = (
+                rank[u32(pairs.targets[outcome])],
+                discount * pairs.probabilities[outcome],
+            )
             if column != row:
-                system.columns[end] = column
-                system.rates[end] = discount * pairs.probabilities[outcome]
-                end += 1
-        close_row(system, row, end)
+                place = u64(front if column < row else back - 1)
+                front, back, total = front + (column < row), back - (column > row), total + rate
+                system.columns[place], system.rates[place] = column, rate
+        system.middle[row], system.diagonal[row] = front, total
 
 
 @inline
@@ -136,3 +162,12 @@ def sweep_down(system: System, b: Floats, x: Floats) -> None:
         row = u64(len(x) - 1 - step)
         total = _sum(system, system.first[row], system.first[u32(row + 1)], x)
         x[row] = (b[row] + total) * (1 / system.diagonal[row])
+
+
+@kernel
+def gauss_seidel(system: System, b: Floats, x: Floats) -> None:
+    """`sweep_up` and then `sweep_down`, which need not add up the lower entries again."""
+    sweep_up(system, b, x)
+    for step in range(len(x)):
+        row = u64(len(x) - 1 - step)
+        x[row] += above(system, row, x) * (1 / system.diagonal[row])

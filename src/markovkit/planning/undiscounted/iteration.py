@@ -33,7 +33,7 @@ class Iteration:
         self._pairs, self._is_exit, self._can_loop = pairs, is_exit, can_loop
         self._settings = settings
         means = Means.THIN_ELIMINATION if len(pairs.targets) < _SMALL else Means.GAUSS_SEIDEL
-        self._solver = PolicySolver(pairs, 1.0, settings.pulse, means)
+        self._solver = PolicySolver(pairs, 1.0, settings.pulse, means, settings.threads)
 
     def first_guess(self, rewards: Floats, rough: Floats) -> Guess:
         """Sweeps outwards from the exits where they suit, or else a policy that ends."""

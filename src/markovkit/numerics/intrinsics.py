@@ -1,0 +1,32 @@
+"""Single processor instructions that Numba has no name for."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+def _fma(_context: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, rounded once."""
+    signature = types.float64(types.float64, types.float64, types.float64)
+    return signature, lambda _context, builder, _signature, arguments: builder.fma(*arguments)
+
+
+def _prefetch(_context: Any, array: Any, index: Any) -> Any:
+    """Start loading array[index] into the cache. An index out of range does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        read, keep, of_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
+        builder.call(function, [address, read, keep, of_data])
+
+    return types.void(array, types.int64), generate
+
+
+fma = intrinsic(_fma)
+prefetch = intrinsic(_prefetch)
