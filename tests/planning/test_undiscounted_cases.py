@@ -167,3 +167,13 @@ def test_frozen_lake_is_harder_within_its_time_limit():
     lake = mk.read("gym:FrozenLake-v1")
     assert mk.solve(lake, mk.Reach(15)).start.value == pytest.approx(14 / 17)
     assert mk.solve(lake, mk.Reach(15, within=100)).start.value == pytest.approx(0.7442, abs=5e-5)
+
+
+def test_a_cycle_of_negligible_costs_does_not_hide_the_value():
+    table = {
+        "a": {"on": (-1e-20, {"b": 1}), "out": (-2, {"end": 1})},
+        "b": {"round": (-2e-20, {"c": 1}), "back": (-2e-20, {"a": 6 / 7, "b": 1 / 7})},
+        "c": {"on": (-2, {"b": 1})},
+    }
+    solution = mk.solve(model_of(table), mk.Total())
+    assert [solution[state].value for state in "abc"] == pytest.approx([-2, -2, -4])

@@ -80,6 +80,8 @@ def _choose(
     held = u64(choices[state])
     best, room, moving = _advantage(pairs, rewards, high, low, slack, state, held)
     worst = abs(best) / room if room < np.inf else np.inf
+    if worst < 0.25:  # clearing this too would only swamp the far smaller residuals of other states
+        best = 0.0
     for pair in span(pairs.first_pair, state):
         if pair != held:
             gain, room, leaving = _advantage(pairs, rewards, high, low, slack, state, pair)
