@@ -177,3 +177,11 @@ def test_a_cycle_of_negligible_costs_does_not_hide_the_value():
     }
     solution = mk.solve(model_of(table), mk.Total())
     assert [solution[state].value for state in "abc"] == pytest.approx([-2, -2, -4])
+
+
+def test_overflow_is_not_taken_for_an_infinite_value():
+    model = mk.MRP([[1, 1e-310], [0, 1]], [1e-20, 0])
+    assert mk.solve(model, mk.Total()).values[0] == pytest.approx(1e290)
+    with pytest.raises(mk.NotConverged) as caught:
+        mk.solve(mk.MRP([[1, 1e-200], [0, 1]], [1e120, 0]), mk.Total())
+    assert caught.value.solution.lower[0] < math.inf

@@ -11,6 +11,7 @@ from markovkit.numerics.precise import ROUNDOFF, Precise
 from markovkit.numerics.stochastic import row_rounding
 
 TINY = 1e-306  # covers underflow
+_HUGE = 1e300  # a sum that overflows is only known to be beyond this
 
 
 class Equations(NamedTuple):
@@ -66,8 +67,8 @@ def backup(
         if leaving == 0:
             continue
         error = equations.rounding * size + equations.reward_error + (TINY if largest else 0.0)
-        visits = 1 / leaving
-        low, best_high = (low - error) * visits, max(best_high, (high + error) * visits)
+        low = min((low - error) / leaving, _HUGE)
+        best_high = max(best_high, (high + error) / leaving, -_HUGE)
         if low > best_low or choice < 0:
             best_low, choice = low, i64(pair)
     return best_low, best_high, choice
