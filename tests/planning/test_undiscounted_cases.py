@@ -185,3 +185,10 @@ def test_overflow_is_not_taken_for_an_infinite_value():
     with pytest.raises(mk.NotConverged) as caught:
         mk.solve(mk.MRP([[1, 1e-200], [0, 1]], [1e120, 0]), mk.Total())
     assert caught.value.solution.lower[0] < math.inf
+
+
+def test_a_state_may_choose_among_very_many_loops():
+    loops = np.arange(1, 50_001)
+    rows = sp.eye_array(len(loops) + 1, format="csr")[np.tile(loops, 2)]
+    model = mk.MDP.from_pairs(rows, np.append(0 * loops, loops), np.append(0 * loops, loops))
+    assert mk.solve(model, mk.Average()).values[0] == pytest.approx(len(loops))

@@ -185,21 +185,25 @@ def _cut(
     A state that loses a pair may now be shut in with a few others, and no loop uses a way in to
     those. Cutting such ways at once saves a round for every rung of a ladder.
     """
-    losers, n_losers = np.empty(len(inner), np.int32), 0
+    losers, n_losers = np.empty(len(labels) + 1, np.int32), 0
+    is_listed = np.zeros(len(labels), np.bool_)
     for pair in range(len(inner)):
         if inner[pair] and _leaves(pairs, pair, labels, labels[owner[pair]]):
             inner[pair], losers[n_losers] = False, owner[pair]
-            n_losers += 1
+            n_losers += not is_listed[owner[pair]]
+            is_listed[owner[pair]] = True
     were_any, search = n_losers > 0, 0
     found, found_by = np.empty(budget + 2, np.int32), np.zeros(len(labels), np.int32)
     while n_losers:
         n_losers, search = n_losers - 1, search + 1
+        is_listed[losers[n_losers]] = False
         for at in range(_shut_in(pairs, inner, losers[n_losers], budget, found, found_by, search)):
             for inflow in span(into.first, found[at]):
                 pair = into.pairs[inflow]
                 if inner[pair] and found_by[owner[pair]] != search:
                     inner[pair], losers[n_losers] = False, owner[pair]
-                    n_losers += 1
+                    n_losers += not is_listed[owner[pair]]
+                    is_listed[owner[pair]] = True
     return were_any
 
 
