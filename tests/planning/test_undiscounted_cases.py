@@ -192,3 +192,20 @@ def test_a_state_may_choose_among_very_many_loops():
     rows = sp.eye_array(len(loops) + 1, format="csr")[np.tile(loops, 2)]
     model = mk.MDP.from_pairs(rows, np.append(0 * loops, loops), np.append(0 * loops, loops))
     assert mk.solve(model, mk.Average()).values[0] == pytest.approx(len(loops))
+
+
+@pytest.mark.parametrize("rate", [1e-6, 1e-12, 1e-15])
+def test_the_bias_survives_rare_moves(rate):
+    model = mk.MRP([[1 - rate, rate], [3 * rate, 1 - 3 * rate]], [1, 0])
+    assert mk.solve(model, mk.Average()).bias * 16 * rate == pytest.approx([1, -3])
+
+
+def test_the_bias_does_not_depend_on_the_level_of_the_rewards():
+    model = mk.MRP([[0, 1], [1, 0]], [1e11, 1e11 + 2])
+    assert mk.solve(model, mk.Average()).bias == pytest.approx([-0.5, 0.5])
+
+
+def test_a_bias_that_rounding_hides_is_refused():
+    solution = mk.solve(mk.MRP([[1, 1e-40], [1e-40, 1]], [1, 0]), mk.Average())
+    with pytest.raises(mk.NotConverged, match="bias"):
+        _ = solution.bias

@@ -64,7 +64,7 @@ class Solution:
     _pair_values: Callable[[], Floats]
     notes: tuple[str, ...] = ()
     _later: Callable[[int], "Solution"] | None = None
-    _bias: Callable[[], Floats] | None = None
+    _bias: Callable[[], Floats | None] | None = None
 
     __iter__ = None  # or Python would try the states 0, 1, 2 and so on
 
@@ -92,7 +92,13 @@ class Solution:
         """Under `Average`: how much more than its gain the policy earns in all, from each state."""
         if self._bias is None:
             raise AttributeError("Only a solution under Average has a bias.")
-        return self._bias()
+        if (bias := self._bias()) is None:
+            raise NotConverged(
+                "The bias is lost in rounding, since some states are left too rarely. "
+                "The values and their bounds are not affected.",
+                self,
+            )
+        return bias
 
     @cached_property
     def pair_values(self) -> Floats:

@@ -15,7 +15,7 @@ from markovkit.planning.question import Question
 from markovkit.planning.settings import Settings
 from markovkit.planning.solution import Solution
 from markovkit.planning.undiscounted.collapse import Collapse
-from markovkit.planning.undiscounted.gains import best_gains
+from markovkit.planning.undiscounted.gains import best_gains, relative_values
 from markovkit.planning.undiscounted.stopping import Stopping
 
 _SHARES = (0.25, 1e-4, 1e-7)  # of the tolerance, for the loops; less where their gains cancel
@@ -51,8 +51,8 @@ def best_average(problem: Problem, accuracy: Accuracy, settings: Settings) -> Ve
     return min(verdicts, key=lambda verdict: verdict.excess)
 
 
-def _bias(question: Question, choices: Indices) -> Floats:
-    """The expected sum, under the policy, of each reward less the gain."""
+def _bias(question: Question, choices: Indices) -> Floats | None:
+    """The expected sum, under the policy, of each reward less the gain, if it can be told."""
     chain, settings = question.problem(), Settings(threads=question.settings.threads, rtol=1e-10)
     if chain.pairs.has_choices:
         chain = chain.under(Mixture.deterministic(choices))
@@ -64,7 +64,8 @@ def _bias(question: Question, choices: Indices) -> Floats:
     loops = Graph(pairs).loops(~terminal)
     bias = np.where(terminal, chain.rewards.high, 0.0)
     if loops.n_loops:
-        relative = best_gains(chain, loops, accuracy, settings).relative_values
+        if (relative := relative_values(chain, loops, settings)) is None:
+            return None
         levels = Problem(pairs, Precise(relative))
         mean = best_gains(levels, loops, Accuracy.of(settings, levels.rewards), settings)
         bias = np.where(
@@ -73,6 +74,5 @@ def _bias(question: Question, choices: Indices) -> Floats:
     gains = best_average(chain, accuracy, settings).bounds.values
     surplus = Problem(pairs, Precise(chain.rewards.high - gains))
     stopping = Stopping.of(surplus, terminal | (loops.labels >= 0), bias)
-    return question.signed(
-        stopping.solve(Accuracy.of(settings, surplus.rewards), settings).bounds.values
-    )
+    verdict = stopping.solve(Accuracy.of(settings, surplus.rewards), settings)
+    return question.signed(verdict.bounds.values) if verdict.excess < 1e4 else None

@@ -25,6 +25,7 @@ from markovkit.planning.settings import OutOfTime, Settings
 # One minus the discount. The first finds a sensible policy cheaply, and each later one is tried
 # when progress stops.
 _LEAKS = (1e-4, 1e-9, 1e-12, 2.0**-51)
+_BIAS_EXCESS = 1e3  # times the tolerance aimed at, which is far below the default one
 
 
 class Gains(NamedTuple):
@@ -46,6 +47,24 @@ def best_gains(problem: Problem, loops: Loops, accuracy: Accuracy, settings: Set
             if search.excess(best, accuracy) <= 1:
                 break
     assert best is not None
+    return best
+
+
+def relative_values(problem: Problem, loops: Loops, settings: Settings) -> Floats | None:
+    """Each state's value relative to its loop's, or None if rounding hides it.
+
+    A gain from round trips says nothing of these, and a large gain must not loosen them.
+    """
+    level = problem.rewards.high[problem.pairs.first_pair[loops.leaders()]][loops.labels]
+    centred = problem.rewards.plus(Precise(-level[problem.pairs.state_of_pair()]))
+    problem = Problem(problem.pairs, Precise(centred.high))
+    search = _Search(problem, loops, settings)
+    accuracy, best, least = Accuracy(problem.rewards, 1e-10, None), None, _BIAS_EXCESS
+    for gains in search.tighten(accuracy, may_renew=False):
+        if (excess := search.excess(gains, accuracy)) <= least:
+            best, least = gains.relative_values, excess
+        if excess <= 1:
+            break
     return best
 
 
@@ -77,7 +96,7 @@ class _Search:
         )
         return accuracy.for_rewards(Precise(gains.stakes)).judge(of_loops).excess
 
-    def tighten(self, accuracy: Accuracy) -> Iterator[Gains]:
+    def tighten(self, accuracy: Accuracy, may_renew: bool = True) -> Iterator[Gains]:
         relative = Precise(np.zeros(self._problem.pairs.n_states))
         advantages = self._problem.rewards.take(self._part.chosen)
         yield (gains := self._certify(advantages, relative))
@@ -96,7 +115,7 @@ class _Search:
                 yield (gains := self._certify(advantages, relative))
                 if leak == _LEAKS[0]:
                     break
-            if leak == _LEAKS[1] and (renewed := self._by_renewal(gains)):
+            if may_renew and leak == _LEAKS[1] and (renewed := self._by_renewal(gains)):
                 yield renewed
 
     def _propose(self, advantages: Precise, gains: Gains, leak: float, wanted: float) -> Floats:
