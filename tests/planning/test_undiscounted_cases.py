@@ -209,3 +209,21 @@ def test_a_bias_that_rounding_hides_is_refused():
     solution = mk.solve(mk.MRP([[1, 1e-40], [1e-40, 1]], [1, 0]), mk.Average())
     with pytest.raises(mk.NotConverged, match="bias"):
         _ = solution.bias
+
+
+@pytest.mark.parametrize(("side", "holes"), [(45, 0.08), (60, 0.1)])
+def test_a_lake_on_which_one_can_linger_for_ages_is_crossed(side, holes):
+    count, ways = side**2, [(0, -1), (1, 0), (0, 1), (-1, 0)]
+    places = np.indices((side, side)).reshape(2, -1)
+    after = [np.ravel_multi_index(places + np.c_[[*way]], (side, side), "clip") for way in ways]
+    steps = [sp.eye_array(count, format="csr")[targets] for targets in after]
+    ends = np.random.default_rng(0).random(count) < holes
+    ends[:2], ends[-1] = False, True
+    slips = [(sum(steps) - steps[way - 2]) / 3 for way in range(4)]
+    model = mk.MDP.from_action_matrices(slips, terminal=ends)
+    solution = mk.solve(model, mk.Reach(count - 1))
+    earned = mk.evaluate(model, solution.policy, mk.Reach(count - 1), method="direct")
+    assert (solution.lower <= earned.upper).all()
+    assert earned.values == pytest.approx(solution.upper, rel=2e-6)
+    for slip in slips:
+        assert (slip @ solution.upper <= solution.upper + 1e-9)[~ends].all()

@@ -37,6 +37,7 @@ class Cyclic:
         self._equations = Equations.of(pairs, np.ones(pairs.n_pairs, np.bool_), rewards)
         self._inside = pairs.n_states - len(ends[0])
         self._is_exit = np.arange(pairs.n_states) >= self._inside
+        self.is_capped = False  # whether the best exit's value had to serve as the upper bound
         self._iteration = Iteration(pairs, self._is_exit, can_loop, settings)
 
     def enclose(self, accuracy: Accuracy, rough: Floats) -> Bounds | None:
@@ -91,7 +92,12 @@ class Cyclic:
             return None
         self._guess = below
         above = self._iteration.run(self._high_rewards, below, lowered._replace(sign=1.0), accuracy)
-        if above is None:
+        lower = np.nextafter(below.values, -np.inf)
+        self.is_capped = above is None
+        if above is not None:
+            upper = np.nextafter(above.values, np.inf)
+        elif self._equations.reward_error or (self._equations.rewards > 0).any():
             return None
-        lower, upper = np.nextafter(below.values, -np.inf), np.nextafter(above.values, np.inf)
+        else:  # nothing is gained on the way to an exit
+            upper = np.append(np.full(self._inside, self._ends[1].max()), self._ends[1])
         return Bounds.between(lower, upper, below.choices)

@@ -63,7 +63,10 @@ class Iteration:
         high[exits] = rewards[exits]
         low, residuals = np.zeros(len(high)), np.empty(len(high))
         blocks, records, sweeps = pairs.blocks(self._settings.threads), _Records(), 0
-        while (largest := largest_magnitude(high)) < 1e290:
+        # Without rewards each value is a mean of the exits', so a far larger one is all slack.
+        is_mean = slack.sign > 0 and not rewards[: exits.start].any()
+        limit = 100 * largest_magnitude(rewards) if is_mean else np.inf
+        while (largest := largest_magnitude(high)) <= min(limit, 1e290):
             self._settings.pulse()
             slack, better = slack._replace(floor=accuracy.negligible(largest)), choices.copy()
             equations = pairs, rewards, high, low, slack, better

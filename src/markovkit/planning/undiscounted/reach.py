@@ -7,15 +7,19 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.models.objectives import Reach
-from markovkit.numerics.arrays import Mask
+from markovkit.numerics.arrays import Floats, Mask, group_of_each
+from markovkit.numerics.components import strong_components
+from markovkit.numerics.graph import Loops
 from markovkit.numerics.precise import Precise
-from markovkit.planning.accuracy import SMALLEST_ATOL, Accuracy, Verdict
+from markovkit.planning.accuracy import SMALLEST_ATOL, Accuracy, Bounds, Verdict
 from markovkit.planning.question import Question
 from markovkit.planning.settings import Settings
 from markovkit.planning.solution import Solution
 from markovkit.planning.undiscounted.collapse import Collapse
 from markovkit.planning.undiscounted.deadline import Deadline
 from markovkit.planning.undiscounted.stopping import Stopping
+
+_PLATEAU_STEPS = (1e-10, 1e-12, 1e-8)  # the relative change of value that still counts as level
 
 
 def solve(question: Question, objective: Reach) -> Solution:
@@ -63,6 +67,46 @@ def _most(stopping: Stopping, goal: Mask, accuracy: Accuracy, settings: Settings
     at_risk, safe = graph.cannot_avoid(hopeless, stopping.allowed, loops if loops.n_loops else None)
     graph.can_reach(goal, safe, stopping.choices)
     stopping.close(~at_risk, 1.0)
+    verdict = _most_with(stopping, loops, accuracy, settings)
+    for step in _PLATEAU_STEPS:
+        if verdict.converged or settings.is_late:
+            break
+        bounds = verdict.bounds
+        levelled = _levelled(stopping, bounds.lower, step, accuracy, settings)
+        upper = np.minimum(bounds.upper, levelled)
+        verdict = accuracy.judge(Bounds.between(bounds.lower, upper, bounds.choices))
+    return verdict
+
+
+def _levelled(
+    stopping: Stopping, values: Floats, step: float, accuracy: Accuracy, settings: Settings
+) -> Floats:
+    """Upper bounds, from allowing free moves across each plateau of these values.
+
+    A policy may linger on a plateau for so long that no slack is small enough. Free moves cut that
+    short, and can only raise the optimum.
+    """
+    pairs, graph = stopping.problem.pairs, stopping.graph
+    outcomes, offsets = pairs.outcomes_of(np.arange(pairs.n_pairs))
+    pair, targets = group_of_each(offsets), pairs.targets[outcomes]
+    sources = graph.owner[pair]
+
+    def without(faulty: Mask) -> Mask:
+        kept = stopping.allowed.copy()
+        kept[pair[faulty]] = False
+        return kept
+
+    is_level = without(np.abs(values[targets] - values[sources]) > step * values[sources])
+    plateaus = strong_components(pairs, stopping.open, is_level)
+    labels = plateaus.labels(pairs.n_states)
+    inner = without(labels[targets] != labels[sources])
+    collapse = Collapse(stopping, Loops(labels, inner, plateaus.n_components), None)
+    merged = collapse.merged
+    found = _most_with(merged, merged.graph.loops(merged.allowed), accuracy.times(0.5), settings)
+    return collapse.expand_states(found.bounds.upper)
+
+
+def _most_with(stopping: Stopping, loops: Loops, accuracy: Accuracy, settings: Settings) -> Verdict:
     if not (loops.inner & stopping.allowed).any():
         return stopping.solve(accuracy, settings)
     collapse = Collapse(stopping, loops.among(stopping.open, stopping.allowed), None)

@@ -61,7 +61,7 @@ class Stopping:
             with suppress(OutOfTime):
                 attempt.run()
             verdicts.append(accuracy.judge(attempt.bounds()))
-            if verdicts[-1].converged or not attempt.is_complete:
+            if verdicts[-1].converged or attempt.is_capped or not attempt.is_complete:
                 break
         return min(verdicts, key=lambda verdict: verdict.excess)
 
@@ -80,7 +80,7 @@ class _Attempt:
         self._stopping, self._equations, self._components = stopping, equations, components
         self._accuracy, self._settings = accuracy, settings
         self._known = stopping.lower.copy(), stopping.upper.copy(), stopping.choices.copy()
-        self._done = 0
+        self._done, self.is_capped = 0, False
         self._slack = max(4 * equations.rounding, min(6e-4 * accuracy.share * accuracy.rtol, 1e-8))
 
     @property
@@ -124,6 +124,7 @@ class _Attempt:
         cyclic = Cyclic(part.pairs, rewards, ends, self._stopping.can_loop, self._settings)
         if (found := cyclic.enclose(self._accuracy, lower[states])) is None:
             return False
+        self.is_capped |= cyclic.is_capped
         lower[states], upper[states] = found.lower[: len(states)], found.upper[: len(states)]
         choices[states] = part.chosen[found.choices[: len(states)]]
         return True
