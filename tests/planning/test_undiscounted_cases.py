@@ -227,3 +227,13 @@ def test_a_lake_on_which_one_can_linger_for_ages_is_crossed(side, holes):
     assert earned.values == pytest.approx(solution.upper, rel=2e-6)
     for slip in slips:
         assert (slip @ solution.upper <= solution.upper + 1e-9)[~ends].all()
+
+
+def test_a_balanced_cycle_with_a_way_to_endless_gain_is_worth_it_beside_a_trap():
+    table = {
+        "a": {"go": (1, {"b": 1}), "out": (0, {"rich": 1})},
+        "b": {"go": (-1, {"a": 1})},
+        "rich": {"stay": (1, {"rich": 1})},
+        "trap": {"stay": (-1, {"trap": 1})},
+    }
+    assert mk.solve(model_of(table), mk.Total()).values.tolist() == [math.inf] * 3 + [-math.inf]

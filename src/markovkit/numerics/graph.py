@@ -95,7 +95,9 @@ class Graph:
         if not hopeless.any():
             return ~hopeless, allowed
         at_risk, safe = self.cannot_avoid(hopeless, onward, loops if loops.n_loops else None)
-        return ~at_risk, safe | (loops.inner & self.pairs_of(targets))
+        if (allowed & ~onward).any():  # the targets' own pairs may be safe too
+            safe = self.cannot_avoid(at_risk, allowed)[1]
+        return ~at_risk, safe
 
     def loops(self, allowed: Mask) -> Loops:
         """Cut the pairs that leave their strong component, until none does."""
