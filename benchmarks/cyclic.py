@@ -12,7 +12,6 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from unittest.mock import patch
 
 import numpy as np
 import race
@@ -96,11 +95,8 @@ def compare(name: str, question: str, problem: Problem, seconds: float) -> None:
     peers = [storm, mdpsolver] if question == "Average" else [storm]
     reference = markovkit(question, problem, seconds)()
     # The usual warm-up is a maze with closed rooms, on whose average mdpsolver never finishes.
-    with patch.multiple(race, error_bound=partial(distance, reference), small=partial(tandem, 3)):
-        ours, *theirs = (
-            race.best_lap(partial(contender, question), problem, seconds)
-            for contender in (markovkit, *peers)
-        )
+    rules = problem, seconds, partial(distance, reference), partial(tandem, 3)
+    ours, *theirs = (race.best_lap(partial(one, question), *rules) for one in (markovkit, *peers))
     row = f"{name:7}{question:12} markovkit "
     if ours is None or not ours.finished:
         print(f"{row}gave no answer in time", flush=True)

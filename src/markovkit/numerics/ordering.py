@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices, Integers, frozen
+from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, frozen
 from markovkit.numerics.inflows import Inflows, inflows
-from markovkit.numerics.jit import allocating_kernel, inline, kernel, u32
+from markovkit.numerics.jit import allocating_kernel, inline, kernel, u32, u64
 from markovkit.numerics.pairs import Pairs, outcomes, span
 
 BREADTH_FIRST = (0.5,)
@@ -39,6 +39,35 @@ def flow_order(pairs: Pairs, grades: tuple[float, ...], seeds: Integers | None =
         seeds = np.flatnonzero(np.diff(into.first) > _HUB * (len(into.pairs) // pairs.n_states + 1))
     owner = pairs.state_of_pair()
     return Order.of(_grow(pairs, into, owner, frozen(seeds, np.int32), np.array(grades)))
+
+
+def likely_moves(pairs: Pairs) -> Pairs:
+    """Each pair's likelier moves to other states. They set the order, at a part of the cost."""
+    entries = pairs.n_transitions()
+    rows = (
+        np.zeros(pairs.n_pairs + 1, np.int64),
+        np.empty(entries + 1, np.int32),
+        np.empty(entries + 1),
+    )
+    _likely_moves(pairs, *rows)
+    return Pairs.of(*rows, first_pair=pairs.first_pair)
+
+
+@kernel
+def _likely_moves(pairs: Pairs, first: Offsets, targets: Indices, probabilities: Floats) -> None:
+    end = u64(0)
+    for state in range(len(pairs.first_pair) - 1):
+        for pair in span(pairs.first_pair, state):
+            likeliest = 0.0
+            for outcome in outcomes(pairs, pair):
+                likeliest = max(
+                    likeliest, pairs.probabilities[outcome] * (pairs.targets[outcome] != state)
+                )
+            for outcome in outcomes(pairs, pair):
+                target, probability = pairs.targets[outcome], pairs.probabilities[outcome]
+                targets[end], probabilities[end] = target, probability
+                end += u64((target != state) & (3 * probability >= likeliest))
+            first[pair + u64(1)] = end
 
 
 def most_direct(pairs: Pairs, order: Order) -> Indices:

@@ -7,10 +7,10 @@ import numpy as np
 from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen, offsets_from
 from markovkit.numerics.jit import i64, inline, kernel, u32, u64
 from markovkit.numerics.ordering import Order
-from markovkit.numerics.pairs import Pairs, outcomes, span
+from markovkit.numerics.pairs import Pairs, look_ahead, outcomes, span
 
 _WORK_PER_CALL = 10_000_000
-_FEW_SWEEPS, _SWEEPS_TO_SEE_A_FRONT, _MOST_SWEEPS = 3, 30, 200
+_FEW_SWEEPS, _SWEEPS_TO_SEE_A_FRONT, _MOST_SWEEPS = 6, 30, 200
 _HOLDING_SWEEPS = 2
 _THIN = 3  # places in the order that a move spans on average
 
@@ -29,7 +29,11 @@ class Relaxation:
             np.empty(pairs.n_pairs),
         )
         self._held = np.empty(pairs.n_states, np.int32)
-        stale, stride = _fold(pairs, frozen(rewards, np.float64), discount, order, *self._model)
+        gains, upcoming = (
+            frozen(rewards, np.float64),
+            pairs.first_pair[order.states].astype(np.int32),
+        )
+        stale, stride = _fold(pairs, gains, discount, order, upcoming, *self._model)
         # Elimination beats sweeps on a thin model, and where the most direct move often strays.
         self.can_settle = stale < 0.3 * pairs.n_states and stride > _THIN * entries
         self._batch = min(
@@ -66,6 +70,7 @@ def _fold(
     rewards: Floats,
     discount: float,
     order: Order,
+    upcoming: Indices,
     first_pair: Offsets,
     first_outcome: Offsets,
     targets: Indices,
@@ -75,6 +80,7 @@ def _fold(
     """Returns the sum of the states' least chances of moving outwards, and of all moves' spans."""
     copy, end, stale, stride = 0, u64(0), 0.0, 0
     for rank in range(len(order.states)):
+        look_ahead(pairs, upcoming, rank)
         state, least_outward = order.states[rank], 1.0
         for pair in span(pairs.first_pair, state):
             begin, leaving, outward = end, 0.0, 0.0

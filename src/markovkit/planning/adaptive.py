@@ -12,7 +12,7 @@ import numpy as np
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.bellman import Backup, Bellman
 from markovkit.numerics.linear.solver import PolicySolver
-from markovkit.numerics.ordering import BREADTH_FIRST, flow_order
+from markovkit.numerics.ordering import BREADTH_FIRST, flow_order, likely_moves
 from markovkit.numerics.relaxation import Relaxation
 from markovkit.numerics.sweeps import sweep_policy, sweeps_needed
 from markovkit.planning.settings import Settings
@@ -100,7 +100,7 @@ class Adaptive:
     def _relaxed(self, source: int) -> Relaxation:
         if self._relaxation is None:
             bellman = self._bellman
-            order = flow_order(bellman.pairs, BREADTH_FIRST, np.array([source]))
+            order = flow_order(likely_moves(bellman.pairs), BREADTH_FIRST, np.array([source]))
             self._relaxation = Relaxation(bellman.pairs, bellman.rewards, bellman.discount, order)
         return self._relaxation
 
