@@ -7,8 +7,8 @@ import numpy as np
 from markovkit.estimation.log import UNKNOWN, Log
 from markovkit.estimation.memory import histories
 from markovkit.numerics.arrays import Indices, offsets_from
-from markovkit.numerics.tallies import tally
 from markovkit.numerics.independence import Verdict, independence
+from markovkit.numerics.tallies import tally
 
 
 def markov_test(log: Log, order: int) -> Verdict | None:

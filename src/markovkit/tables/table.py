@@ -51,7 +51,8 @@ class Table:
         }
         lines = range(first_line, first_line + cells.height)
         table = cls(cells.select(*kept), tuple(kept.values()), source, lines, separator)
-        return table.without(pl.all_horizontal(pl.all().is_null())) if kept else table
+        may_have_blanks = kept and all(column.has_nulls() for column in table.cells)
+        return table.without(pl.all_horizontal(pl.all().is_null())) if may_have_blanks else table
 
     @classmethod
     def of_text(
@@ -169,7 +170,8 @@ class Table:
         return replace(self, cells=self.cells.filter(kept), lines=np.asarray(self.lines)[kept])
 
     def without(self, unwanted: pl.Expr) -> "Table":
-        dropped = self.cells.select(unwanted.fill_null(False)).to_series()
+        marks = self.cells.lazy().select(unwanted.fill_null(False))
+        dropped = marks.collect(engine="streaming").to_series()  # which copies no column
         return self.filter(~dropped.to_numpy()) if dropped.any() else self
 
     def _cell_fault(self, column: Column, fault: CellFault) -> ModelError:
@@ -179,9 +181,10 @@ class Table:
 
 def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
     """Looking is cheaper than copying, and most columns need nothing done."""
-    padded = cells.select(pl.col(pl.String).pipe(_is_padded).any())
+    looks = cells.lazy().select(pl.col(pl.String).pipe(_is_padded).any())
+    padded = looks.collect(engine="streaming")
     names = [column.name for column in padded if column.item()]
-    return cells.with_columns(pl.col(names).str.strip_chars().replace("", None))
+    return cells.with_columns(pl.col(names).str.strip_chars().replace("", None)) if names else cells
 
 
 def _is_padded(text: pl.Expr) -> pl.Expr:
