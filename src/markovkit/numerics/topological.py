@@ -63,7 +63,7 @@ def settle(
         states = components.states[begin:end]
         if not sweeps:
             cost = fold(equations, states, lower, upper, slack, cycle)
-        change, has_settled = sweep(cycle, len(states), cost, slack)
+        change, has_settled = sweep(cycle, len(states), slack)
         sweeps, work = sweeps + 1, work + cost
         # The digits gained must keep pace with the sweeps used, after some grace.
         used = sweeps / (patience.sweeps + patience.work / cost)

@@ -19,7 +19,7 @@ from markovkit.planning.accuracy import Accuracy
 from markovkit.planning.settings import Settings
 
 _PATIENCE = 6
-_MOST_SWEEPS_A_ROUND = 6
+_MOST_SWEEPS_A_ROUND = 4
 _SMALL = 200_000  # transitions; below this, trying elimination costs less than seeing sweeps fail
 
 
