@@ -24,9 +24,13 @@ from .planning.solution import Solution as Solution
 from .planning.solving import evaluate as evaluate
 from .planning.solving import iterates as iterates
 from .planning.solving import solve as solve
+from .simulation.agents import Agent as Agent
 from .simulation.discounting import horizon_for as horizon_for
 from .simulation.discounting import returns as returns
+from .simulation.environment import to_env as to_env
 from .simulation.episodes import Episodes as Episodes
+from .simulation.interaction import Episode as Episode
+from .simulation.interaction import run_episode as run_episode
 from .simulation.monte_carlo import MonteCarlo as MonteCarlo
 from .simulation.monte_carlo import monte_carlo as monte_carlo
 from .simulation.simulating import simulate as simulate

@@ -1,0 +1,90 @@
+"""What an agent is, and the things that can stand in for one."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.model import Model
+from markovkit.models.names import plain
+from markovkit.models.policy import Policy
+from markovkit.simulation.environment import ModelEnv
+
+Act: TypeAlias = Callable[[Any, dict[str, Any]], Any]
+
+
+class Agent(Protocol):
+    """Anything that can `act`. `run_episode` also calls these methods, if they are there:
+
+    - `reset()` before the episode;
+    - `observe(observation, action, reward, next_observation, terminated, truncated)` after a step.
+    """
+
+    def act(self, observation: Any, info: dict[str, Any]) -> Any: ...
+
+
+def way_of_acting(agent: Any, env: Any, rng: np.random.Generator) -> Act:
+    """The function that chooses for an agent, a policy or a plain function, for one episode."""
+    if isinstance(agent, Policy):
+        return _Follower(agent, env, rng).act
+    if isinstance(agent, type):
+        raise ModelError(f"{agent.__name__} is a class. Give an agent, as {agent.__name__}(...).")
+    function = getattr(agent, "act", agent)
+    if not callable(function):
+        raise ModelError(
+            f"{agent!r:.60} is not an agent. Give an object with act(observation, info), "
+            "a function of the observation, or a mk.Policy such as solution.policy."
+        )
+    return function if _wants_info(function) else lambda observation, _: function(observation)
+
+
+def _wants_info(function: Any) -> bool:
+    try:
+        parameters = list(signature(function).parameters.values())
+    except ValueError:  # a built-in, such as a list's __getitem__
+        return False
+    return any(
+        one.name == "info" or (one.default is one.empty and one.kind < one.VAR_POSITIONAL)
+        for one in parameters[1:]
+    )
+
+
+class _Follower:
+    """Follows a policy. Observations are its states' names, except where `to_env` numbers them."""
+
+    def __init__(self, policy: Policy, env: Any, rng: np.random.Generator) -> None:
+        self._policy, self._rng, self._step = policy, rng, 0
+        self._model: Model | None = None
+        inner = env.unwrapped
+        is_numbered = (
+            isinstance(inner, ModelEnv) and env.observation_space is inner.observation_space
+        )
+        if is_numbered and not _is_read_back(policy.model, inner.model):
+            self._model = inner.model
+        self._known: dict[Any, tuple[list[Any], Any]] = {}
+
+    def act(self, observation: Any, _: dict[str, Any]) -> Any:
+        seen = plain(observation)
+        if self._policy.horizon is not None or seen not in self._known:
+            self._known[seen] = self._choices(seen)
+        actions, cuts = self._known[seen]
+        self._step += 1
+        return actions[cuts.searchsorted(self._rng.random(), "right") if len(cuts) else 0]
+
+    def _choices(self, seen: Any) -> tuple[list[Any], Any]:
+        model = self._model
+        state = seen if model is None else model.states[seen]
+        chances = self._policy.at(self._step).probabilities(state)
+        actions = [name if model is None else model.actions.index(name) for name in chances]
+        return actions or [0], np.cumsum(list(chances.values()))[:-1]
+
+
+def _is_read_back(model: Model, original: Model) -> bool:
+    """Whether a model has the original's positions for names, as `from_gymnasium` gives it."""
+    if model.states is original.states or not (0 in model.states and 0 in model.actions):
+        return False
+    return model.states[0] not in original.states or any(
+        name not in original.actions for name in model.actions
+    )

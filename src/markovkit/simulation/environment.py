@@ -1,0 +1,169 @@
+"""A model as a Gymnasium environment."""
+
+import warnings
+from bisect import bisect
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+import gymnasium
+import numpy as np
+from numpy.typing import NDArray
+
+from markovkit.errors import ModelError, ModelNote
+from markovkit.models.model import Model
+from markovkit.models.rewards import Reward
+from markovkit.numerics.arrays import Floats, Mask
+from markovkit.simulation.process import Process
+from markovkit.simulation.settings import checked_count
+
+_Outcome: TypeAlias = tuple[float, int, float, bool]  # probability, next state, reward, terminated
+
+_MOST_REMEMBERED = 200_000  # outcomes, which take some tens of megabytes
+
+
+def to_env(
+    model: Model, *, steps: int | None = None, start: Any = None, reward: str | None = None
+) -> "ModelEnv":
+    """A Gymnasium environment that behaves as the model does, truncated after `steps` steps.
+
+    Observations and actions are positions in `model.states` and `model.actions`. `info` holds the
+    `state` by name and the `action_mask`. Costs come as negative rewards. A terminal state with a
+    reward of its own takes one more step, by any action, to pay it.
+    """
+    if not isinstance(model, Model):
+        raise ModelError(f"to_env takes a model, not {model!r:.60}. Make one with mk.MDP.")
+    limit = None if steps is None else checked_count(steps, "steps")
+    policy = "uniform" if model.actions else None
+    process = Process.of(model, policy, {"start": start, "reward": reward})
+    return ModelEnv(model, process.start, process.reward, limit)
+
+
+class ModelEnv(gymnasium.Env[int, Any]):
+    """What `to_env` returns. A state is put into Python's own types when it is first visited."""
+
+    def __init__(self, model: Model, start: Floats, reward: Reward, limit: int | None) -> None:
+        self.model, self.reward, self.limit = model, reward, limit
+        self.initial_state_distrib = start
+        self._n_actions = max(1, len(model.actions))
+        self.observation_space = gymnasium.spaces.Discrete(len(model.states))
+        self.action_space = gymnasium.spaces.Discrete(self._n_actions)
+        self._starts = np.flatnonzero(start)
+        self._start_cuts = np.cumsum(start[self._starts])[:-1]
+        paying = False if reward.of_state is None else reward.of_state != 0
+        self._ends = model.terminal & np.logical_not(paying)
+        self._moves: dict[tuple[int, int], tuple[list[float], list[_Outcome]]] = {}
+        self._views: dict[int, tuple[Any, NDArray[np.int8]]] = {}
+        self._state, self._step, self._is_over, self._remembered = -1, 0, True, 0
+        self._has_warned = False
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[int, dict[str, Any]]:
+        """Start an episode, in the state named by `options["start"]` if that is given."""
+        super().reset(seed=seed)
+        self._state = int(self._starts[bisect(self._start_cuts, self.np_random.random())])
+        if options and "start" in options:
+            self._state = self.model.index(options["start"])
+        self._step, self._is_over = 0, False
+        return self._state, self._info()
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        """Take an action by its position, or by a name that is not an integer."""
+        if self._is_over:
+            if self._state < 0:
+                raise gymnasium.error.ResetNeeded("Call reset() before the first step().")
+            return self._state, 0.0, True, False, self._info()
+        key = self._state, action if type(action) is int else self._position(action)
+        cuts, outcomes = self._moves.get(key) or self._learn_move(*key)
+        outcome = outcomes[bisect(cuts, self.np_random.random()) if cuts else 0]
+        _, self._state, reward, self._is_over = outcome
+        self._step += 1
+        truncated = self.limit is not None and self._step >= self.limit and not self._is_over
+        return self._state, reward, self._is_over, truncated, self._info()
+
+    def action_masks(self) -> Mask:
+        """Which actions are allowed now. In a terminal state all are, and do the same."""
+        if self._state < 0:
+            raise gymnasium.error.ResetNeeded("Call reset() before action_masks().")
+        mask: Mask = self._info()["action_mask"].astype(np.bool_)
+        return mask
+
+    @cached_property
+    def P(self) -> dict[int, dict[int, list[_Outcome]]]:
+        """The outcomes of each state and allowed action, as the toy-text environments list them."""
+        return {
+            state: {action: self._outcomes(state, pair) for action, pair in self._pairs(state)}
+            for state in range(len(self.model.states))
+        }
+
+    def _info(self) -> dict[str, Any]:
+        name, mask = self._views.get(self._state) or self._learn_view(self._state)
+        return {"state": name, "action_mask": mask.copy()}
+
+    def _position(self, action: Any) -> int:
+        if isinstance(action, np.ndarray) and action.size == 1:
+            action = action.item()
+        if isinstance(action, int | np.integer):
+            return int(action)
+        return self.model.actions.index(action)
+
+    def _pairs(self, state: int) -> list[tuple[int, int]]:
+        """Each allowed action with its pair."""
+        first, end = self.model.pairs.first_pair[state : state + 2].tolist()
+        if self.model.terminal[state] or not self.model.actions:
+            return [(action, first) for action in range(self._n_actions)]
+        actions = self.model.action_of_pair[first:end].tolist()
+        return list(zip(actions, range(first, end), strict=True))
+
+    def _outcomes(self, state: int, pair: int) -> list[_Outcome]:
+        pairs, reward, sign = self.model.pairs, self.reward, -1.0 if self.model.costs else 1.0
+        fixed = 0.0 if reward.of_state is None else float(reward.of_state[state])
+        if self.model.terminal[state]:
+            return [(1.0, state, sign * fixed + 0.0, True)]
+        fixed += 0.0 if reward.of_pair is None else float(reward.of_pair[pair])
+        row = pairs.row_of_pair[pair]
+        span = slice(pairs.first_outcome[row], pairs.first_outcome[row + 1])
+        targets = pairs.targets[span]
+        extra = np.zeros(len(targets)) if reward.of_outcome is None else reward.of_outcome[span]
+        rewards = sign * (fixed + extra) + 0.0  # never -0.0
+        columns = pairs.probabilities[span], targets, rewards, self._ends[targets]
+        return list(zip(*(column.tolist() for column in columns), strict=True))
+
+    def _learn_move(self, state: int, action: int) -> tuple[list[float], list[_Outcome]]:
+        if not 0 <= action < self._n_actions:
+            raise ModelError(
+                f"There is no action at position {action}. An environment takes positions from 0 "
+                f"to {self._n_actions - 1}; model.actions.index(name) gives one."
+            )
+        pair_of = dict(self._pairs(state))
+        if action not in pair_of:
+            self._warn_of(state, action)
+        outcomes = self._outcomes(state, pair_of.get(action, min(pair_of.values())))
+        cuts = list(accumulate(outcome[0] for outcome in outcomes[:-1]))
+        self._make_room(len(outcomes) + 2)
+        self._moves[state, action] = cuts, outcomes
+        return cuts, outcomes
+
+    def _warn_of(self, state: int, action: int) -> None:
+        """Gymnasium requires that every action works. A stand-in leaves the optimum as it is."""
+        if not self._has_warned:
+            message = (
+                f"Action {self.model.actions[action]!r} is not allowed in state "
+                f"{self.model.states[state]!r}. Wherever that happens, the first allowed action "
+                "is taken. Choose from info['action_mask']."
+            )
+            warnings.warn(message, ModelNote, stacklevel=4)
+        self._has_warned = True
+
+    def _learn_view(self, state: int) -> tuple[Any, NDArray[np.int8]]:
+        mask = np.zeros(self._n_actions, np.int8)
+        mask[[action for action, _ in self._pairs(state)]] = 1
+        self._make_room(2 + self._n_actions // 100)
+        self._views[state] = self.model.states[state], mask
+        return self._views[state]
+
+    def _make_room(self, size: int) -> None:
+        self._remembered += size
+        if self._remembered > _MOST_REMEMBERED:
+            self._moves, self._views, self._remembered = {}, {}, size

@@ -1,0 +1,108 @@
+"""Models as environments, and the loop that agents run in."""
+
+import pickle
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+import markovkit as mk
+
+
+def errand(**options):
+    """Two steps to a terminal state that pays 8 of its own."""
+    moves = np.eye(3)[[[1], [2], [2]]]
+    names = {"states": ["home", "road", "shop"], "actions": ["go"]}
+    return mk.MDP(moves, [1, 2, 8], terminal="shop", start="home", **names, **options)
+
+
+MODELS = {
+    "rover": mk.examples.mars_rover,
+    "chain": mk.examples.mars_rover_chain,
+    "masked": mk.examples.stock_control,
+    "costs": mk.examples.machine_replacement,
+    "errand": errand,
+    "over at once": lambda: errand().replace(start="shop"),
+}
+
+
+@pytest.mark.filterwarnings("ignore::markovkit.ModelNote")
+@pytest.mark.parametrize("steps", [None, 5])
+@pytest.mark.parametrize("name", MODELS)
+def test_gymnasium_accepts_the_environment(name, steps):
+    check_env(mk.to_env(MODELS[name](), steps=steps), skip_render_check=True)
+
+
+@pytest.mark.parametrize("name", ["rover", "masked", "costs", "errand"])
+def test_a_model_read_back_has_the_same_values_and_its_policy_runs(name):
+    model = MODELS[name]().replace(discount=0.9)
+    env = mk.to_env(model, steps=20)
+    there, back = mk.solve(model), mk.solve(mk.MDP.from_gymnasium(env, discount=0.9))
+    values = back.values[: len(model.states)] * (-1 if model.costs else 1)
+    assert values == pytest.approx(there.values, rel=1e-5)
+    assert mk.run_episode(env, back.policy, seed=1) == mk.run_episode(env, there.policy, seed=1)
+
+
+@pytest.mark.parametrize(("steps", "total"), [(None, 4), (3, 4), (2, 2)])
+def test_a_terminal_reward_is_paid_once_and_one_step_later(steps, total):
+    episode = mk.run_episode(mk.to_env(errand(), steps=steps), lambda _: "go")
+    assert episode.total(0.5) == total == mk.solve(errand(), mk.Horizon(steps or 9, 0.5)).values[0]
+    assert (episode.terminated, episode.truncated) == (steps != 2, steps == 2)
+
+
+@pytest.mark.parametrize("kind", ["random", "by step"])
+def test_returns_under_a_policy_average_to_its_exact_value(kind):
+    model, objective = mk.examples.stock_control(8), mk.Horizon(6, 0.9)
+    policy = mk.Policy(model, "uniform") if kind == "random" else mk.solve(model, objective).policy
+    env, rng = mk.to_env(model, steps=6), np.random.default_rng(0)
+    totals = [mk.run_episode(env, policy, seed=rng).total(0.9) for _ in range(600)]
+    exact = mk.evaluate(model, policy, objective).start.value
+    assert abs(np.mean(totals) - exact) < 4 * np.std(totals) / np.sqrt(len(totals))
+
+
+def test_masks_show_what_is_allowed_and_a_forbidden_action_is_reported():
+    env = mk.to_env(mk.examples.queue(2))
+    _, info = env.reset(options={"start": 2})
+    assert info["action_mask"].tolist() == env.action_masks().tolist() == [1, 0]
+    with pytest.warns(mk.ModelNote, match="'admit' is not allowed in state 2"):
+        assert env.step(1)[1] == -2
+    with pytest.raises(mk.ModelError, match="no action at position -1"):
+        env.step(-1)
+
+
+def test_a_pickled_environment_goes_on_as_the_original():
+    env = mk.to_env(mk.examples.mars_rover_chain())
+    env.reset(seed=0)
+    twin = pickle.loads(pickle.dumps(env))
+    assert [env.step(0)[0] for _ in range(50)] == [twin.step(0)[0] for _ in range(50)]
+
+
+def test_an_agent_is_reset_and_told_of_every_step():
+    class Diarist:
+        def reset(self):
+            self.diary = []
+
+        def act(self, observation, info):
+            return 0
+
+        def observe(self, *step):
+            self.diary.append(step)
+
+    mk.run_episode(mk.to_env(errand()), agent := Diarist(), steps=2)
+    assert agent.diary == [(0, 0, 1, 1, False, False), (1, 0, 2, 2, False, True)]
+
+
+def test_a_solved_policy_runs_in_gymnasiums_own_environment():
+    env = gymnasium.make("CliffWalking-v1")
+    policy = mk.solve(mk.MDP.from_gymnasium(env), mk.Total()).policy
+    assert mk.run_episode(env, policy).total() == -13
+
+
+def test_an_endless_episode_is_an_error_that_says_why(monkeypatch):
+    with pytest.raises(mk.ModelError, match="no terminal state"):
+        mk.run_episode(mk.to_env(mk.examples.mars_rover()), lambda _: 0)
+    monkeypatch.setattr("markovkit.simulation.interaction.LONGEST_UNASKED", 50)
+    with pytest.raises(mk.ModelError, match="not ended after 50 steps"):
+        mk.run_episode(gymnasium.make("CliffWalking-v1"), lambda _: 0)
+    assert len(mk.run_episode(gymnasium.make("Taxi-v4"), lambda _: 0)) == 200
