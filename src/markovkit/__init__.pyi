@@ -6,6 +6,7 @@ from .estimation.fitting import Fit as Fit
 from .estimation.fitting import fit as fit
 from .formats import read as read
 from .formats import write as write
+from .models.beliefs import Belief as Belief
 from .models.kinds import MDP as MDP
 from .models.kinds import MRP as MRP
 from .models.kinds import Chain as Chain
@@ -18,6 +19,7 @@ from .models.objectives import Objective as Objective
 from .models.objectives import Reach as Reach
 from .models.objectives import Total as Total
 from .models.policy import Policy as Policy
+from .models.pomdp import POMDP as POMDP
 from .planning.solution import Estimate as Estimate
 from .planning.solution import NotConverged as NotConverged
 from .planning.solution import Solution as Solution

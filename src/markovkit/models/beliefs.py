@@ -1,0 +1,115 @@
+"""What an agent knows of a hidden state, and how Bayes' rule carries that forward."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.names import plain
+from markovkit.models.pomdp import POMDP
+from markovkit.models.selection import start_distribution
+from markovkit.numerics.arrays import Floats, frozen, members
+
+_MOST_SHOWN = 6
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Belief:
+    """A probability for each state: `belief[state]` by name, `probabilities` by position."""
+
+    model: POMDP
+    probabilities: Floats
+
+    @classmethod
+    def of(cls, model: POMDP, weights: Any = None) -> "Belief":
+        if weights is None:
+            return cls(model, model.start)
+        if isinstance(weights, Belief):
+            if weights.model.states == model.states:
+                return cls(model, weights.probabilities)
+            weights = weights.to_dict()
+        try:
+            chances = start_distribution(weights, model.states, model.mdp.labels)
+        except ModelError as error:
+            raise ModelError(str(error).replace("start=", "the belief")) from None
+        return cls(model, frozen(chances, np.float64))
+
+    def update(self, action: Any, observation: Any) -> "Belief":
+        """The belief after taking an action and seeing an observation.
+
+        That a step was taken shows that the state before it was not terminal.
+        """
+        model = self.model
+        states, seen, chances = self._sightings(action)
+        agrees = seen == model.observations.index(observation)
+        if not (total := chances[agrees].sum()) > 0:
+            possible = model.observations.listing(np.unique(seen[chances > 0]))
+            raise ModelError(
+                f"Observation {plain(observation)!r} is impossible after action {plain(action)!r} "
+                f"from {self!r}: only {possible} can follow. Check the history and the start, or "
+                "give the observation a small chance in the model."
+            )
+        after = np.zeros(len(model.states))
+        after[states[agrees]] = chances[agrees] / total
+        return Belief(model, frozen(after, np.float64))
+
+    def predict(self, action: Any) -> dict[Any, float]:
+        """The probability of each observation that can follow an action."""
+        _, seen, chances = self._sightings(action)
+        totals = np.bincount(seen, chances) / chances.sum()
+        return {self.model.observations[at]: float(totals[at]) for at in np.flatnonzero(totals)}
+
+    def through(self, history: Iterable[tuple[Any, Any]]) -> list["Belief"]:
+        """This belief, and the one after each `(action, observation)`."""
+        beliefs = [self]
+        for step, event in enumerate(history):
+            try:
+                if not (isinstance(event, tuple | list | np.ndarray) and len(event) == 2):
+                    raise ModelError(f"Give (action, observation), not {event!r:.60}.")
+                beliefs.append(beliefs[-1].update(*event))
+            except ModelError as error:
+                raise ModelError(f"Step {step} of the history: {error}") from None
+        return beliefs
+
+    def _sightings(self, action: Any) -> tuple[Any, Any, Floats]:
+        """Each next state and observation that can follow an action, and their joint chance."""
+        mdp, emissions = self.model.mdp, self.model.emissions
+        taken, count = mdp.actions.index(action), len(mdp.states)
+        live = np.flatnonzero((self.probabilities > 0) & ~mdp.terminal)
+        if not len(live):
+            raise ModelError("The process has surely ended, so no action can follow.")
+        outcomes, first = mdp.pairs.outcomes_of(mdp.pairs.first_pair[live] + taken)
+        flows = np.repeat(self.probabilities[live], np.diff(first))
+        flows *= mdp.pairs.probabilities[outcomes]
+        arriving = np.bincount(mdp.pairs.targets[outcomes], flows)
+        reached = np.flatnonzero(arriving)
+        entries, first = members(emissions.first, taken * count + reached)
+        states = np.repeat(reached, np.diff(first))
+        chances = arriving[states] * emissions.probabilities[entries]
+        return states, emissions.observations[entries], chances
+
+    def to_dict(self) -> dict[Any, float]:
+        """The states that are possible, and their probabilities."""
+        possible = np.flatnonzero(self.probabilities).tolist()
+        return {self.model.states[at]: float(self.probabilities[at]) for at in possible}
+
+    def __getitem__(self, state: Any) -> float:
+        return float(self.probabilities[self.model.index(state)])
+
+    __iter__ = None  # or Python would iterate by asking for states 0, 1, 2
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.probabilities.shape
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.array(self.probabilities, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        count = int(np.count_nonzero(self.probabilities))
+        likeliest = np.argsort(-self.probabilities, kind="stable")[: min(count, _MOST_SHOWN)]
+        shown = [f"{self.model.states[at]!r} {self.probabilities[at]:.4g}" for at in likeliest]
+        more = f" and {count - _MOST_SHOWN:,} more" * (count > _MOST_SHOWN)
+        return f"<Belief: {', '.join(shown)}{more}>"
