@@ -113,3 +113,11 @@ def test_the_first_step_of_a_plan_does_not_pass_for_all_of_it():
     rover, horizon = mk.examples.mars_rover(), mk.Horizon(12)
     with pytest.raises(mk.ModelError, match="steps 0 to 0"):
         mk.evaluate(rover, mk.solve(rover, horizon).to_frame(), horizon)
+
+
+def test_a_warm_start_saves_rounds_and_a_wild_one_changes_no_answer():
+    model = slippery_box((40, 40), 0.9, "restart", discount=0.999)
+    cold = mk.solve(model)
+    assert mk.solve(model, warm_start=cold).rounds <= 2 < cold.rounds
+    wild = mk.solve(model, warm_start=np.random.default_rng(0).normal(size=1600) * 1e9)
+    assert (np.maximum(cold.lower, wild.lower) <= np.minimum(cold.upper, wild.upper)).all()

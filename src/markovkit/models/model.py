@@ -51,6 +51,7 @@ class Model:
     costs: bool
     start: Floats | None
     labels: Labels
+    held: range | None = None  # on an MPI rank that has only these states' rows
 
     def __post_init__(self) -> None:
         for name in ("rewards", "labels"):
@@ -88,6 +89,13 @@ class Model:
     def terminal(self) -> Mask:
         """Which states end the process."""
         return frozen(self.pairs.terminal(), np.bool_)
+
+    def require_all_rows(self) -> None:
+        if self.held is not None:
+            raise ModelError(
+                "This rank holds only its own rows of the model, which serves only mk.solve and "
+                "mk.evaluate with communicator=. For anything else, build or read it without one."
+            )
 
     def index(self, state: Any) -> int:
         """The position of a state in `states` and in every array of results."""

@@ -9,6 +9,7 @@ from markovkit.numerics.jit import i64, kernel, u64
 from markovkit.numerics.pairs import Pairs, expectation, look_ahead, span
 from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW, Precise
 from markovkit.numerics.stochastic import row_rounding
+from markovkit.numerics.team import ALONE, Team
 from markovkit.numerics.workers import spread
 
 _SMALL_MODEL = 20_000  # transitions; below this a call from Python costs more than skipping saves
@@ -39,18 +40,26 @@ class Bellman:
     """
 
     def __init__(
-        self, pairs: Pairs, rewards: Precise, discount: float, threads: int | None = None
+        self,
+        pairs: Pairs,
+        rewards: Precise,
+        discount: float,
+        threads: int | None = None,
+        team: Team = ALONE,
     ) -> None:
-        self.pairs, self.discount, self.threads = pairs, discount, threads
+        self.pairs, self.discount, self.threads, self.team = pairs, discount, threads, team
         self.rewards = frozen(rewards.high, np.float64)
-        self._blocks = pairs.blocks(threads)
-        self.row_rounding = row_rounding(pairs.longest_row())
+        self._blocks = team.blocks(pairs, threads)
+        self.row_rounding = row_rounding(max(team.gather([pairs.longest_row()])))
         self._reward_error = rewards.cancellation_error()
         self._values = np.zeros(pairs.n_states)
         self._choices = np.empty(pairs.n_states, np.int32)
         self._ceilings = np.empty(pairs.n_pairs)
         spread(_greedy, self._blocks, pairs, self.rewards, self._ceilings, self._choices)
+        team.share(self._choices)
         self._drift = self._scale = 0.0
+        own_pairs = pairs.first_pair[self._blocks[-1][1]] - pairs.first_pair[self._blocks[0][0]]
+        self._stages = pairs.in_two_stages() if own_pairs > 2 * pairs.n_rows else None
 
     def first_backup(self) -> Backup:
         """The backup of zeros, which needs no transitions. Call it before any other."""
@@ -64,11 +73,14 @@ class Bellman:
         rise, size = _rise_and_size(self._values, values)
         self._scale = max(self._scale, size, abs(self._drift))
         self._drift += self.discount * rise + 8 * self._rounding(self._scale, self._scale)
+        pairs, ahead = self.pairs, values
+        if self._stages is not None:
+            pairs, ahead = self._stages[0], self._stages[1].expect(values, self.threads)
         after, choices = np.empty_like(values), self._choices.copy()
-        model = self.pairs, self.rewards, self.discount
-        skipping = self._ceilings, self._drift
-        results = spread(_backup, self._blocks, *model, values, *skipping, after, choices)
-        least, most, largest, switches = zip(*results, strict=True)
+        model, skipping = (pairs, self.rewards, self.discount), (self._ceilings, self._drift)
+        results = spread(_backup, self._blocks, *model, ahead, values, *skipping, after, choices)
+        least, most, largest, switches = zip(*self.team.gather(results), strict=True)
+        self.team.share(after, choices)
         self._values, self._choices = values, choices
         rounding = self._rounding(size, max(largest))
         return Backup(values, after, choices, min(least), max(most), sum(switches), rounding)
@@ -77,7 +89,7 @@ class Bellman:
     def steps_per_call(self) -> int:
         """How many backups `repeat` should make between looks at the clock."""
         work = len(self.pairs.targets) + self.pairs.n_pairs
-        return 200 * _SMALL_MODEL // work if work < _SMALL_MODEL else 1
+        return 200 * _SMALL_MODEL // work if work < _SMALL_MODEL and self.team.is_alone else 1
 
     def repeat(self, values: Floats, steps: int) -> Backup:
         """The last of `steps` backups in a row, with the worst rounding of any of them."""
@@ -105,6 +117,7 @@ def _backup(
     pairs: Pairs,
     rewards: Floats,
     discount: float,
+    ahead: Floats,
     values: Floats,
     ceilings: Floats,
     drift: float,
@@ -116,11 +129,11 @@ def _backup(
     for state in range(u64(begin), u64(end)):
         look_ahead(pairs, upcoming, state)
         choice = held = u64(choices[state])
-        best = rewards[held] + discount * expectation(pairs, held, values)
+        best = rewards[held] + discount * expectation(pairs, held, ahead)
         ceilings[held] = best - drift
         for pair in span(pairs.first_pair, state):
             if not (ceilings[pair] + drift < best or pair == held):
-                value = rewards[pair] + discount * expectation(pairs, pair, values)
+                value = rewards[pair] + discount * expectation(pairs, pair, ahead)
                 ceilings[pair] = value - drift
                 if value > best or (value == best and pair < choice):
                     best, choice = value, pair
@@ -147,7 +160,9 @@ def _repeat(
         for pair in range(len(ceilings)):
             ceilings[pair] = np.inf
         skipping = ceilings, np.float64(0)
-        result = _backup(i64(0), count, pairs, rewards, discount, values, *skipping, after, choices)
+        result = _backup(
+            i64(0), count, pairs, rewards, discount, values, values, *skipping, after, choices
+        )
         size = max(size, result[2])
         for state in range(count):
             values[state] = after[state]

@@ -67,6 +67,10 @@ class Pairs(NamedTuple):
         return len(self.row_of_pair)
 
     @property
+    def n_rows(self) -> int:
+        return len(self.first_outcome) - 1
+
+    @property
     def has_choices(self) -> bool:
         return self.n_pairs > self.n_states
 
@@ -90,6 +94,13 @@ class Pairs(NamedTuple):
     def blocks(self, threads: int | None = None) -> Blocks:
         """Runs of states, one for each thread that the model can keep busy."""
         return split(self.first_pair, threads, work=len(self.targets) + self.n_pairs)
+
+    def work_before(self) -> Offsets:
+        """A measure of the cost of all the states before each, and of all."""
+        if self.n_rows != self.n_pairs:
+            return self.first_pair
+        work: Offsets = self.first_pair + self.first_outcome[self.first_pair]
+        return work
 
     def outcomes_of(self, chosen: Integers) -> tuple[Offsets, Offsets]:
         """The outcomes of these pairs end to end, and each pair's offset among them."""
@@ -128,20 +139,32 @@ class Pairs(NamedTuple):
         )
         return Part(pairs, chosen, exits)
 
+    def in_two_stages(self) -> tuple["Pairs", "Pairs"]:
+        """Pairs that lead to their row, and rows that lead on, so that each row is summed once."""
+        rows = np.arange(self.n_rows + 1)
+        to_row = Pairs.of(
+            rows,
+            rows[:-1],
+            np.ones(self.n_rows),
+            first_pair=self.first_pair,
+            row_of_pair=self.row_of_pair,
+        )
+        return to_row, Pairs.of(self.first_outcome, self.targets, self.probabilities)
+
     def matrix(self) -> Any:
         """A SciPy CSR array [pair, next state] of its own, with repeated targets added up."""
         from scipy.sparse import csr_array
 
-        shape = (len(self.first_outcome) - 1, self.n_states)
+        shape = (self.n_rows, self.n_states)
         rows = csr_array((self.probabilities, self.targets, self.first_outcome), shape=shape)
         matrix = rows[self.row_of_pair]
         matrix.sum_duplicates()
         return matrix
 
-    def expect(self, values: Floats) -> Floats:
+    def expect(self, values: Floats, threads: int | None = None) -> Floats:
         """The mean of `values` after each pair; zero after a terminal state's."""
         means = np.empty(self.n_pairs)
-        spread(_expect, self.blocks(), self, frozen(values, np.float64), means)
+        spread(_expect, self.blocks(threads), self, frozen(values, np.float64), means)
         return means
 
 

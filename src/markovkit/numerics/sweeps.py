@@ -2,22 +2,16 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from markovkit.numerics.arrays import Floats
+from markovkit.numerics.bellman import Backup, Bellman
 from markovkit.numerics.jit import kernel, u32, u64
 from markovkit.numerics.pairs import Pairs, span
 from markovkit.numerics.workers import spread
 
 _WINDOW = 4  # sweeps over which the rate of contraction is measured
-
-
-class Swept(NamedTuple):
-    values: Floats
-    sweeps: int
-    rate: float  # the factor by which the latest sweeps each shrank the spread of the changes
 
 
 def sweeps_needed(rate: float, spread: float, wanted: float) -> float:
@@ -26,26 +20,26 @@ def sweeps_needed(rate: float, spread: float, wanted: float) -> float:
     return math.log(wanted / spread) / math.log(rate) if rate < 1 and wanted > 0 else math.inf
 
 
-def sweep_policy(
-    rows: Pairs,
-    rewards: Floats,
-    discount: float,
-    values: Floats,
-    enough: Callable[[int, float, float], bool],
-    threads: int | None,
-) -> Swept:
-    """Sweep until `enough(sweeps, spread, rate)`. Each state has one row, and it is its own."""
-    blocks, spreads = rows.blocks(threads), list[float]()
-    buffers = np.empty_like(values), np.empty_like(values)
+def sweep_policy(bellman: Bellman, step: Backup, enough: Callable[[float, float], bool]) -> Floats:
+    """Repeat a backup's choices until `enough(spread, rate)`.
+
+    The rate is the factor by which the latest sweeps each shrank the spread of the changes.
+    """
+    team, values, spreads = bellman.team, step.after, list[float]()
+    own = team.own(len(values))
+    rows = bellman.pairs.take(step.choices[own], threads=bellman.threads)
+    policy = rows, bellman.rewards[step.choices[own]], bellman.discount
+    blocks, buffers = rows.blocks(bellman.threads), (np.empty_like(values), np.empty_like(values))
     while True:
         after = buffers[len(spreads) % 2]
-        changes = spread(_sweep, blocks, rows, rewards, discount, values, after)
+        changes = team.gather(spread(_sweep, blocks, *policy, values, values[own], after[own]))
+        team.share(after)
         spreads.append(max(most for _, most in changes) - min(least for least, _ in changes))
         values, recent = after, spreads[-_WINDOW - 1 :]
         measured = len(recent) > _WINDOW and recent[0] > 0
         rate = (recent[-1] / recent[0]) ** (1 / _WINDOW) if measured else 0.0
-        if enough(len(spreads), spreads[-1], rate):
-            return Swept(values, len(spreads), rate)
+        if enough(spreads[-1], rate):
+            return values
 
 
 @kernel
@@ -56,6 +50,7 @@ def _sweep(
     rewards: Floats,
     discount: float,
     values: Floats,
+    before: Floats,
     after: Floats,
 ) -> tuple[float, float]:
     least, most = np.inf, -np.inf
@@ -64,5 +59,5 @@ def _sweep(
         for outcome in span(rows.first_outcome, state):
             total += rows.probabilities[outcome] * values[u32(rows.targets[outcome])]
         after[state] = value = rewards[state] + discount * total
-        least, most = min(least, value - values[state]), max(most, value - values[state])
+        least, most = min(least, value - before[state]), max(most, value - before[state])
     return least, most

@@ -11,6 +11,7 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.bellman import Backup, Bellman
+from markovkit.numerics.linear.distributed import TeamSolver
 from markovkit.numerics.linear.solver import PolicySolver
 from markovkit.numerics.ordering import BREADTH_FIRST, flow_order, likely_moves
 from markovkit.numerics.relaxation import Relaxation
@@ -20,6 +21,7 @@ from markovkit.planning.settings import Settings
 _TOO_MANY_SWEEPS = 250  # about what the linear solves of a whole run cost
 _FEW_ACTIONS = 12  # a state; with more, copying the model costs more than several rounds
 _ROUNDS_BEFORE_RELAXING = 5
+_LARGEST_COPY = 100_000_000  # transitions
 _MANY_ROUNDS = 20  # by then the copy pays, however many actions there are
 
 
@@ -31,14 +33,16 @@ class Adaptive:
         self._mixes_quickly, self._narrowest = True, np.inf
         self._switches: list[int] = []
         self._relaxation: Relaxation | None = None
+        self._is_cold = settings.warm_start is None
 
     def propose(self, step: Backup, wanted: float) -> Floats:
         if not self._mixes_quickly:
             return self._solve(step, wanted)
         values = self._sweep(step, wanted)
-        if self._mixes_quickly or not self._drains_to(best := int(values.argmax())):
+        if self._mixes_quickly or not (self._is_cold and self._is_worth_copying()):
             return values
-        return self._relax_from_below(step, best, wanted)
+        best = int(values.argmax())
+        return self._relax_from_below(step, best, wanted) if self._is_trap(best) else values
 
     def _reduction(self, step: Backup, wanted: float) -> float:
         """How far to evaluate: roughly while the policy still changes, and fully once it stops."""
@@ -48,20 +52,15 @@ class Adaptive:
         return target / step.spread if step.spread else 0.0
 
     def _sweep(self, step: Backup, wanted: float) -> Floats:
-        bellman, target = self._bellman, self._reduction(step, wanted) * step.spread
+        target = self._reduction(step, wanted) * step.spread
 
-        def enough(sweeps: int, spread: float, rate: float) -> bool:
+        def enough(spread: float, rate: float) -> bool:
             self._pulse()
-            self._mixes_quickly = (
-                sweeps_needed(rate, spread, min(wanted, target)) < _TOO_MANY_SWEEPS
-            )
+            needed = sweeps_needed(rate, spread, min(wanted, target))
+            self._mixes_quickly = needed < _TOO_MANY_SWEEPS
             return spread <= target or not self._mixes_quickly
 
-        rows = bellman.pairs.take(step.choices, threads=bellman.threads)
-        rewards = bellman.rewards[step.choices]
-        return sweep_policy(
-            rows, rewards, bellman.discount, step.after, enough, bellman.threads
-        ).values
+        return sweep_policy(self._bellman, step, enough)
 
     def _solve(self, step: Backup, wanted: float) -> Floats:
         self._solver.use(step.choices)
@@ -69,7 +68,7 @@ class Adaptive:
             step.after - step.before, self._reduction(step, wanted)
         )
         self._switches.append(step.switches)
-        if self._is_crawling() and (self._has_few_actions or len(self._switches) > _MANY_ROUNDS):
+        if self._is_crawling() and self._is_worth_copying():
             values = self._relaxed(int(values.argmax())).sweep(values, wanted)
         return values
 
@@ -86,16 +85,17 @@ class Adaptive:
             return counts[-1] > 0
         return len(counts) >= _ROUNDS_BEFORE_RELAXING and 2 * counts[-1] > counts[-3] > 0
 
-    def _drains_to(self, state: int) -> bool:
+    def _is_trap(self, state: int) -> bool:
         pairs = self._bellman.pairs
         outcomes, offsets = pairs.outcomes_of(np.arange(*pairs.first_pair[state : state + 2]))
         leaves = np.concatenate([[0], np.cumsum(pairs.targets[outcomes] != state)])
-        return self._has_few_actions and bool((np.diff(leaves[offsets]) == 0).any())
+        return bool((np.diff(leaves[offsets]) == 0).any())
 
-    @property
-    def _has_few_actions(self) -> bool:
+    def _is_worth_copying(self) -> bool:
         pairs = self._bellman.pairs
-        return pairs.has_choices and pairs.n_pairs <= _FEW_ACTIONS * pairs.n_states
+        pays = pairs.n_pairs <= _FEW_ACTIONS * pairs.n_states or len(self._switches) > _MANY_ROUNDS
+        is_possible = pairs.has_choices and self._bellman.team.is_alone
+        return pays and is_possible and pairs.n_transitions() < _LARGEST_COPY
 
     def _relaxed(self, source: int) -> Relaxation:
         if self._relaxation is None:
@@ -105,6 +105,8 @@ class Adaptive:
         return self._relaxation
 
     @cached_property
-    def _solver(self) -> PolicySolver:
+    def _solver(self) -> PolicySolver | TeamSolver:
         bellman = self._bellman
+        if not bellman.team.is_alone:
+            return TeamSolver(bellman.pairs, bellman.discount, self._pulse, bellman.team)
         return PolicySolver(bellman.pairs, bellman.discount, self._pulse, threads=bellman.threads)

@@ -17,6 +17,7 @@ from markovkit.planning.problem import Problem
 from markovkit.planning.question import Question
 from markovkit.planning.settings import Settings
 from markovkit.planning.solution import Iterate, Solution
+from markovkit.planning.warm_start import starting_values
 
 _REFINEMENTS = 3
 _PATIENCE = 12
@@ -25,13 +26,20 @@ _PATIENCE = 12
 def solve(question: Question, objective: Discounted) -> Solution:
     problem, settings = question.problem(), question.settings
     accuracy = Accuracy.of(settings, problem.rewards)
-    verdict = converge(tighten(problem, objective.discount, accuracy, settings), settings)
+    verdict = converge(
+        tighten(problem, objective.discount, accuracy, settings, starting_values(question)),
+        settings,
+    )
     pair_values = partial(question.pair_values, verdict.bounds.values, objective.discount)
     return question.solution(verdict, pair_values)
 
 
 def tighten(
-    problem: Problem, discount: float, accuracy: Accuracy, settings: Settings
+    problem: Problem,
+    discount: float,
+    accuracy: Accuracy,
+    settings: Settings,
+    start: Floats | None = None,
 ) -> Iterator[Verdict]:
     """Yield bounds on the optimal values, until nothing more can be gained.
 
@@ -41,8 +49,9 @@ def tighten(
     base: Floats | None = None
     rest = problem
     for _ in range(1 + _REFINEMENTS):
-        bellman = Bellman(rest.pairs, rest.rewards, discount, settings.threads)
-        method, step, stall = pick_method(bellman, settings), bellman.first_backup(), _Stall()
+        bellman = rest.bellman(discount, settings.threads)
+        method, stall = pick_method(bellman, settings), _Stall()
+        step = _first_backup(bellman, start if base is None else None)
         while True:
             bounds = extrapolate(rest, step, discount)
             if base is not None:
@@ -56,15 +65,18 @@ def tighten(
                 return
             step = bellman.backup(proposal)
         base = bounds.values
-        rest = Problem(problem.pairs, problem.advantages(Precise(base), discount))
+        rest = Problem(
+            problem.pairs, problem.advantages(Precise(base), discount), team=problem.team
+        )
 
 
 def iterates(question: Question, objective: Discounted) -> Iterator[Iterate]:
-    """Each vector that the method proposes, from zeros on, until one is itself accurate enough."""
+    """Each vector that the method proposes, until one is itself accurate enough."""
     problem, settings = question.problem(), question.settings
     accuracy = Accuracy.of(settings, problem.rewards)
-    bellman = Bellman(problem.pairs, problem.rewards, objective.discount, settings.threads)
-    method, step, count = pick_method(bellman, settings), bellman.first_backup(), 0
+    bellman = problem.bellman(objective.discount, settings.threads)
+    method, count = pick_method(bellman, settings), 0
+    step = _first_backup(bellman, starting_values(question))
     while True:
         bounds = extrapolate(problem, step, objective.discount)
         yield question.iterate(count, bounds._replace(values=step.before))
@@ -76,6 +88,10 @@ def iterates(question: Question, objective: Discounted) -> Iterator[Iterate]:
         if (proposal := method.propose(step, step.rounding)) is None:
             return
         step, count = bellman.backup(proposal), count + 1
+
+
+def _first_backup(bellman: Bellman, start: Floats | None) -> Backup:
+    return bellman.first_backup() if start is None else bellman.backup(start)
 
 
 class _Stall:

@@ -6,7 +6,7 @@ import numpy as np
 
 from markovkit.models.policy import Policy
 from markovkit.numerics.arrays import Floats, largest_magnitude
-from markovkit.numerics.bellman import Backup, Bellman
+from markovkit.numerics.bellman import Backup
 from markovkit.numerics.mixtures import Mixture
 from markovkit.numerics.precise import ROUNDOFF, Precise
 from markovkit.planning.certificate import geometric_sum
@@ -62,7 +62,7 @@ class Induction:
     def _use(self, mixture: Mixture | None) -> None:
         whole, threads = self._question.whole, self._question.settings.threads
         self._in_use, self.problem = mixture, whole if mixture is None else whole.under(mixture)
-        self._bellman = Bellman(self.problem.pairs, self.problem.rewards, self._discount, threads)
+        self._bellman = self.problem.bellman(self._discount, threads)
         self.row_rounding = max(self.row_rounding, self._bellman.row_rounding)
 
     def _after(self, stage: Stage, most: int) -> Stage:

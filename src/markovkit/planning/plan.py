@@ -44,12 +44,13 @@ class Plan:
 
     def solve(self) -> Solution:
         induction, settings, next_look = self._induction, self._question.settings, 1
+        transitions = sum(settings.team.gather([len(induction.problem.pairs.targets)]))
         with suppress(OutOfTime):
             while induction.latest.left < self._steps:
                 induction.extend()
                 done = induction.latest.left
                 settings.reached = Progress(done, fraction=done / self._steps)
-                work = (self._steps - done) * (len(induction.problem.pairs.targets) + 100)
+                work = (self._steps - done) * (transitions + 100)
                 if done >= next_look and work > _WORTH_STOPPING_EARLY:
                     next_look = done + 1 + done // 8
                     if self._verdict(self._steps).excess < 0.1:

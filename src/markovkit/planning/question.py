@@ -15,6 +15,7 @@ from markovkit.numerics.arrays import Floats, Mask
 from markovkit.numerics.mixtures import Mixture
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.precise import Precise
+from markovkit.numerics.team import own_rows
 from markovkit.planning.accuracy import Bounds, Verdict
 from markovkit.planning.problem import Problem
 from markovkit.planning.settings import Settings
@@ -46,12 +47,14 @@ class Question:
     @cached_property
     def whole(self) -> Problem:
         """The model with all its choices."""
-        rewards = self.earnings or self.model.reward(self.settings.reward).expected(
-            self.model.pairs
-        )
-        return Problem(
-            self.pairs or self.model.pairs, rewards.negated() if self.minimize else rewards
-        )
+        pairs, rewards, team = self.pairs or self.model.pairs, self.earnings, self.settings.team
+        if rewards is None:
+            reward = self.model.reward(self.settings.reward)
+            if not team.is_alone:
+                pairs, outcomes = own_rows(pairs, team)
+                reward = reward.take(slice(None), outcomes)
+            rewards = team.share_by_pair(reward.expected(pairs), pairs.first_pair)
+        return Problem(pairs, rewards.negated() if self.minimize else rewards, team=team)
 
     def problem(self) -> Problem:
         """What is left to solve once the policy, if there is one, has chosen."""
@@ -66,7 +69,8 @@ class Question:
 
     def pair_values(self, ahead: Floats, discount: float, ends: Mask | None = None) -> Floats:
         """What each pair earns if `ahead` follows it. At the `ends` no pair changes anything."""
-        pairs = self.whole.pairs
+        self.model.require_all_rows()
+        pairs = self.pairs or self.model.pairs
         values = self.whole.rewards.high + discount * pairs.expect(ahead)
         if ends is not None:
             owner = pairs.state_of_pair()

@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple, TypedDict
 
 from markovkit.errors import ModelError
+from markovkit.numerics.team import Team
 
 _SECONDS_BETWEEN_REPORTS = 0.1
 
@@ -31,6 +32,8 @@ class SolveOptions(TypedDict, total=False):
     seconds: float | None
     threads: int | None
     progress: Callable[[Progress], None] | None
+    warm_start: Any
+    communicator: Any
 
 
 class OutOfTime(Exception):
@@ -49,6 +52,8 @@ class Settings:
     seconds: float | None = None
     threads: int | None = None
     progress: Callable[[Progress], None] | None = None
+    warm_start: Any = None
+    communicator: Any = None
     reached: Progress = field(default=Progress(0), init=False)
 
     def __post_init__(self) -> None:
@@ -62,11 +67,17 @@ class Settings:
             isinstance(self.threads, Integral) and self.threads > 0
         ):
             raise ModelError(f"threads is {self.threads!r}. Give a whole number from 1 up.")
+        self.team = Team(self.communicator)
+        if self.threads is None and not self.team.is_alone:
+            self.threads = 1  # ranks are started one to a core
         self._reported = time.monotonic()
         self._deadline = self._reported + (math.inf if self.seconds is None else self.seconds)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"progress": None}  # a solution keeps its settings, and must pickle
+        return vars(self) | {
+            "progress": None,
+            "warm_start": None,
+        }  # a solution keeps its settings, and must pickle
 
     def by_default(self) -> "Settings":
         """For a side question, under the same clock but with the default method."""
@@ -76,7 +87,9 @@ class Settings:
 
     @property
     def is_late(self) -> bool:
-        return time.monotonic() >= self._deadline
+        return self.seconds is not None and any(
+            self.team.gather([time.monotonic() >= self._deadline])
+        )
 
     def pulse(self) -> None:
         """Solvers call this every few tens of milliseconds."""

@@ -19,9 +19,11 @@ from markovkit.models.objectives import (
     Total,
 )
 from markovkit.models.policy import Policy
+from markovkit.numerics.team import Team
 from markovkit.planning import discounted, horizon
 from markovkit.planning.methods import METHODS
 from markovkit.planning.question import Question
+from markovkit.planning.ranks import deal_out
 from markovkit.planning.settings import Settings, SolveOptions
 from markovkit.planning.solution import Iterate, NotConverged, Solution
 from markovkit.planning.undiscounted import average, cost, reach, total
@@ -56,10 +58,14 @@ def solve(
     - `seconds`: stop by then, and return the bounds reached with `converged` false.
     - `threads`: how many to use; by default one for each core that the process may use.
     - `progress`: a function that is called with a `Progress` about ten times a second.
+    - `warm_start`: an earlier solution, or values, to start `Discounted` from.
+    - `communicator`: an mpi4py communicator whose ranks all make this call, and share the work.
 
     Raises `NotConverged` if the accuracy cannot be reached and no `seconds` were given.
     """
-    return _answer(_question(model, objective, None, options))
+    with Team(options.get("communicator")).together():
+        question = _question(model, objective, None, options)
+    return _answer(question)
 
 
 @checks_keywords
@@ -75,7 +81,9 @@ def evaluate(
 
     `policy` and `otherwise` are as `Policy` takes them, and the options are those of `solve`.
     """
-    return _answer(_question(mdp, objective, Policy(mdp, policy, otherwise), options))
+    with Team(options.get("communicator")).together():
+        question = _question(mdp, objective, Policy(mdp, policy, otherwise), options)
+    return _answer(question)
 
 
 @checks_keywords
@@ -90,6 +98,7 @@ def iterates(
     question = _question(model, objective, None, options)
     if not isinstance(question.objective, Discounted):
         raise ModelError("iterates needs Discounted. Without a discount, iterate k is Horizon(k).")
+    deal_out(question)
     return discounted.iterates(question, question.objective)
 
 
@@ -124,11 +133,15 @@ def _question(
             "method='direct' is for a model without choices. Evaluate a policy with it, "
             "or use 'policy_iteration'."
         )
+    if settings.warm_start is not None and not isinstance(objective, Discounted):
+        raise ModelError("warm_start= (--warm-start) serves only Discounted. Leave it out.")
     return Question(model, objective, policy, settings)
 
 
 def _answer(question: Question) -> Solution:
-    solution: Solution = _SOLVERS[type(question.objective)][0](question, question.objective)
+    with question.settings.team.together():
+        deal_out(question)
+        solution: Solution = _SOLVERS[type(question.objective)][0](question, question.objective)
     if solution.converged or question.settings.seconds is not None:
         return solution
     widths = np.subtract(

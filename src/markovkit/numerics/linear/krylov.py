@@ -1,6 +1,7 @@
 """Generalised conjugate residuals, which let the preconditioner differ from step to step."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ class Krylov:
     """Room for up to `depth` directions. The residual never grows."""
 
     def __init__(self, size: int, depth: int, levels_first: bool = True) -> None:
+        """`levels_first` spends one on a constant, the slowest to find where little leaks."""
         self._levels_first = levels_first
         self._directions, self._images = np.empty((2, depth, size))
         self._overlaps, self._weights = np.empty((depth, depth)), np.empty(depth)
@@ -28,16 +30,26 @@ class Krylov:
         enough: Callable[[float], bool],
     ) -> None:
         """Add to `x`, and take from `residual`, until `enough(norm)` or the room is used."""
+        self.search(partial(multiply, system), precondition, residual, x, enough)
+
+    def search(
+        self,
+        apply: Callable[[Floats, Floats], None],
+        precondition: Preconditioner,
+        residual: Floats,
+        x: Floats,
+        enough: Callable[[float], bool],
+    ) -> None:
+        """The same for a matrix that is given by its product."""
         for step, direction in enumerate(self._directions):
-            if step == 0 and self._levels_first:  # a constant is slowest to find otherwise
+            is_level = step == 0 and self._levels_first
+            if is_level:
                 direction.fill(1)
-                self._images[0] = system.leak
-                _project(self._images, step, self._overlaps, self._weights, residual)
-                continue
-            precondition(residual, direction)
-            multiply(system, direction, self._images[step])
+            else:
+                precondition(residual, direction)
+            apply(direction, self._images[step])
             norm = _project(self._images, step, self._overlaps, self._weights, residual)
-            if enough(norm):
+            if not is_level and enough(norm):
                 break
         _combine(self._directions, step + 1, self._overlaps, self._weights, x)
 

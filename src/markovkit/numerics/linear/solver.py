@@ -16,6 +16,7 @@ from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.workers import interruptibly
 
 _DEPTH = 12
+_HUGE = 3_000_000  # states; each direction costs 16 bytes for every one
 _CHEAP_ELIMINATION = 60  # operations for each entry
 _DEAREST_BLOCKS = 2e9
 _DEAREST_ELIMINATION = 1e11
@@ -56,9 +57,9 @@ class PolicySolver:
         threads: int | None = 1,
     ) -> None:
         self._threads = threads
-        self._pairs, self._discount, self._pulse, self._means = pairs, discount, pulse, means
+        self._pairs, self._discount, self._pulse, self.means = pairs, discount, pulse, means
         self._choices = self._ordered_for = np.full(pairs.n_states, -1, np.int32)
-        self._krylov = Krylov(pairs.n_states, _DEPTH)
+        self._krylov = Krylov(pairs.n_states, _DEPTH if pairs.n_states < _HUGE else _DEPTH // 2)
         self._order = Order.of(np.arange(pairs.n_states))
         self._can_escalate, self._multigrid_failures = True, 0
 
@@ -66,8 +67,8 @@ class PolicySolver:
         if np.array_equal(choices, self._choices):
             return
         self._choices = choices
-        if self._means > Means.MULTIGRID and self._multigrid_failures == 1:
-            self._means = Means.MULTIGRID  # one wild policy says little of the next
+        if self.means > Means.MULTIGRID and self._multigrid_failures == 1:
+            self.means = Means.MULTIGRID  # one wild policy says little of the next
         self._prepare()
 
     def solve(self, b: Floats, reduction: float) -> Floats:
@@ -89,7 +90,7 @@ class PolicySolver:
             substitute(self._factors, residual, x)
             return True
         norms = [dot(residual, residual) ** 0.5]
-        window, gain = _EXPECTED[self._means]
+        window, gain = _EXPECTED[self.means]
 
         def finished() -> bool:
             stalled = len(norms) > window and not norms[-1] < gain * norms[-1 - window]
@@ -105,28 +106,28 @@ class PolicySolver:
         return bool(norms[-1] <= wanted)
 
     def _escalate(self) -> bool:
-        if self._means is Means.ELIMINATION or not self._can_escalate:
+        if self.means is Means.ELIMINATION or not self._can_escalate:
             return False
-        self._multigrid_failures += self._means is Means.MULTIGRID
-        self._means = Means(self._means + 1)
+        self._multigrid_failures += self.means is Means.MULTIGRID
+        self.means = Means(self.means + 1)
         self._prepare()
         return True
 
     def _prepare(self) -> None:
         self._factors: System | None = None
-        if self._means is Means.ELIMINATION:
+        if self.means is Means.ELIMINATION:
             if found := factorise(self._pairs, self._choices, self._discount, self._pulse):
                 self._order, self._factors = found
                 return
-            self._means, self._can_escalate = Means.MULTIGRID, False
-        if self._means is Means.THIN_ELIMINATION:  # any order that stays thin will do
+            self.means, self._can_escalate = Means.MULTIGRID, False
+        if self.means is Means.THIN_ELIMINATION:  # any order that stays thin will do
             self._factors = _eliminate_thinly(self._build())
             if self._factors is None and self._reorder():
                 self._factors = _eliminate_thinly(self._build())
             if self._factors is not None:
                 return
-            self._means = Means.CAUTIOUS_MULTIGRID
-        if self._means > Means.GAUSS_SEIDEL:
+            self.means = Means.CAUTIOUS_MULTIGRID
+        if self.means > Means.GAUSS_SEIDEL:
             self._reorder()
         self._system = self._build()
         if precondition := self._preconditioner():
@@ -135,10 +136,10 @@ class PolicySolver:
             self._escalate()
 
     def _preconditioner(self) -> Preconditioner | None:
-        if self._means <= Means.ORDERED_GAUSS_SEIDEL:
+        if self.means <= Means.ORDERED_GAUSS_SEIDEL:
             return partial(gauss_seidel, self._system)
-        if self._means <= Means.MULTIGRID:
-            return Multigrid(self._system, self._means is Means.CAUTIOUS_MULTIGRID)
+        if self.means <= Means.MULTIGRID:
+            return Multigrid(self._system, self.means is Means.CAUTIOUS_MULTIGRID)
         likely = without_rare_moves(self._system)
         if likely.entries == self._system.entries:
             return None
@@ -147,7 +148,7 @@ class PolicySolver:
 
     def _reorder(self) -> bool:
         """Follow the flow of these choices, if enough of them have changed since the last time."""
-        tolerated = 0.02 if self._means < Means.CAUTIOUS_MULTIGRID else 0.2
+        tolerated = 0.02 if self.means < Means.CAUTIOUS_MULTIGRID else 0.2
         if np.count_nonzero(self._choices != self._ordered_for) <= tolerated * len(self._choices):
             return False
         self._order = flow_order(self._pairs.take(self._choices), ALONG_THE_FLOW)

@@ -1,0 +1,67 @@
+"""Run under mpiexec: ranks must agree with one process, and fail together."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from mpi4py import MPI
+
+import markovkit as mk
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from grids import slippery_box
+
+WORLD = MPI.COMM_WORLD
+
+
+def assert_agree(call, *arguments):
+    alone, together = call(*arguments), call(*arguments, communicator=WORLD)
+    assert together.converged
+    assert (
+        np.maximum(alone.lower, together.lower) <= np.minimum(alone.upper, together.upper)
+    ).all()
+    assert all(np.array_equal(other, together.lower) for other in WORLD.allgather(together.lower))
+    return together
+
+
+def uneven(seed, states):
+    """With fewer states than ranks, some blocks are empty."""
+    rng = np.random.default_rng(seed)
+    weights = rng.random((states, 3, states)) * (rng.random((states, 1, states)) < rng.random())
+    weights[:, :, -1] += 0.01
+    terminal = rng.random(states) < 0.3 * (seed % 2)
+    rewards = rng.normal(size=weights.shape)
+    return mk.MDP(weights, rewards, normalize=True, terminal=terminal, costs=seed % 3 == 0)
+
+
+models = [uneven(seed, states) for seed, states in enumerate([1, 2, 2, 5, 17, 40])]
+for model in [
+    *models,
+    slippery_box((30, 30), 0.9, "restart"),
+    slippery_box((500,), 0.2, "terminal"),
+]:
+    nearly_one = 1 - 1e-8 if len(model.states) < 100 else 0.9995
+    for objective in (mk.Discounted(0.9), mk.Discounted(nearly_one), mk.Horizon(12)):
+        best = assert_agree(mk.solve, model, objective)
+        earned = assert_agree(mk.evaluate, model, best.policy, objective)
+        assert (np.maximum(best.lower, earned.lower) <= np.minimum(best.upper, earned.upper)).all()
+        assert_agree(mk.evaluate, model, "uniform", objective)
+
+model, slow = slippery_box((30, 30), 0.9, None), mk.Discounted(1 - 1e-6)
+last = WORLD.rank == WORLD.size - 1
+late = mk.solve(model, slow, seconds=0 if last else 100, communicator=WORLD)
+assert not late.converged
+
+with pytest.raises(mk.ModelError, match="rtol is -1"):
+    mk.solve(model, slow, rtol=-1 if last else None, communicator=WORLD)
+
+with pytest.raises(ZeroDivisionError):
+    progress = (lambda _: 1 / 0) if last else None
+    traps = mk.MRP(np.eye(3), [1, 2, 3], discount=1 - 1e-12)
+    mk.solve(traps, method="value_iteration", seconds=60, progress=progress, communicator=WORLD)
+
+if WORLD.size > 1:
+    with pytest.raises(mk.ModelError, match="ranks differ"):
+        mk.solve(model, mk.Discounted(0.5 if last else 0.6), communicator=WORLD)
+print("agreed")

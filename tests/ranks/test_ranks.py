@@ -1,0 +1,9 @@
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_ranks_agree_with_one_process_and_fail_together(mpiexec, ranks):
+    result = mpiexec(ranks, "-m", "mpi4py", Path(__file__).with_name("agreement.py"))
+    assert result.stdout.count("agreed") == ranks, result.stderr
