@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen
-from markovkit.numerics.jit import kernel, u32
+from markovkit.numerics.jit import rough_kernel, u32, u64
 from markovkit.numerics.pairs import span
 from markovkit.numerics.precise import ROUNDOFF
 from markovkit.numerics.workers import split, spread
+
+_RUN = 2048  # outcomes
 
 
 class CheckedRows(NamedTuple):
@@ -42,7 +44,7 @@ def row_rounding(longest_row: int) -> float:
     return (4 * longest_row + 8) * ROUNDOFF
 
 
-@kernel
+@rough_kernel  # the bound on a sum's rounding holds in any order
 def _check_rows(
     begin: int,
     end: int,
@@ -55,18 +57,27 @@ def _check_rows(
     sums: Floats,
 ) -> bool:
     has_zeros = False
-    for row in range(begin, end):
-        total, valid = 0.0, True
-        for outcome in span(first_outcome, row):
+    while begin < end:
+        stop = begin + 1  # of a run of rows that stays in the cache between its two loops
+        while stop < end and first_outcome[stop] - first_outcome[begin] < _RUN:
+            stop = min(stop + 8, end)
+        is_plain = True
+        for outcome in range(u64(first_outcome[begin]), u64(first_outcome[stop])):
             new_targets[outcome] = target = targets[outcome]
             new_probabilities[outcome] = probability = probabilities[outcome]
-            total += probability
-            if not (probability > 0 and u32(target) < n_states):
-                has_zeros = True
-                valid &= probability == 0
-        sums[row] = total if valid else np.nan
-        length = first_outcome[row + 1] - first_outcome[row]
-        if total > 0 and abs(total - 1) > 2 * length * ROUNDOFF:
-            for outcome in span(first_outcome, row):
-                new_probabilities[outcome] /= total
+            is_plain &= (probability > 0) & (u32(target) < u32(n_states))
+        for row in range(begin, stop):
+            row_outcomes, total = span(first_outcome, row), 0.0
+            for outcome in row_outcomes:
+                total += probabilities[outcome]
+            sums[row] = total
+            if total > 0 and abs(total - 1) > 2 * len(row_outcomes) * ROUNDOFF:
+                for outcome in row_outcomes:
+                    new_probabilities[outcome] /= total
+            if not is_plain:
+                for outcome in row_outcomes:
+                    is_possible = probabilities[outcome] > 0 and u32(targets[outcome]) < n_states
+                    if not (is_possible or probabilities[outcome] == 0):
+                        sums[row] = np.nan
+        has_zeros, begin = has_zeros or not is_plain, stop
     return has_zeros
