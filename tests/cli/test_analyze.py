@@ -1,10 +1,13 @@
 import json
+import re
+from queue import SimpleQueue
 
 import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from markovkit.cli import app
+import markovkit as mk
+from markovkit.cli import app, progress
 
 RUIN = """state,next_state,probability
 one,broke,0.5
@@ -54,7 +57,7 @@ def test_a_policy_makes_a_chain_of_an_mdp():
     ("line", "words"),
     [
         ("example:mars_rover", "--policy"),
-        ("ruin.csv --policy uniform", "with actions"),
+        ("ruin.csv --policy uniform", "Leave out --policy"),
         ("ruin.csv --steps 3", "--start"),
         ("ruin.csv --hit ric", "Did you mean 'rich'"),
         ("ruin.csv --out ruin.csv", "would be lost"),
@@ -62,3 +65,16 @@ def test_a_policy_makes_a_chain_of_an_mdp():
 )
 def test_bad_input_is_told_its_remedy(line, words):
     assert words in analyze(line, 2).stderr
+
+
+def test_long_work_says_what_it_is_doing(monkeypatch):
+    said = SimpleQueue()
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "tell", said.put)
+
+    def busy(*_):
+        raise mk.ModelError(said.get(timeout=60))
+
+    monkeypatch.setattr(mk.chains, "evolve", busy)
+    told = analyze("ruin.csv --start one --steps 2", status=2).stderr
+    assert re.search(r"Analysing: \d+ s, the distribution at step 2", told)

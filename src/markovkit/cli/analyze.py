@@ -1,6 +1,6 @@
 """markovkit analyze"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
@@ -45,11 +45,16 @@ def analyze(
         from markovkit.cli.analyze_account import account
         from markovkit.cli.analyze_findings import Findings
         from markovkit.cli.answers import check_output
+        from markovkit.cli.progress import showing_progress
 
         check_output(output, *filter(None, (source.model, policy, otherwise)))
-        chain = _chain(source.read(), policy, otherwise)
+        model = source.read()
+        chosen = policy_if_given(model, policy, otherwise)
+        chain = model if chosen is None else chosen.model.follow(chosen)
+        goal = [name_from_text(name) for name in hit or ()]
         try:
-            findings = Findings(chain, steps, [name_from_text(name) for name in hit or ()])
+            with showing_progress("Analysing") as announce:
+                findings = Findings(chain, steps, goal, announce)
         except mk.NotConverged as error:
             tell(f"Error: {error}")
             raise Exit(NOT_CONVERGED) from None
@@ -61,11 +66,11 @@ def analyze(
             show(account(findings))
 
 
-def _chain(model: "mk.Model", policy: str | None, otherwise: str | None) -> "mk.Model":
+def policy_if_given(model: "mk.Model", policy: str | None, otherwise: str | None) -> Any:
     from markovkit.cli.policies import read_policy
 
-    if policy is None and otherwise is None:
-        return model
-    if policy is None or not isinstance(model, mk.MDP):
-        raise mk.ModelError("--policy is for a model with actions, and --otherwise goes with it.")
-    return model.follow(read_policy(model, policy, otherwise))
+    if policy is None and otherwise is not None:
+        raise mk.ModelError("--otherwise fills the gaps in --policy. Give that too.")
+    if policy is not None and not model.actions:
+        raise mk.ModelError("This model has no actions. Leave out --policy.")
+    return None if policy is None else read_policy(model, policy, otherwise)

@@ -1,30 +1,31 @@
 """What `analyze` works out, and the files that hold it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from markovkit import chains
 from markovkit.chains.results import frame_of
 from markovkit.chains.visits import class_probabilities
-from markovkit.cli.solution_json import _dumps, _number, _numbers
+from markovkit.cli.json_pieces import array, estimate, numbers, opening
 from markovkit.models.model import Model
 from markovkit.numerics.arrays import Floats
 from markovkit.tables.writing import replacing, write_frame
 
 MOST_CLASSES_TABULATED = 10
 
-_STATES_AT_ONCE = 4096
-
 
 class Findings:
     """`numbers` has a column for each figure. Those that come with bounds are in `bounded` too."""
 
-    def __init__(self, chain: Model, steps: int | None, goal: list[Any]) -> None:
+    def __init__(
+        self, chain: Model, steps: int | None, goal: list[Any], announce: Callable[[str], None]
+    ) -> None:
         self.chain, self.steps, self.goal = chain, steps, goal
         self.bounded: dict[str, chains.BoundedValues] = {}
         self.ending: Floats | None = None  # the chance of each recurrent class, from the start
-        asked = self._asked()
+        asked = self._asked(announce)
+        announce("the long run")
         absorption = chains.absorption(chain)
         self.classes = classes = absorption.classification
         stationary = chains.Stationary(classes)
@@ -33,19 +34,22 @@ class Findings:
             self.ending = class_probabilities(classes, chain.start)
             self.numbers["long_run"] = stationary.mixed(self.ending).values
         if not classes.is_recurrent.all():
+            announce("absorption")
             self.bounded["absorption_time"] = absorption.time
             if 1 < classes.n_recurrent <= MOST_CLASSES_TABULATED:
                 for number, leader in enumerate(classes.leaders[: classes.n_recurrent].tolist()):
                     self.bounded[f"into_class_{number}"] = absorption.into(chain.states[leader])
         self.numbers |= {title: found.values for title, found in self.bounded.items()} | asked
 
-    def _asked(self) -> dict[str, Floats]:
+    def _asked(self, announce: Callable[[str], None]) -> dict[str, Floats]:
         """These come first, so that a mistake in a flag is told before the long work."""
         if self.goal:
+            announce("hitting the goal")
             self.bounded["hit_probability"] = chains.hitting_probability(self.chain, self.goal)
             self.bounded["hit_time"] = chains.hitting_time(self.chain, self.goal)
         if self.steps is None:
             return {}
+        announce(f"the distribution at step {self.steps:,}")
         return {"after_steps": chains.evolve(self.chain, self.steps).values}
 
     def columns(self) -> dict[str, Any]:
@@ -62,30 +66,26 @@ class Findings:
         return columns
 
     def json(self) -> Iterator[bytes]:
-        starts = {title: found.start for title, found in self.bounded.items()}
+        starts = {title: estimate(found.start) for title, found in self.bounded.items()}
         head = {
             "irreducible": self.classes.is_irreducible,
             "aperiodic": self.classes.is_aperiodic,
             "classes": len(self.classes.leaders),
             "recurrent_classes": self.classes.n_recurrent,
             "steps": self.steps,
-            "start": None
-            if self.chain.start is None
-            else {
-                title: dict(zip(start._fields, map(_number, start), strict=True))
-                for title, start in starts.items()
-                if start is not None
-            },
+            "start": None if self.chain.start is None else starts,
         }
-        yield _dumps(head)[:-1] + b',"states":'
         columns = self.columns()
         titles = ["state", *columns]
-        for begin in range(0, len(self.chain.states), _STATES_AT_ONCE):
-            part = slice(begin, begin + _STATES_AT_ONCE)
-            cells = self.chain.states[part], *(_numbers(each[part]) for each in columns.values())
-            rows = [dict(zip(titles, row, strict=True)) for row in zip(*cells, strict=True)]
-            yield (b"," if begin else b"[") + _dumps(rows)[1:-1]
-        yield b"]}\n"
+
+        def rows(begin: int, end: int) -> list[dict[str, Any]]:
+            figures = (numbers(each[begin:end]) for each in columns.values())
+            cells = zip(self.chain.states[begin:end], *figures, strict=True)
+            return [dict(zip(titles, row, strict=True)) for row in cells]
+
+        yield opening(head, "states")
+        yield from array(len(self.chain.states), rows)
+        yield b"}\n"
 
     def write(self, path: Path) -> None:
         if path.suffix.lower() != ".json":

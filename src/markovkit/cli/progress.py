@@ -2,47 +2,66 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import contextmanager
+from threading import Event, Thread
 from time import monotonic
-from typing import Any
 
 from markovkit.cli.terminal import tell
 from markovkit.planning.settings import Progress
 
 QUIET_SECONDS = 1.0
+_SECONDS_BETWEEN_REDRAWS = 0.2
 _SECONDS_BETWEEN_LINES = 5.0  # in a log, where a line cannot be redrawn
 
 
 @contextmanager
-def showing_progress() -> Iterator[Callable[[Progress], None]]:
-    began = monotonic()
-    due = began + QUIET_SECONDS
+def showing_progress(title: str = "Solving") -> Iterator[Callable[[Progress | str], None]]:
+    """Yield a function that takes the latest news. A thread shows it, so the clock never stops."""
+    began, is_over = monotonic(), Event()
+    latest: Progress | str | None = None
 
-    @cache
-    def spinner() -> Any:
-        from rich.console import Console
+    def update(news: Progress | str) -> None:
+        nonlocal latest
+        latest = news
 
-        return stack.enter_context(Console(stderr=True).status(""))
+    def lines(pause: float) -> Iterator[str]:
+        while not is_over.is_set():
+            if latest is not None:
+                yield f"{title}: {monotonic() - began:.0f} s, {_describe(latest)}"
+            is_over.wait(_SECONDS_BETWEEN_REDRAWS if latest is None else pause)
 
-    def update(progress: Progress) -> None:
-        nonlocal due
-        if (now := monotonic()) < due:
+    def speak() -> None:
+        if is_over.wait(QUIET_SECONDS):
             return
         if sys.stderr.isatty():
-            spinner().update(_describe(progress, now - began))
+            _spin(lines(_SECONDS_BETWEEN_REDRAWS))
         else:
-            tell(_describe(progress, now - began))
-            due = now + _SECONDS_BETWEEN_LINES
+            for line in lines(_SECONDS_BETWEEN_LINES):
+                tell(line)
 
-    with ExitStack() as stack:
+    speaker = Thread(target=speak, daemon=True)
+    speaker.start()
+    try:
         yield update
+    finally:
+        is_over.set()
+        speaker.join()
 
 
-def _describe(progress: Progress, seconds: float) -> str:
-    facts = [f"{seconds:.0f} s", f"round {progress.rounds:,}"]
-    if progress.fraction is not None:
-        facts.append(f"{progress.fraction:.0%} done")
-    if progress.error is not None:
-        facts.append(f"error at most {progress.error:.1e}")
-    return f"Solving: {', '.join(facts)}"
+def _spin(lines: Iterator[str]) -> None:
+    from rich.console import Console
+
+    with Console(stderr=True).status("") as spinner:
+        for line in lines:
+            spinner.update(line)
+
+
+def _describe(news: Progress | str) -> str:
+    if isinstance(news, str):
+        return news
+    facts = [f"round {news.rounds:,}"]
+    if news.fraction is not None:
+        facts.append(f"{news.fraction:.0%} done")
+    if news.error is not None:
+        facts.append(f"error at most {news.error:.1e}")
+    return ", ".join(facts)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from markovkit.cli.analyze import Followed, policy_if_given
 from markovkit.cli.evaluate import OtherwiseOption
 from markovkit.cli.groups import with_groups
 from markovkit.cli.options import Output, Source
@@ -32,10 +33,7 @@ class Sampling:
 def simulate(
     source: Source,
     *,
-    policy: Annotated[
-        str | None,
-        Option("--policy", metavar="POLICY", help="A table of choices, an action, or 'uniform'."),
-    ] = None,
+    policy: Followed = None,
     otherwise: OtherwiseOption = None,
     sampling: Sampling,
     confidence: Annotated[
@@ -45,15 +43,9 @@ def simulate(
 ) -> None:
     """Run episodes, and write them as a log that fit reads."""
     with session():
-        from markovkit.cli.policies import read_policy
         from markovkit.cli.simulate_report import check_log, run
-        from markovkit.errors import ModelError
 
         check_log(output, source.model, *filter(None, (policy, otherwise)))
         model = source.read()
-        if policy is None and otherwise is not None:
-            raise ModelError("--otherwise fills the gaps in --policy. Give that too.")
-        if policy is not None and not model.actions:
-            raise ModelError("This model has no actions. Leave out --policy.")
-        chosen = None if policy is None else read_policy(model, policy, otherwise)
+        chosen = policy_if_given(model, policy, otherwise)
         run(model, chosen, vars(sampling), confidence, output)

@@ -3,19 +3,18 @@
 import json
 import secrets
 import warnings
-from collections.abc import Callable, Iterator
-from time import monotonic
+from collections.abc import Iterator
 from typing import Any
 
 import markovkit as mk
 from markovkit.cli.digits import outward
 from markovkit.cli.options import Output, check_target
-from markovkit.cli.terminal import show, tell
+from markovkit.cli.progress import showing_progress
+from markovkit.cli.terminal import show
 from markovkit.tables.spelling import name_to_text
 from markovkit.tables.writing import SUFFIXES, write_frame
 
 _STATES_SHOWN = 12
-_SECONDS_BETWEEN_LINES = 3.0
 
 
 def check_log(output: Output, *inputs: str) -> None:
@@ -29,14 +28,16 @@ def run(
     model: mk.Model, policy: Any, keywords: dict[str, Any], confidence: float, output: Output
 ) -> None:
     seed = secrets.randbits(32) if keywords["seed"] is None else keywords["seed"]
-    keywords = keywords | {"seed": seed, "progress": _progress()}
-    episodes, mean = mk.simulate(model, policy, **keywords), None
-    if model.rewards:
-        with warnings.catch_warnings(action="ignore", category=mk.ModelNote):  # said already
-            found = mk.monte_carlo(model, policy, confidence=confidence, **keywords)
-        mean = {key: getattr(found, key) for key in ("value", "lower", "upper", "confidence")}
-    if output.out is not None:
-        write_frame(episodes.to_frame(), output.out)
+    with showing_progress("Simulating") as update:
+        keywords = keywords | {"seed": seed, "progress": lambda steps: update(f"{steps:,} steps")}
+        episodes, mean = mk.simulate(model, policy, **keywords), None
+        if model.rewards:
+            with warnings.catch_warnings(action="ignore", category=mk.ModelNote):  # said already
+                found = mk.monte_carlo(model, policy, confidence=confidence, **keywords)
+            mean = {key: getattr(found, key) for key in ("value", "lower", "upper", "confidence")}
+        if output.out is not None:
+            update("writing the log")
+            write_frame(episodes.to_frame(), output.out)
     facts = {
         "episodes": len(episodes),
         "steps": int(episodes.lengths.sum()),
@@ -66,15 +67,3 @@ def _summary(episodes: mk.Episodes, facts: dict[str, Any], limit: int | None) ->
             f"({100 * mean['confidence']:g}% interval {lower} to {upper})"
         )
     yield f"Wrote {facts['out']}." if facts["out"] else "--out FILE writes every step."
-
-
-def _progress() -> Callable[[int], None]:
-    began = spoke = monotonic()
-
-    def update(steps: int) -> None:
-        nonlocal spoke
-        if (now := monotonic()) > spoke + _SECONDS_BETWEEN_LINES:
-            spoke = now
-            tell(f"Simulating: {now - began:.0f} s, {steps:,} steps")
-
-    return update
