@@ -106,3 +106,12 @@ def test_entropy_and_likelihood_follow_the_rows():
 def test_bad_input_is_told_its_remedy(call, words):
     with pytest.raises(mk.ModelError, match=words):
         call()
+
+
+def test_a_result_is_searched_by_name_and_listed_by_position():
+    chain = mk.Chain([[0, 1, 0], [0, 0, 1], [0, 0, 1]], states=[2, 0, 7])
+    times = chains.hitting_time(chain, 7)
+    assert (7 in times, 1 in times, "sun" in chains.stationary(WEATHER)) == (True, False, True)
+    assert list(reversed(times)) == pytest.approx([0, 1, 2])
+    assert times.round(3).tolist() == [2, 1, 0]
+    assert (times.min(), times.max(), times.mean()) == pytest.approx((0, 2, 1))

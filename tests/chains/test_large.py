@@ -90,7 +90,8 @@ def test_a_large_periodic_chain_takes_a_billion_steps():
     stepped, matrix = chain.start, transition_matrix(chain)
     for _ in range(300 + 10**9 % 3):
         stepped = stepped @ matrix
-    assert_allclose(chains.evolve(chain, 10**9), stepped, atol=1e-12)
+    for steps in (10**9, 10**18):
+        assert_allclose(chains.evolve(chain, steps), stepped, atol=1e-12)
 
 
 @pytest.mark.parametrize(("stay", "steps"), [(0.0, 10**6 + 1), (0.5, 10**7)])
@@ -111,3 +112,20 @@ def test_work_past_the_limits_is_refused(monkeypatch):
     for measure in (chains.spectral_gap, chains.mixing_time):
         with pytest.raises(mk.ModelError, match="2,000 states"):
             measure(chain)
+
+
+@pytest.mark.parametrize("terminal", [None, 0])
+def test_a_hopeless_evolution_is_refused_after_a_small_part_of_the_work(monkeypatch, terminal):
+    monkeypatch.setattr(evolution, "_MOST_WORK", 10**9)  # 100,000 steps
+    ring = from_moves((np.arange(5000)[:, None] + [-1, 2]) % 5000, [2, 1], terminal=terminal)
+    with pytest.raises(mk.NotConverged, match=r"After 2,\d\d\d steps"):
+        chains.evolve(ring, 10**15, start=2500)
+
+
+@pytest.mark.parametrize("terminal", [None, 0])
+def test_a_steady_drift_is_not_taken_for_slow_mixing(monkeypatch, terminal):
+    monkeypatch.setattr(evolution, "_MOST_WORK", 3 * 10**9)
+    targets = (np.arange(4100)[:, None] + [-1, 1]).clip(0, 4099)
+    line = from_moves(targets, [1, 0.86], terminal=terminal)
+    found = chains.evolve(line, 10**15, start=4099)
+    assert found[0] == pytest.approx(0.14 if terminal is None else 1)

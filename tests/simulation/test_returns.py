@@ -74,3 +74,7 @@ def test_the_variance_under_a_changing_random_policy_matches_enumeration():
     totals = pay[0, a, s] + 0.7 * pay[s, b, t]
     found = mk.return_variance(model, mk.Policy.by_step(model, list(plan)))
     assert found[0] == pytest.approx(chances @ (totals - chances @ totals) ** 2, rel=1e-12)
+
+
+def test_variances_are_an_array_too():
+    assert np.asarray(mk.return_variance(WAIT)) == pytest.approx([0.9 / 0.1**2, 0])

@@ -9,7 +9,7 @@ from markovkit.chains.classes import classify
 from markovkit.chains.equilibrium import Stationary
 from markovkit.chains.inputs import among, reachable, start_of, transition_matrix
 from markovkit.chains.results import StateValues
-from markovkit.chains.visits import unsettled
+from markovkit.chains.visits import transient_visits, unsettled
 from markovkit.errors import ModelError
 from markovkit.models.kinds import Chain
 from markovkit.models.model import Model
@@ -22,6 +22,8 @@ MOST_STEPS = 10**18
 _LARGEST_DENSE = 4000
 _DENSE_SPEEDUP = 20  # multiplications of a dense product, in the time of a sparse one
 _QUICK_WORK, _MOST_WORK = 300_000_000, 50_000_000_000  # transitions followed
+_FEW_STEPS = 200  # quicker than finding the limit
+_PROBES = 50  # the forecast is made after one such part of the most work
 _SETTLED = 1e-10  # the sum of all errors
 
 
@@ -71,26 +73,29 @@ def _has_sparse_square(power: Any, transitions: int) -> bool:
 
 def _until_settled(matrix: Any, mass: Floats, steps: int) -> Floats:
     """No step moves two distributions apart, so one that has met its limit stays with it."""
-    walk, limit, done = Walk(matrix), None, 0
-    may_leap = degree(steps) * matrix.nnz <= 2 * _MOST_WORK
+    walk, done, most = Walk(matrix), 0, _MOST_WORK // matrix.nnz
+    if steps <= _FEW_STEPS:
+        return walk.advance(mass, steps)
+    limit, may_leap, probe = _Limit(matrix), degree(steps) <= 2 * most, most // _PROBES
     while done < steps:
-        is_short = (steps - done) * matrix.nnz <= _QUICK_WORK or steps <= 200
-        if not is_short:
-            limit = limit or _Limit(matrix)
-            if np.abs(mass - limit.after(mass, 0)).sum() <= _SETTLED:
-                return limit.after(mass, steps - done)
-            if may_leap and degree(steps) < min(4 * done, (steps - done) / 4):
-                if (after := leap(matrix, mass, steps - done)) is not None:
-                    return after
-                may_leap = False
-        if done * matrix.nnz > _MOST_WORK and steps > 2 * done:
-            raise unsettled(
-                f"After {done:,} steps the distribution is still far from its limit, and "
-                f"{len(mass):,} states are too many to square the matrix. Ask for at most that "
-                "many steps, or for the limit with mk.chains.long_run."
-            )
+        if np.abs(mass - limit.after(mass, 0)).sum() <= _SETTLED:
+            return limit.after(mass, steps - done)
         stride = min(steps - done, 32 + done // 4)
-        mass, done = walk.advance(mass, stride), done + stride
+        before, mass, done = mass, walk.advance(mass, stride), done + stride
+        is_hopeless = steps > 2 * most and (
+            done > most
+            or (done - stride <= probe < done and limit.forecast(before, mass, stride) > most)
+        )
+        if may_leap and (is_hopeless or degree(steps) < min(4 * done, (steps - done) / 4)):
+            if (after := leap(matrix, mass, steps - done)) is not None:
+                return after
+            may_leap = False
+        if is_hopeless:
+            raise unsettled(
+                f"After {done:,} steps the distribution is still far from its limit and nears it "
+                f"slowly, and {len(mass):,} states are too many to square the matrix. Ask for at "
+                f"most {2 * most:,} steps, or for the limit with mk.chains.long_run."
+            )
     return mass
 
 
@@ -98,22 +103,32 @@ class _Limit:
     """In the limit each phase of a class is spread as its stationary distribution, and moves on."""
 
     def __init__(self, matrix: Any) -> None:
-        classes = classify(Chain(matrix))
+        self._classes = classes = classify(Chain(matrix))
         self._closed = closed = classes.is_recurrent
         labels = classes.values[closed]
-        self._periods, self._phases = (
-            classes.periods[labels].astype(np.int64),
-            classes.phases[closed],
-        )
+        self._periods = classes.periods[labels]
+        self._phases = classes.phases[closed].astype(np.int64)  # steps are taken from them
         self._first = offsets_from(classes.periods)[labels]
         self._spread = Stationary(classes).within_class[closed] * self._periods
 
     def after(self, mass: Floats, steps: int) -> Floats:
-        held, limit = (
-            np.bincount(self._first + self._phases, mass[self._closed]),
-            np.zeros(len(mass)),
-        )
-        limit[self._closed] = (
-            self._spread * held[self._first + (self._phases - steps) % self._periods]
-        )
+        held = np.bincount(self._first + self._phases, mass[self._closed])
+        earlier, limit = self._first + (self._phases - steps) % self._periods, np.zeros(len(mass))
+        limit[self._closed] = self._spread * held[earlier]
         return limit
+
+    def forecast(self, before: Floats, mass: Floats, stride: int) -> float:
+        """A hopeful guess at the steps until `mass` has settled, or NaN.
+
+        The logarithm of the chi-squared distance falls even while the two hardly overlap, and in a
+        reversible chain it never falls faster than it just did.
+        """
+        if (passing := mass[~self._closed].sum()) > _SETTLED:
+            return float(transient_visits(self._classes, mass).sum() / passing)
+        with np.errstate(all="ignore"):
+            earlier, now = self._log_distance(before), self._log_distance(mass)
+            return float(stride * (now - 2 * np.log(_SETTLED)) / abs(earlier - now))
+
+    def _log_distance(self, mass: Floats) -> Any:
+        limit = self.after(mass, 0)
+        return np.log(np.nansum(((mass - limit) ** 2 / limit)[self._closed]))

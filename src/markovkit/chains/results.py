@@ -14,10 +14,11 @@ if TYPE_CHECKING:
     import polars as pl
 
 _MOST_SHOWN = 8
+_LIKE_AN_ARRAY = {"shape", "sum", "min", "max", "mean", "round", "tolist"}
 
 
 class StateValues(NDArrayOperatorsMixin):
-    """`result[state]` is by name. `values`, iteration and arithmetic follow `chain.states`."""
+    """`result[state]` and `in` are by name. Everything else follows `chain.states`."""
 
     def __init__(self, states: Names, values: Floats, title: str) -> None:
         self.states, self._values, self.title = states, values, title
@@ -25,10 +26,6 @@ class StateValues(NDArrayOperatorsMixin):
     @property
     def values(self) -> Floats:
         return self._values
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.values.shape
 
     def __getitem__(self, state: Any) -> float:
         return float(self.values[self.states.index(state)])
@@ -48,8 +45,16 @@ class StateValues(NDArrayOperatorsMixin):
     def __iter__(self) -> Iterator[float]:
         return map(float, self.values)
 
-    def sum(self, *axes: Any, **options: Any) -> Any:
-        return self.values.sum(*axes, **options)
+    def __reversed__(self) -> Iterator[float]:  # or Python would ask for the states n - 1 to 0
+        return map(float, self.values[::-1])
+
+    def __contains__(self, state: object) -> bool:
+        return state in self.states
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _LIKE_AN_ARRAY:
+            raise AttributeError(f"A result has no {name!r}. Its array is result.values.")
+        return getattr(self.values, name)
 
     def items(self) -> Iterator[tuple[Any, float]]:
         return zip(self.states, self, strict=True)

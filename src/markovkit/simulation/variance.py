@@ -36,6 +36,9 @@ class Variance:
     def __getitem__(self, state: Any) -> float:
         return float(self.values[self.model.index(state)])
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.values, dtype, copy=copy)
+
     @property
     def start(self) -> float | None:
         """The variance from the model's start, the luck of the start included."""
