@@ -1,7 +1,7 @@
 """Solve a model, or evaluate a policy, for any objective."""
 
 from collections.abc import Iterator
-from typing import Any, Unpack
+from typing import Any, Unpack, overload
 
 import numpy as np
 
@@ -19,9 +19,12 @@ from markovkit.models.objectives import (
     Total,
 )
 from markovkit.models.policy import Policy
+from markovkit.models.pomdp import POMDP
 from markovkit.numerics.team import Team
 from markovkit.planning import discounted, horizon
 from markovkit.planning.methods import METHODS
+from markovkit.planning.pomdp.solution import BeliefSolution
+from markovkit.planning.pomdp.solving import solve_pomdp
 from markovkit.planning.question import Question
 from markovkit.planning.ranks import deal_out
 from markovkit.planning.settings import Settings, SolveOptions
@@ -41,10 +44,18 @@ _SOLVERS: dict[type[Objective], tuple[Any, list[str]]] = {
 }
 
 
-@checks_keywords
+@overload
 def solve(
     model: Model, objective: Objective | None = None, **options: Unpack[SolveOptions]
-) -> Solution:
+) -> Solution: ...
+@overload
+def solve(
+    model: POMDP, objective: Objective | None = None, **options: Unpack[SolveOptions]
+) -> BeliefSolution: ...
+@checks_keywords
+def solve(
+    model: Model | POMDP, objective: Objective | None = None, **options: Unpack[SolveOptions]
+) -> Solution | BeliefSolution:
     """The best value of every state, bounds on it, and a policy that earns it.
 
     Without an objective, the model's own discount is used. The options are:
@@ -62,7 +73,12 @@ def solve(
     - `communicator`: an mpi4py communicator whose ranks all make this call, and share the work.
 
     Raises `NotConverged` if the accuracy cannot be reached and no `seconds` were given.
+
+    For a POMDP the accuracy is asked of the start belief alone, `rtol` is 1e-3 by default, the
+    other `method` is "qmdp", and without `seconds` the search gives up after a minute.
     """
+    if isinstance(model, POMDP):
+        return solve_pomdp(model, objective, Settings(**options))
     with Team(options.get("communicator")).together():
         question = _question(model, objective, None, options)
     return _answer(question)

@@ -1,0 +1,123 @@
+"""The numbers of a POMDP, and the beliefs that can follow a belief."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen
+from markovkit.numerics.jit import inline, kernel, u32
+from markovkit.numerics.pairs import span
+
+
+class Rows(NamedTuple):
+    """Distributions in compressed rows, by `action * n_states + state`."""
+
+    first: Offsets
+    items: Indices
+    probabilities: Floats
+
+    @classmethod
+    def of(cls, first: Any, items: Any, probabilities: Any) -> "Rows":
+        return cls(
+            frozen(first, np.int64), frozen(items, np.int32), frozen(probabilities, np.float64)
+        )
+
+    def longest(self) -> int:
+        return int(np.diff(self.first).max())
+
+
+class Dynamics(NamedTuple):
+    """Rewards [action, state] to maximise. A state whose moves are empty ends the process."""
+
+    rewards: Floats
+    moves: Rows
+    signals: Rows  # the observations on arriving in a state
+    n_observations: int
+    discount: float
+    duration: float  # no run's discounts sum to more
+
+
+class Successors(NamedTuple):
+    """Room for the beliefs that follow one action, each scaled by its probability."""
+
+    observations: Indices
+    first: Offsets
+    states: Indices
+    weights: Floats
+    arrivals: Indices
+    predicted: Floats  # zero between calls
+    place: Offsets  # by observation, and zero between calls
+
+    @classmethod
+    def room_for(cls, dynamics: Dynamics) -> "Successors":
+        n_states, n_observations = dynamics.rewards.shape[1], dynamics.n_observations
+        most = np.diff(dynamics.signals.first[::n_states]).max()
+        return cls(
+            np.empty(n_observations, np.int32),
+            np.zeros(n_observations + 1, np.int64),
+            np.empty(most, np.int32),
+            np.empty(most),
+            np.empty(n_states, np.int32),
+            np.zeros(n_states),
+            np.zeros(n_observations, np.int64),
+        )
+
+
+@inline
+def dot(states: Indices, weights: Floats, vector: Floats) -> float:
+    total = 0.0
+    for entry in range(len(states)):
+        total += weights[entry] * vector[u32(states[entry])]
+    return total
+
+
+@inline
+def successor(after: Successors, branch: Any) -> tuple[Indices, Floats]:
+    begin, end = after.first[branch], after.first[branch + 1]
+    return after.states[begin:end], after.weights[begin:end]
+
+
+@kernel
+def branch_out(
+    dynamics: Dynamics, states: Indices, weights: Floats, action: int, after: Successors
+) -> int:
+    """Fill `after` with a belief for each possible observation, and say how many there are."""
+    signals, place = dynamics.signals, after.place
+    base = action * dynamics.rewards.shape[1]
+    arrivals = after.arrivals[: _predict(dynamics.moves, base, states, weights, after)]
+    count = 0
+    for state in arrivals:
+        for signal in span(signals.first, base + state):
+            observation = u32(signals.items[signal])
+            if place[observation] == 0:
+                after.observations[count] = observation
+                count += 1
+            place[observation] += 1
+    for branch in range(count):
+        observation = after.observations[branch]
+        after.first[branch + 1] = after.first[branch] + place[observation]
+        place[observation] = after.first[branch]
+    for state in arrivals:
+        weight, after.predicted[state] = after.predicted[state], 0.0
+        for signal in span(signals.first, base + state):
+            observation = u32(signals.items[signal])
+            entry = u32(place[observation])
+            after.states[entry] = state
+            after.weights[entry] = weight * signals.probabilities[signal]
+            place[observation] += 1
+    for branch in range(count):
+        place[after.observations[branch]] = 0
+    return count
+
+
+@inline
+def _predict(moves: Rows, base: int, states: Indices, weights: Floats, after: Successors) -> int:
+    count = 0
+    for entry in range(len(states)):
+        for move in span(moves.first, base + states[entry]):
+            target, weight = u32(moves.items[move]), weights[entry] * moves.probabilities[move]
+            if after.predicted[target] == 0 and weight > 0:
+                after.arrivals[count] = target
+                count += 1
+            after.predicted[target] += weight
+    return count

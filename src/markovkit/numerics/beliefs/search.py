@@ -1,0 +1,155 @@
+"""An anytime search from one belief, in a fixed amount of memory."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats, Indices
+from markovkit.numerics.beliefs.dynamics import Dynamics, Successors
+from markovkit.numerics.beliefs.plans import LISTED, STORED, Plans, relist, undominated
+from markovkit.numerics.beliefs.points import (
+    NONE,
+    POINTS,
+    Points,
+    add_point,
+    lower_ceiling,
+    sawtooth,
+)
+from markovkit.numerics.beliefs.tree import (
+    BRANCH,
+    BRANCHES,
+    CHOICE,
+    NODE,
+    WORK,
+    Tree,
+    update_floor,
+    update_floors,
+)
+from markovkit.numerics.beliefs.trials import STEP, WALK, has_room, run_trials
+
+MEMORY = 2**30  # in bytes; pages are taken from the system only as they fill
+_SLICE = 20_000_000  # of work, in units of roughly a nanosecond
+_DEEPEST = 100_000
+_SMALL_POLICY = 200_000  # numbers
+K = np.array([0.5, 0.8, 0.1, 0, 0, 0, 0, 0])
+
+
+class Ceiling(NamedTuple):
+    """An upper bound at every belief, but for rounding. States left out have no weight."""
+
+    informed: Floats
+    points: Points | None = None
+
+    def at(self, belief: Floats) -> float:
+        ceiling = float((self.informed[:, : len(belief)] @ belief).max())
+        if self.points is None:
+            return ceiling
+        states = np.flatnonzero(belief).astype(np.int32)
+        points = self.points._replace(dense=np.zeros_like(self.points.dense))  # for other threads
+        return min(ceiling, sawtooth(points, states, belief[states], 0, (NONE, NONE))[0])
+
+
+class Search:
+    """Starts from the values [action, state] of the blind and the informed bound."""
+
+    def __init__(self, dynamics: Dynamics, start: Floats, blind: Floats, informed: Floats) -> None:
+        n_actions, n_states = blind.shape
+        room = MEMORY // 8 // (n_actions * CHOICE.itemsize + 80) + 2
+        branches = MEMORY // 4 // BRANCH.itemsize + n_actions * dynamics.n_observations
+        self._dynamics, self._after = dynamics, Successors.room_for(dynamics)
+        self._plans = Plans.repeating(blind, dynamics.n_observations, MEMORY // 2)
+        self._points = Points.corners(informed.max(axis=0), room, MEMORY // 96 + 2 * n_states)
+        self._tree = Tree(
+            np.array([0, 0, NONE, 0], np.int64),
+            np.zeros(n_states + room, NODE),
+            np.zeros((n_states + room, n_actions), CHOICE),
+            np.empty(branches, BRANCH),
+            informed,
+        )
+        states = np.flatnonzero(start).astype(np.int32)
+        self._root = add_point(self._points, states, start[states])
+        lower_ceiling(self._points, self._root, float((informed @ start).max()))
+        self._path, self._walks = np.empty(_DEEPEST, STEP), np.zeros(1, WALK)
+        self._path["node"][0] = self._root
+        self._next_pruning, self._has_room_for_plans = 64 + n_actions, True
+
+    @property
+    def lower(self) -> float:
+        return update_floor(self._tree, self._points, self._plans, self._root)
+
+    @property
+    def upper(self) -> float:
+        return float(self._points.ceilings[self._root])
+
+    @property
+    def trials(self) -> int:
+        return int(self._walks["trials"][0])
+
+    @property
+    def work(self) -> int:
+        return int(self._tree.counts[WORK])
+
+    @property
+    def has_room(self) -> bool:
+        return has_room(self._tree, self._points, self._dynamics)
+
+    def advance(self, wanted: float) -> Iterator[None]:
+        """Work for a while towards a gap of `wanted`, pausing every few tens of milliseconds."""
+        plans, work = self._plans, min(_SLICE, 100_000 + self.work // 8)
+        parts = self._tree, self._points, plans, self._dynamics, self._after
+        run_trials(*parts, self._path, self._walks, wanted, work, K)
+        yield
+        is_full = self._has_room_for_plans and plans.counts[STORED] == len(plans.actions)
+        if is_full or plans.counts[LISTED] >= self._next_pruning:
+            yield from self._prune()
+        if is_full:
+            self._collect()
+
+    def ceiling(self) -> Ceiling:
+        return Ceiling(self._tree.informed, self._points.trimmed())
+
+    def policy(self) -> tuple[Floats, Indices]:
+        """Vectors and their actions, such that acting by the best one earns its value."""
+        plans, n_actions = self._plans, len(self._tree.informed)
+        listed = plans.shortlist[: plans.counts[LISTED]]
+        update_floor(self._tree, self._points, plans, self._root)
+        kept = plans.needed_by(listed)
+        if len(kept) * plans.vectors.shape[1] > _SMALL_POLICY:  # then keep what the start needs
+            best = self._tree.nodes["plan"][self._root]
+            kept = plans.needed_by(np.append(np.arange(n_actions), best))
+        kept = undominated(plans.vectors, kept)
+        return plans.vectors[kept], plans.actions[kept]
+
+    def _prune(self) -> Iterator[None]:
+        """List only the plans that are best at some node."""
+        tree, plans, done = self._tree, self._plans, 0
+        nodes = tree.nodes[: self._points.counts[POINTS]]
+        met = np.flatnonzero(nodes["seen"]).astype(np.int32)
+        while (done := update_floors(tree, self._points, plans, met, done, _SLICE)) < len(met):
+            yield
+        is_best = np.zeros(plans.counts[STORED], np.bool_)
+        is_best[nodes["plan"][met]] = is_best[: len(tree.informed)] = True
+        listed = plans.shortlist[: plans.counts[LISTED]]
+        kept_before = np.append(0, np.cumsum(is_best[listed]))
+        for records in (nodes, tree.branches[: tree.counts[BRANCHES]]):
+            records["seen"] = kept_before[records["seen"]]
+        relist(plans, listed[is_best[listed]])
+        self._next_pruning = 64 + int(1.5 * plans.counts[LISTED])
+
+    def _collect(self) -> None:
+        """Free the plans that no listed plan needs, or if they are few, that the start does not."""
+        tree, plans = self._tree, self._plans
+        listed, enough = plans.shortlist[: plans.counts[LISTED]], 0.75 * len(plans.actions)
+        kept = plans.needed_by(listed)
+        if len(kept) > enough:
+            best = tree.nodes["plan"][self._root]
+            kept = plans.needed_by(np.append(np.arange(len(tree.informed)), best))
+        if len(kept) > enough:
+            self._has_room_for_plans = False
+            return
+        number = plans.keep(kept)
+        relist(plans, np.arange(len(kept), dtype=np.int32))
+        nodes = tree.nodes[: self._points.counts[POINTS]]
+        for records in (nodes, tree.branches[: tree.counts[BRANCHES]]):
+            records["plan"], records["seen"] = number[records["plan"]].clip(0), 0

@@ -1,0 +1,86 @@
+"""Tighten the bounds at the start until they are near enough, or time or memory runs out."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.numerics.arrays import Floats, Indices
+from markovkit.numerics.beliefs.first_bounds import extremes, tighten
+from markovkit.numerics.beliefs.plans import undominated
+from markovkit.numerics.beliefs.search import Search
+from markovkit.planning.pomdp.policy import BeliefPolicy, Stage
+from markovkit.planning.pomdp.problem import LONG_HORIZON, BeliefProblem
+from markovkit.planning.pomdp.solution import BeliefSolution
+from markovkit.planning.pomdp.tolerance import Tolerance
+from markovkit.planning.settings import OutOfTime, Progress
+
+PATIENCE = 60.0  # seconds, where none are given
+HORIZON_WORK = 3_000_000_000  # a few seconds, but the same on every machine
+_FULL = "The search stopped because it filled its memory."
+
+
+def solve(problem: BeliefProblem) -> BeliefSolution:
+    settings, dynamics = problem.question.settings, problem.dynamics
+    give_up = time.monotonic() + (PATIENCE if settings.seconds is None else np.inf)
+
+    def follow(pauses: Iterator[None]) -> None:
+        with suppress(OutOfTime):
+            for _ in pauses:
+                settings.pulse()
+                if time.monotonic() > give_up:
+                    return
+
+    blind, informed = extremes(dynamics)
+    follow(tighten(dynamics, blind, informed))
+    tolerance = Tolerance.of(problem, informed)
+    search = Search(dynamics, problem.embedded(problem.model.start), blind, informed)
+    follow(_narrow(search, problem, tolerance))
+    solution = BeliefSolution(
+        problem.model,
+        problem.objective,
+        _policy(problem, *search.policy()),
+        converged=False,
+        method="auto",
+        rounds=search.trials,
+        notes=() if search.has_room else (_FULL,),
+        _ceiling=search.ceiling(),
+        _rounding=problem.rounding,
+    )
+    return replace(solution, converged=tolerance.is_met(solution.start))
+
+
+def _narrow(search: Search, problem: BeliefProblem, tolerance: Tolerance) -> Iterator[None]:
+    settings, rounding = problem.question.settings, problem.rounding
+    while search.has_room:
+        lower, upper = search.lower, search.upper
+        settings.reached = Progress(search.trials, (upper - lower) / 2 + rounding)
+        allowed = 0.999 * tolerance.between(lower - rounding, upper + rounding)
+        wanted = max(2 * (allowed - rounding), rounding / 8)
+        if upper - lower <= wanted:
+            return
+        if problem.steps is not None and settings.seconds is None and search.work > HORIZON_WORK:
+            raise ModelError(
+                f"A horizon of {problem.steps:,} steps is too long to solve this POMDP exactly. "
+                f"{LONG_HORIZON}, or give seconds= (--seconds) for the bounds that they allow."
+            )
+        yield from search.advance(wanted)
+
+
+def _policy(problem: BeliefProblem, vectors: Floats, actions: Indices) -> BeliefPolicy:
+    question, n = problem.question, len(problem.model.states)
+    stages: list[Stage] = [(vectors, actions)]
+    if problem.steps is not None:
+        steps = range(max(problem.steps, 1))
+        stages = [_distinct(vectors[:, step * n : (step + 1) * n], actions) for step in steps]
+    signed = [(question.signed(vectors), actions) for vectors, actions in stages]
+    return BeliefPolicy.of_stages(problem.model, signed, question.minimize, problem.steps)
+
+
+def _distinct(vectors: Floats, actions: Indices) -> Stage:
+    vectors = np.ascontiguousarray(vectors)
+    kept = undominated(vectors, np.arange(len(vectors), dtype=np.int32))
+    return vectors[kept], actions[kept]

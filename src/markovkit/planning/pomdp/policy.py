@@ -1,0 +1,76 @@
+"""What to do at each belief."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.pomdp import POMDP
+from markovkit.numerics.arrays import Floats, Indices, frozen
+from markovkit.planning.pomdp.storage import read_stages, write_stages
+
+Stage = tuple[Floats, Indices]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BeliefPolicy:
+    """Takes the action of the vector whose mean under the belief is best.
+
+    `vectors` [k, state] are in the model's own sign, so the best is the least if `minimize`.
+    `actions` holds each one's position among the model's actions. Under a `horizon` these are
+    the first step's, and `at(step)` gives the others.
+    """
+
+    model: POMDP
+    vectors: Floats
+    actions: Indices
+    minimize: bool = False
+    horizon: int | None = None
+    _later: tuple[Stage, ...] = ()
+
+    @classmethod
+    def of_stages(
+        cls, model: POMDP, stages: list[Stage], minimize: bool, horizon: int | None
+    ) -> "BeliefPolicy":
+        """From the vectors and actions of each step, or of all steps alike without a horizon."""
+        first, *later = ((frozen(v, np.float64), frozen(a, np.int32)) for v, a in stages)
+        return cls(model, *first, minimize, horizon, tuple(later))
+
+    def at(self, step: int) -> "BeliefPolicy":
+        """The policy from a step on, counted from 0. It differs only under a horizon."""
+        if self.horizon is None or step == 0:
+            return self
+        if not (isinstance(step, int | np.integer) and 0 < step < self.horizon):
+            raise ModelError(f"There is no step {step!r}. Give one from 0 to {self.horizon - 1}.")
+        stages = list(self._later[step - 1 :])
+        return self.of_stages(self.model, stages, self.minimize, self.horizon - int(step))
+
+    def action(self, belief: Any) -> Any:
+        """The name of the action to take. The belief is anything that `pomdp.belief` takes."""
+        chances = self.model.belief(belief).probabilities
+        possible = np.flatnonzero(chances)
+        if 8 * len(possible) < len(chances):
+            values = self.vectors[:, possible] @ chances[possible]
+        else:
+            values = self.vectors @ chances
+        best = values.argmin() if self.minimize else values.argmax()
+        return self.model.actions[int(self.actions[best])]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the policy as NumPy arrays in one file, best named *.npz."""
+        stages = [(self.vectors, self.actions), *self._later]
+        write_stages(path, self.model, stages, self.minimize, self.horizon)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], pomdp: POMDP) -> "BeliefPolicy":
+        """Read a saved policy, for a POMDP with the same states and actions."""
+        if not isinstance(pomdp, POMDP):
+            raise ModelError(f"A policy over beliefs needs its POMDP, not {pomdp!r:.60}.")
+        return cls.of_stages(pomdp, *read_stages(path, pomdp))
+
+    def __repr__(self) -> str:
+        count = len(self.vectors)
+        steps = "" if self.horizon is None else f" at the first of {self.horizon:,} steps"
+        return f"<BeliefPolicy: {count:,} vector{'s' * (count != 1)}{steps}>"

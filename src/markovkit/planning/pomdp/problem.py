@@ -1,0 +1,101 @@
+"""A POMDP and an objective as numbers to maximise, and what rounding can do to them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.objectives import Discounted, Horizon
+from markovkit.models.pomdp import POMDP
+from markovkit.numerics.arrays import Floats, largest_magnitude, members
+from markovkit.numerics.beliefs.dynamics import Dynamics, Rows
+from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW
+from markovkit.planning.horizon import _final_values
+from markovkit.planning.question import Question
+
+LONG_HORIZON = "Take fewer steps, or solve with mk.Discounted(0.95) (--discount)"
+_MOST_STEPS = 1_000
+_MOST_UNROLLED = 20_000_000  # transitions and emissions, over all steps
+
+
+@dataclass(frozen=True, eq=False)
+class BeliefProblem:
+    """Under a `Horizon` the step is part of the state, so one search serves both objectives."""
+
+    model: POMDP
+    question: Question
+    objective: Discounted | Horizon
+
+    @property
+    def steps(self) -> int | None:
+        return self.objective.steps if isinstance(self.objective, Horizon) else None
+
+    @cached_property
+    def pair_of(self) -> np.ndarray:
+        """The pair of each [action, state]. A terminal state's only pair stands for all."""
+        mdp = self.model.mdp
+        return mdp.pairs.first_pair[:-1] + np.outer(np.arange(len(mdp.actions)), ~mdp.terminal)
+
+    @cached_property
+    def dynamics(self) -> Dynamics:
+        model, pairs, emissions = self.model, self.model.mdp.pairs, self.model.emissions
+        discount = next(g for g in (self.objective.discount, model.discount, 1.0) if g is not None)
+        outcomes, first = pairs.outcomes_of(self.pair_of.ravel())
+        dynamics = Dynamics(
+            self.question.whole.rewards.high[self.pair_of],
+            Rows.of(first, pairs.targets[outcomes], pairs.probabilities[outcomes]),
+            Rows.of(emissions.first, emissions.observations, emissions.probabilities),
+            len(model.observations),
+            float(discount),
+            1 / (1 - discount) if discount < 1 else np.inf,
+        )
+        if not isinstance(self.objective, Horizon):
+            return dynamics
+        final = _final_values(self.question, self.objective)
+        return _unrolled(dynamics, self.objective.steps, final)
+
+    def embedded(self, belief: Floats) -> Floats:
+        """A belief at the first step, over the states of `dynamics`."""
+        return np.pad(belief, (0, self.dynamics.rewards.shape[1] - len(belief)))
+
+    @cached_property
+    def rounding(self) -> float:
+        """The most that rounding moves either bound, or what the policy earns.
+
+        A backup errs by a few roundoffs for each term of its sums, times the size of the values
+        that can win it, and the errors of later steps fade by the discount. Those values lie
+        between the worst of the safest action and the best reward, so a penalty that can be
+        avoided does not count.
+        """
+        dynamics, rewards = self.dynamics, self.dynamics.rewards
+        terms = len(self.model.states) + dynamics.n_observations + 8
+        terms += dynamics.moves.longest() + dynamics.signals.longest()
+        size = 2 * rewards.max(initial=0.0) - min(rewards.min(axis=1).max(), 0.0)
+        lost = UNDERFLOW * rewards.size * (1 + largest_magnitude(rewards)) * rewards.any()
+        each = terms * (4 * ROUNDOFF * size + lost) * dynamics.duration
+        return float((each + self.question.whole.rewards.cancellation_error()) * dynamics.duration)
+
+
+def _unrolled(dynamics: Dynamics, steps: int, final: Floats) -> Dynamics:
+    """A copy of the states for each step, and a last one that pays `final` and ends."""
+    (n_actions, n), moves, signals = dynamics.rewards.shape, dynamics.moves, dynamics.signals
+    most = min(_MOST_STEPS, _MOST_UNROLLED // (len(moves.items) + len(signals.items)))
+    if steps > most:
+        raise ModelError(
+            f"A horizon of {steps:,} steps is too long for this POMDP, whose limit is {most:,}. "
+            f"{LONG_HORIZON}."
+        )
+    action, step, state = np.indices((n_actions, steps + 1, n), np.int32).reshape(3, -1)
+    rows = action * n + state
+    # The last copy takes an empty row, which is added after the others.
+    padded = np.append(moves.first, moves.first[-1])
+    outcomes, first = members(padded, np.where(step < steps, rows, n_actions * n))
+    targets = moves.items[outcomes] + np.repeat((step + 1) * n, np.diff(first))
+    seen, first_seen = members(signals.first, rows)
+    return dynamics._replace(
+        rewards=np.hstack([np.tile(dynamics.rewards, steps), np.tile(final, (n_actions, 1))]),
+        moves=Rows.of(first, targets, moves.probabilities[outcomes]),
+        signals=Rows.of(first_seen, signals.items[seen], signals.probabilities[seen]),
+        duration=min(dynamics.duration, steps + 1.0),
+    )

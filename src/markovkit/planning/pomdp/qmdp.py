@@ -1,0 +1,55 @@
+"""QMDP, after Littman, Cassandra and Kaelbling: act as if the state will be seen from now on."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats
+from markovkit.numerics.beliefs.search import Ceiling
+from markovkit.numerics.precise import ROUNDOFF
+from markovkit.planning import discounted
+from markovkit.planning.accuracy import Accuracy, converge
+from markovkit.planning.pomdp.policy import BeliefPolicy
+from markovkit.planning.pomdp.problem import BeliefProblem
+from markovkit.planning.pomdp.solution import BeliefSolution
+from markovkit.planning.pomdp.tolerance import Tolerance
+from markovkit.planning.problem import Problem
+
+_NOTE = (
+    "QMDP's value is what could be earned if the state were seen from the next step on. Its "
+    "policy never acts to learn, and is only sure to do as well as the worst policy."
+)
+
+
+def solve(problem: BeliefProblem) -> BeliefSolution:
+    question, dynamics = problem.question, problem.dynamics
+    whole, rewards = question.whole, question.whole.rewards
+
+    def ceilings(sign: int) -> Floats:
+        """Above the MDP's best values, or above minus its worst."""
+        seen = whole if sign > 0 else Problem(whole.pairs, rewards.negated())
+        settings, accuracy = question.settings.by_default(), Accuracy(seen.rewards, 1e-9, None)
+        verdicts = discounted.tighten(seen, dynamics.discount, accuracy, settings)
+        return converge(verdicts, settings).bounds.upper
+
+    q = dynamics.rewards + dynamics.discount * whole.pairs.expect(ceilings(1))[problem.pair_of]
+    actions = np.arange(len(q), dtype=np.int32)
+    policy = BeliefPolicy.of_stages(
+        problem.model, [(question.signed(q), actions)], question.minimize, None
+    )
+    worst = -ceilings(-1)[None, :]
+    # Unlike the search's bounds, the worst values are as large as the largest penalty.
+    worst -= 4 * (worst.size + 2) * ROUNDOFF * np.abs(worst)
+    solution = BeliefSolution(
+        problem.model,
+        problem.objective,
+        policy,
+        converged=False,
+        method="qmdp",
+        rounds=1,
+        notes=(_NOTE,),
+        _ceiling=Ceiling(q),
+        _rounding=problem.rounding,
+        _floor=worst,
+    )
+    return replace(solution, converged=Tolerance.of(problem, q).is_met(solution.start))

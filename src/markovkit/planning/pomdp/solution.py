@@ -1,0 +1,65 @@
+"""What solving a POMDP gives back."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from markovkit.models.objectives import Objective
+from markovkit.models.pomdp import POMDP
+from markovkit.numerics.arrays import Floats
+from markovkit.numerics.beliefs.search import Ceiling
+from markovkit.planning.pomdp.policy import BeliefPolicy
+from markovkit.planning.solution import Estimate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BeliefSolution:
+    """Bounds on the value of every belief, tightest at the start, and a policy within them."""
+
+    model: POMDP
+    objective: Objective
+    policy: BeliefPolicy
+    converged: bool
+    method: str
+    rounds: int
+    notes: tuple[str, ...]
+    # In the solver's sign, which maximises.
+    _ceiling: Ceiling
+    _rounding: float
+    _floor: Floats | None = None  # vectors, where the policy may not earn its own
+
+    @property
+    def minimize(self) -> bool:
+        return self.policy.minimize
+
+    @cached_property
+    def start(self) -> Estimate:
+        """The value at the model's first belief."""
+        return self.at_belief(None)
+
+    def at_belief(self, belief: Any) -> Estimate:
+        """The best value, and what `policy` earns, both lie within these bounds.
+
+        The belief is anything that `pomdp.belief` takes.
+        """
+        chances = self.model.belief(belief).probabilities
+        ceiling = self._ceiling.at(chances)
+        if self._floor is None:
+            values = self.policy.vectors @ chances
+            floor = float(-values.min() if self.minimize else values.max())
+            value = floor + (ceiling - floor) / 2
+        else:
+            floor, value = float(np.max(self._floor @ chances)), ceiling
+        lower, upper = floor - self._rounding, ceiling + self._rounding
+        if self.minimize:
+            return Estimate(0.0 - value, 0.0 - upper, 0.0 - lower)
+        return Estimate(value, lower, upper)
+
+    def __repr__(self) -> str:
+        _, lower, upper = self.start
+        facts = [repr(self.objective), f"{lower:.6g} to {upper:.6g} at the start"]
+        if not self.converged:
+            facts.append("not converged")
+        return f"<BeliefSolution: {', '.join(facts)}>"
