@@ -2,20 +2,30 @@
 
 from collections.abc import Callable
 
+from markovkit.examples.cliff_walk import cliff
+from markovkit.examples.dining import restaurants
 from markovkit.examples.forestry import forest
+from markovkit.examples.gambling import gambler
 from markovkit.examples.garnet import random_mdp
 from markovkit.examples.grid import grid_world
 from markovkit.examples.machine import machine_replacement
 from markovkit.examples.patrol import corridor
 from markovkit.examples.queueing import queue
+from markovkit.examples.rental import car_rental
 from markovkit.examples.rover import mars_rover, mars_rover_chain, mars_rover_mrp
 from markovkit.examples.stock import stock_control
+from markovkit.examples.tutoring import tutor
+from markovkit.examples.tiger import tiger
 from markovkit.models.model import Model
+from markovkit.models.pomdp import POMDP
 
 __all__ = [
     "CATALOGUE",
+    "car_rental",
+    "cliff",
     "corridor",
     "forest",
+    "gambler",
     "grid_world",
     "machine_replacement",
     "mars_rover",
@@ -23,9 +33,12 @@ __all__ = [
     "mars_rover_mrp",
     "queue",
     "random_mdp",
+    "restaurants",
     "stock_control",
+    "tiger",
+    "tutor",
 ]
 
-CATALOGUE: dict[str, Callable[..., Model]] = {
+CATALOGUE: dict[str, Callable[..., Model | POMDP]] = {
     name: globals()[name] for name in __all__ if name != "CATALOGUE"
 }

@@ -54,6 +54,8 @@ def packing(path: Path) -> Iterator[Any]:
 
 
 class Text:
+    a_number = "a number such as 0.25 or 1/4, not a parametric formula"
+
     def __init__(self, path: Path) -> None:
         data = unpacked(path)
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -104,7 +106,7 @@ class Text:
             at = int(values[places].view(np.int64)[bad[0]]) - scanning.PUT_OFF
             if words[bad[0]].startswith(b"["):
                 raise unsupported(self.place(at), "interval")
-            raise self.misread(at, "a number such as 0.25 or 1/4, not a parametric formula")
+            raise self.misread(at, self.a_number)
         values[places] = numbers
         return values
 

@@ -1,0 +1,5 @@
+"""Cassandra's .pomdp and .mdp files, which pomdp-solve, SARSOP and most other solvers read."""
+
+from markovkit.formats.cassandra.reading import read
+
+__all__ = ["read"]

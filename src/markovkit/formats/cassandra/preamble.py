@@ -1,0 +1,157 @@
+"""The statements of a file, and what those before the entries declare."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.formats.cassandra.tokens import ALL, Tokens
+from markovkit.models.names import Names
+from markovkit.models.validation import ROW_TOLERANCE
+from markovkit.numerics.arrays import Floats, Offsets
+
+MOST_PAIRS = 20_000_000  # states times actions; also the most observations
+ENTRIES = ("T", "O", "R")
+DECLARATIONS = ("discount", "values", "states", "actions", "observations", "start")
+A_STATEMENT = f"one of {', '.join(f'{word}:' for word in (*DECLARATIONS, *ENTRIES))}"
+_NAME = re.compile(r"[^\W\d][\w.-]*")
+
+
+def statements(tokens: Tokens) -> Offsets:
+    """The token at which each statement starts, and the end of the last."""
+    if not len(tokens):
+        raise ModelError(f"{tokens.path} is empty. It should start with a line like discount: 0.95.")
+    opens = tokens.are(*DECLARATIONS, *ENTRIES) & tokens.colons
+    opens[:-1] |= tokens.are("start")[:-1] & (tokens.are("include", "exclude") & tokens.colons)[1:]
+    opens[1:] &= ~tokens.colons[:-1]
+    if not opens[0]:
+        raise tokens.unexpected(0, A_STATEMENT)
+    return np.append(np.flatnonzero(opens), len(tokens))
+
+
+@dataclass(frozen=True, eq=False)
+class Preamble:
+    discount: float | None
+    costs: bool
+    states: Names
+    actions: Names
+    observations: Names | None  # None in an MDP
+    start: Floats | None
+
+    @classmethod
+    def read(cls, tokens: Tokens, first: Offsets, normalize: bool) -> "Preamble":
+        found = _declarations(tokens, first)
+        for word, example in (("values", "reward"), ("states", "4"), ("actions", "left right")):
+            if word not in found:
+                raise ModelError(
+                    f"{tokens.path} does not declare its {word}. Add a line like {word}: {example}."
+                )
+        states, actions = (_names(tokens, found[f"{k}s"], k) for k in ("state", "action"))
+        if len(states) * len(actions) > MOST_PAIRS:
+            raise tokens.error(
+                found["states"][0],
+                f"there are {len(states):,} states and {len(actions):,} actions, and their "
+                f"product may be at most {MOST_PAIRS:,}. Check the counts.",
+            )
+        seen = found.get("observations")
+        return cls(
+            _discount(tokens, found["discount"]) if "discount" in found else None,
+            _are_costs(tokens, found["values"]),
+            states,
+            actions,
+            None if seen is None else _names(tokens, seen, "observation"),
+            _start(tokens, found["start"], states, normalize) if "start" in found else None,
+        )
+
+
+def _declarations(tokens: Tokens, first: Offsets) -> dict[str, Offsets]:
+    """The tokens that follow the colon of each."""
+    found: dict[str, Offsets] = {}
+    for statement in np.flatnonzero(tokens.are(*DECLARATIONS)[first[:-1]]):
+        head = first[statement]
+        word = str(tokens.word(head))
+        if word in found:
+            raise tokens.error(head, f"{word}: is given twice. Remove one of them.")
+        body = np.arange(head + (1 if tokens.colons[head] else 2), first[statement + 1])
+        if not len(body) or tokens.colons[body[0]]:
+            raise tokens.error(head, f"nothing follows {word}:. Complete the line.")
+        if len(stray := body[tokens.colons[body]]):
+            raise tokens.unexpected(stray[0], A_STATEMENT)
+        found[word] = body
+    return found
+
+
+def _discount(tokens: Tokens, body: Offsets) -> float:
+    if not 0 <= tokens.numbers[body[0]] <= 1:
+        raise tokens.unexpected(body[0], "a discount from 0 to 1")
+    _check_alone(tokens, body)
+    return float(tokens.numbers[body[0]])
+
+
+def _are_costs(tokens: Tokens, body: Offsets) -> bool:
+    if tokens.word(body[0]) not in ("reward", "cost"):
+        raise tokens.unexpected(body[0], "values: reward or values: cost")
+    _check_alone(tokens, body)
+    return tokens.word(body[0]) == "cost"
+
+
+def _check_alone(tokens: Tokens, body: Offsets) -> None:
+    if len(body) > 1:
+        raise tokens.unexpected(body[1], f"a single value, and then {A_STATEMENT}")
+
+
+def _names(tokens: Tokens, body: Offsets, kind: str) -> Names:
+    if len(body) == 1 and tokens.word(body[0]) is None:
+        count = float(tokens.numbers[body[0]])
+        if not (1 <= count <= MOST_PAIRS and count.is_integer()):
+            raise tokens.unexpected(body[0], f"a count of {kind}s from 1 to {MOST_PAIRS:,}")
+        return Names(range(int(count)), kind)
+    vocabulary = [*tokens.vocabulary, ""]
+    words = [vocabulary[code] for code in tokens.codes[body].tolist()]
+    if not all(valid := list(map(_NAME.fullmatch, words))):
+        expected = f"a count of {kind}s, or names that start with a letter, with spaces between"
+        raise tokens.unexpected(body[valid.index(None)], expected)
+    try:
+        return Names.checked(words, kind)
+    except ModelError as error:
+        raise tokens.error(body[0], f"t{str(error)[1:]}") from None
+
+
+def _start(tokens: Tokens, body: Offsets, states: Names, normalize: bool) -> Floats:
+    form, numbers = tokens.word(body[0] - 1), tokens.numbers[body]
+    if form == "start" and not np.isnan(numbers[0]):
+        is_index = len(body) == 1 and (len(states) > 1 or numbers[0] == 0)
+        if not is_index:
+            return _start_vector(tokens, body, len(states), normalize)
+    chosen = np.zeros(len(states), np.bool_)
+    if form == "start" and tokens.word(body[0]) == "uniform":
+        _check_alone(tokens, body)
+        chosen[:] = True
+    else:
+        positions = tokens.positions(body, states)
+        chosen[slice(None) if ALL in positions else positions] = True
+    chosen ^= form == "exclude"
+    if not chosen.any():
+        raise tokens.error(body[0], "every state is excluded from the start. Leave one in.")
+    return chosen / int(np.count_nonzero(chosen))
+
+
+def _start_vector(tokens: Tokens, body: Offsets, count: int, normalize: bool) -> Floats:
+    chances = tokens.numbers[body]
+    if len(bad := body[~(chances >= 0)]):
+        raise tokens.unexpected(bad[0], f"probabilities from 0 to 1, and then {A_STATEMENT}")
+    if len(body) != count:
+        raise tokens.error(
+            body[0],
+            f"the start has {len(body):,} probabilities, but there are {count:,} states. Give one "
+            "for each, or list states after start include:.",
+        )
+    total = float(chances.sum())
+    if total == 0 or (abs(total - 1) > ROW_TOLERANCE and not normalize):
+        raise tokens.error(
+            body[0],
+            f"the probabilities of the start sum to {total:.9g}, not 1. Correct them, or pass "
+            "normalize=True (--normalize) to rescale them.",
+        )
+    return chances if abs(total - 1) < 1e-14 else chances / total

@@ -1,0 +1,113 @@
+"""The words and numbers of a file, as arrays. Lines mean nothing, except to errors."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.formats.checkers import scanning
+from markovkit.formats.checkers.text import Text
+from markovkit.models.names import Names
+from markovkit.models.rewards import LARGEST_REWARD
+from markovkit.numerics.arrays import Floats, Integers, Mask, Offsets
+from markovkit.numerics.jit import kernel
+
+ALL = -1  # the position that * stands for
+_UNKNOWN = -2
+_COMMENT = re.compile(rb"#[^\n]*")
+_LOOSE_SIGN = re.compile(rb"([-+])(?<![^\s:*][-+])(\s+)(?=[\d.])")
+_STARTS_NUMBER = np.isin(np.arange(256), list(b"0123456789+-."))
+
+
+class Tokens(Text):
+    """Colons are not tokens: `colons` says which tokens one follows."""
+
+    a_number = "a number such as 0.25, or a name that starts with a letter"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.data = _LOOSE_SIGN.sub(rb"\2\1", _COMMENT.sub(b"", self.data))
+        self.bytes = np.frombuffer(self.data, np.uint8)
+        spans = _spans(self.bytes)
+        self.starts = spans[:, 0].copy()
+        self.colons = self._colons()
+        is_number = _STARTS_NUMBER[self.bytes[self.starts]]
+        self.numbers = np.full(len(spans), np.nan)
+        self.numbers[is_number] = self._numbers(spans[is_number])
+        self.vocabulary, codes = self.words(spans[~is_number])
+        self.codes = np.full(len(spans), len(self.vocabulary), np.int32)
+        self.codes[~is_number] = codes
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def _colons(self) -> Mask:
+        places = np.flatnonzero(self.bytes == scanning.COLON)
+        owners = np.searchsorted(self.starts, places) - 1
+        if len(stray := np.flatnonzero(np.diff(owners, prepend=-1) == 0)):
+            raise self.misread(places[stray[0]], "a word, a number or * before each colon")
+        colons = np.zeros(len(self), np.bool_)
+        colons[owners] = True
+        return colons
+
+    def _numbers(self, spans: Offsets) -> Floats:
+        numbers = np.empty(len(spans))
+        if (bad := _read_numbers(self.bytes, spans, numbers)) >= 0:
+            raise self.misread(spans[bad, 0], "numbers with a decimal point, and no commas")
+        if len(huge := np.flatnonzero(np.abs(self.finish(numbers)) > LARGEST_REWARD)):
+            raise self.misread(spans[huge[0], 0], f"a number within +-{LARGEST_REWARD:g}")
+        return numbers
+
+    def word(self, token: int) -> str | None:
+        code = self.codes[token]
+        return self.vocabulary[code] if code < len(self.vocabulary) else None
+
+    def are(self, *words: str) -> Mask:
+        """Which tokens are one of these words."""
+        return np.array([*(word in words for word in self.vocabulary), False])[self.codes]
+
+    def positions(self, tokens: Integers, names: Names) -> Offsets:
+        """What these tokens stand for, be they names, numbers from 0 or *."""
+        known = {} if names.are_positions else {name: at for at, name in enumerate(names)}
+        known["*"] = ALL
+        of_word = np.array([*(known.get(word, _UNKNOWN) for word in self.vocabulary), _UNKNOWN])
+        numbers = self.numbers[tokens]
+        counts = (numbers >= 0) & (numbers < len(names)) & (numbers == np.floor(numbers))
+        found = np.where(counts, numbers, of_word[self.codes[tokens]]).astype(np.int64)
+        if len(bad := tokens[found == _UNKNOWN]):
+            raise self._unknown(int(bad[0]), names)
+        return found
+
+    def _unknown(self, token: int, names: Names) -> ModelError:
+        word = self.word(token)
+        shown = f"{self.numbers[token]:.15g}" if word is None else f"{word!r:.60}"
+        remedy = f"The {names.kind}s are numbered from 0 to {len(names) - 1}."
+        if word is not None and not names.are_positions:
+            remedy = names.suggest(word)
+        return self.error(token, f"there is no {names.kind} {shown}. {remedy}")
+
+    def error(self, token: int, message: str) -> ModelError:
+        return self.fault(self.starts[token], message)
+
+    def unexpected(self, token: int, expected: str) -> ModelError:
+        return self.misread(self.starts[token], expected)
+
+
+def _spans(text: scanning.Bytes) -> Offsets:
+    """Where each token starts and ends. A star is a token wherever it stands."""
+    star = text == ord("*")
+    inside = (text > scanning.SPACE) & (text != scanning.COLON)
+    joinable = inside & ~star
+    joined = joinable[1:] & joinable[:-1]
+    starts = np.flatnonzero(inside & ~np.append(False, joined))
+    return np.column_stack([starts, np.flatnonzero(inside & ~np.append(joined, False)) + 1])
+
+
+@kernel
+def _read_numbers(text: scanning.Bytes, spans: Offsets, numbers: Floats) -> int:
+    """Gives the first token that holds more than a number, or -1."""
+    for token in range(len(spans)):
+        if scanning.number(text, spans[token, 0], numbers, token) < spans[token, 1]:
+            return token
+    return -1
