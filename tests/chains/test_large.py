@@ -7,7 +7,9 @@ import markovkit as mk
 from markovkit import chains
 from markovkit.chains import evolution
 from markovkit.chains.inputs import transition_matrix, without_diagonal
+from markovkit.numerics.balance.fronts import by_fronts
 from markovkit.numerics.balance.iterative import by_iteration
+from markovkit.numerics.balance.wide import shares
 
 
 def from_moves(targets, weights, **options):
@@ -129,3 +131,19 @@ def test_a_steady_drift_is_not_taken_for_slow_mixing(monkeypatch, terminal):
     line = from_moves(targets, [1, 0.86], terminal=terminal)
     found = chains.evolve(line, 10**15, start=4099)
     assert found[0] == pytest.approx(0.14 if terminal is None else 1)
+
+
+@pytest.mark.parametrize("size", [5, 40, 300])
+def test_fronts_weigh_each_class_in_any_order(size):
+    (targets, flows), (others, more) = circulating(size), circulating(size, seed=1)
+    chain = from_moves(np.vstack([targets, others + size]), np.vstack([flows, more]))
+    order = np.random.default_rng(0).permutation(2 * size)
+    weights = by_fronts(without_diagonal(transition_matrix(chain)), order)
+    truth = np.concatenate([each.sum(axis=1) / each.sum() for each in (flows, more)])
+    assert_allclose(shares(weights, np.arange(2 * size) // size), truth, rtol=1e-12)
+
+
+def test_fronts_give_up_where_a_rare_move_would_be_lost():
+    chain = mk.Chain([[1, 1e-200, 0], [1, 0, 1e-200], [1e-250, 0, 1]])
+    assert by_fronts(without_diagonal(transition_matrix(chain)), np.array([1, 0, 2])) is None
+    assert chains.stationary(chain)[2] == pytest.approx(1e-150, rel=1e-12, abs=0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from markovkit.numerics.arrays import Indices, Integers, Mask
 from markovkit.numerics.balance.direct import by_elimination, system_of
+from markovkit.numerics.balance.fronts import by_fronts
 from markovkit.numerics.balance.iterative import by_iteration
 from markovkit.numerics.balance.reversible import detailed_balance
 from markovkit.numerics.balance.wide import Wide
@@ -20,7 +21,7 @@ _DEAREST = 1e11
 _HUB = 50  # times the usual number of ways in and out
 # The widest level of a search is about the size of the block that elimination fills in.
 _NARROW, _WIDEST = 1500, 12_000
-_LARGEST_BAND = 200_000_000  # states times that width, beyond which iterating takes less memory
+_LARGEST_BAND = 200_000_000  # states times that width, beyond which sparse factors grow large
 
 
 def balance(moves: Any, classes: Indices) -> Wide | None:
@@ -39,12 +40,17 @@ def balance(moves: Any, classes: Indices) -> Wide | None:
         return weights
     rest = moves[~is_hub][:, ~is_hub] if is_hub.any() else moves
     width = _width(rest)
-    if width > _NARROW or width * size > _LARGEST_BAND:
-        if (found := by_iteration(moves, classes)) is not None:
-            return found.astype(np.complex128)
-        if width > _WIDEST:
-            return None
-    return by_elimination(moves, _sparing(rest, is_hub), _DEAREST)
+    if width > _NARROW and ((weights := _iterated(moves, classes)) is not None or width > _WIDEST):
+        return weights
+    order = _sparing(rest, is_hub)
+    if (weights := by_fronts(moves, order)) is None and _LARGEST_BAND / size < width <= _NARROW:
+        weights = _iterated(moves, classes)
+    return by_elimination(moves, order, _DEAREST) if weights is None else weights
+
+
+def _iterated(moves: Any, classes: Indices) -> Wide | None:
+    found = by_iteration(moves, classes)
+    return None if found is None else found.astype(np.complex128)
 
 
 def _width(moves: Any) -> int:
