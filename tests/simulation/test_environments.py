@@ -106,3 +106,12 @@ def test_an_endless_episode_is_an_error_that_says_why(monkeypatch):
     with pytest.raises(mk.ModelError, match="not ended after 50 steps"):
         mk.run_episode(gymnasium.make("CliffWalking-v1"), lambda _: 0)
     assert len(mk.run_episode(gymnasium.make("Taxi-v4"), lambda _: 0)) == 200
+
+
+def test_numbers_that_may_be_names_or_positions_are_not_guessed_at():
+    model = mk.examples.forest().replace(states=[2, 0, 1], actions=[0, 1])
+    env = mk.to_env(model, steps=9)
+    policy = mk.solve(mk.MDP.from_gymnasium(env, discount=0.9)).policy
+    with pytest.raises(mk.ModelError, match="names or positions"):
+        mk.run_episode(env, policy)
+    assert len(mk.run_episode(env, mk.Policy(model, policy.to_array()))) == 9

@@ -7,8 +7,9 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from markovkit.errors import ModelError
+from markovkit.models.gymnasium import SINK
 from markovkit.models.model import Model
-from markovkit.models.names import plain
+from markovkit.models.names import Names, plain
 from markovkit.models.policy import Policy
 from markovkit.simulation.environment import ModelEnv
 
@@ -66,7 +67,8 @@ class _Follower:
         self._known: dict[Any, tuple[list[Any], Any]] = {}
 
     def act(self, observation: Any, _: dict[str, Any]) -> Any:
-        seen = plain(observation)
+        if isinstance(seen := plain(observation), dict):
+            raise ModelError(f"A policy has no state {seen!r:.60}. Give a function as the agent.")
         if self._policy.horizon is not None or seen not in self._known:
             self._known[seen] = self._choices(seen)
         actions, cuts = self._known[seen]
@@ -83,8 +85,21 @@ class _Follower:
 
 def _is_read_back(model: Model, original: Model) -> bool:
     """Whether a model has the original's positions for names, as `from_gymnasium` gives it."""
-    if model.states is original.states or not (0 in model.states and 0 in model.actions):
+    states, count = model.states, len(original.states)
+    has_sink = len(states) == count + 1 and states[count] == SINK and states[0] == 0
+    is_numbered = has_sink or (states.are_positions and len(states) == count)
+    if not is_numbered or any(name not in range(len(original.actions)) for name in model.actions):
         return False
-    return model.states[0] not in original.states or any(
-        name not in original.actions for name in model.actions
+    if states[count - 1] not in original.states or states[0] not in original.states:
+        return True
+    if any(name not in original.actions for name in model.actions):
+        return True
+    if all(names == Names(range(len(names))) for names in (original.states, original.actions)):
+        return True
+    if (states, model.actions) == (original.states, original.actions):
+        return False
+    raise ModelError(
+        "The policy is of another model, and its numbers may be names or positions in this one. "
+        "To match by name give mk.Policy(model, policy), and by position "
+        "mk.Policy(model, policy.to_array())."
     )

@@ -39,7 +39,7 @@ def to_env(
     return ModelEnv(model, process.start, process.reward, limit)
 
 
-class ModelEnv(gymnasium.Env[int, Any]):
+class ModelEnv(gymnasium.Env[Any, Any]):
     """What `to_env` returns. A state is put into Python's own types when it is first visited."""
 
     def __init__(self, model: Model, start: Floats, reward: Reward, limit: int | None) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium
-import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.models.policy import Policy
