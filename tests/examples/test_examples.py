@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from inspect import signature
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import pytest
 import markovkit as mk
 from markovkit import examples
 
-SIZED = [make for name, make in examples.CATALOGUE.items() if not name.startswith("mars_rover")]
+SIZED = [make for make in examples.CATALOGUE.values() if "size" in signature(make).parameters]
 
 
 def best_actions(model):
@@ -83,7 +84,7 @@ def test_a_random_model_is_fixed_by_its_seed():
 
 @pytest.mark.parametrize("make", SIZED)
 def test_an_example_grows_with_its_size(make):
-    assert len(make(200).states) >= 200
+    assert make(10).pairs.n_pairs < make(20).pairs.n_pairs >= 20
 
 
 @pytest.mark.parametrize("make", SIZED)

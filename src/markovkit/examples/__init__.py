@@ -14,8 +14,8 @@ from markovkit.examples.queueing import queue
 from markovkit.examples.rental import car_rental
 from markovkit.examples.rover import mars_rover, mars_rover_chain, mars_rover_mrp
 from markovkit.examples.stock import stock_control
-from markovkit.examples.tutoring import tutor
 from markovkit.examples.tiger import tiger
+from markovkit.examples.tutoring import tutor
 from markovkit.models.model import Model
 from markovkit.models.pomdp import POMDP
 

@@ -1,0 +1,19 @@
+"""Where to eat, when only eating tells how good a place is."""
+
+import numpy as np
+
+from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.models.kinds import MDP
+
+
+def restaurants(size: int = 10, *, discount: float | None = 0.9) -> MDP:
+    """A bandit: there is one state, and an action for each restaurant. A good meal pays 1.
+
+    Its chance rises evenly from 0.2 in the first restaurant to 0.9 in the last.
+    """
+    check_count(size, "size", 2)
+    check_transitions(2 * size)
+    good = np.linspace(0.2, 0.9, size)
+    chances, targets = np.column_stack([1 - good, good]), np.zeros((1, size, 2), np.int32)
+    draft = regular_draft(targets, chances, [[[0, 1]]], actions=range(size), states=["hungry"])
+    return MDP.from_draft(draft, discount=discount, start="hungry")
