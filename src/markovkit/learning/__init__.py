@@ -1,0 +1,1 @@
+"""Agents that learn, or plan, by trying things."""

@@ -1,0 +1,121 @@
+"""Decide one state at a time, by simulating what may follow it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.learning.bandits.arms import checked_number
+from markovkit.learning.search.simulators import FunctionSimulator, ModelSimulator
+from markovkit.learning.search.tree import Settings, Tree, grow
+from markovkit.models.model import Model
+from markovkit.models.objectives import checked_steps
+from markovkit.models.validation import checked_discount
+from markovkit.numerics.jit import allocating_kernel
+from markovkit.simulation.discounting import horizon_for
+from markovkit.simulation.process import world_of
+from markovkit.simulation.settings import check_memory, checked_count, key_of
+
+_STEPS_BETWEEN_LOOKS = 500_000
+_grow_compiled = allocating_kernel(grow)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The action found. `q` is the search's own working estimate, and carries no guarantee."""
+
+    action: Any
+    q: dict[Any, float]  # of the actions that were tried
+    visits: dict[Any, int]
+
+
+class TreeSearch:
+    """Monte Carlo tree search, which serves as an agent.
+
+    `simulator` is a model, or a function `step(state, action, rng)` that returns
+    `(next_state, reward, terminated)`. A function needs `actions`: a list, or a function of the
+    state. Each decision takes `simulations` episodes of up to `depth` steps. By default they go on
+    until the `discount` has shrunk rewards to a hundredth.
+    """
+
+    def __init__(
+        self,
+        simulator: Model | Callable[[Any, Any, np.random.Generator], tuple[Any, float, bool]],
+        *,
+        actions: Iterable[Any] | Callable[[Any], Iterable[Any]] | None = None,
+        simulations: int = 1000,
+        depth: int | None = None,
+        discount: float | None = None,
+        exploration: float = 1.0,
+        reward: str | None = None,
+        seed: Any = None,
+    ) -> None:
+        self._simulator, self._rng = simulator, np.random.default_rng(key_of(seed))
+        self._simulations = checked_count(simulations, "simulations")
+        if isinstance(simulator, Model) and simulator.actions and actions is None:
+            self._world = world_of(simulator, simulator.reward(reward))
+            self._widest = int(np.diff(simulator.pairs.first_pair).max())
+            discount = simulator.discount if discount is None else discount
+        elif callable(simulator) and actions is not None:
+            self._actions = actions if callable(actions) else list(actions)
+        else:
+            raise ModelError(
+                "TreeSearch takes either a model with actions, or a function "
+                "step(state, action, rng) together with actions=."
+            )
+        self._settings = _settings(depth, discount, exploration)
+
+    def search(self, state: Any) -> Decision:
+        """Grow a new tree from a state, given by its name."""
+        if isinstance(model := self._simulator, Model):
+            return self._search_model(model, model.index(state))
+        simulator, tree = FunctionSimulator(model, self._actions, self._rng), Tree.of_dicts()
+        grow(simulator, tree, self._settings, simulator.number(state), self._simulations)
+        return _decision(tree, simulator.met[0][1], 1.0)
+
+    def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
+        """With a model, the observation and the action are positions, as in `to_env`."""
+        if not isinstance(model := self._simulator, Model):
+            return self.search(observation).action
+        if not (isinstance(observation, int | np.integer) and 0 <= observation < len(model.states)):
+            raise ModelError(
+                f"The observation {observation!r:.60} is not the position of a state of the model. "
+                "To search from a state by its name, use search(state)."
+            )
+        decision = self._search_model(model, int(observation))
+        return model.actions.index(decision.action) if decision.q else 0
+
+    def _search_model(self, model: Model, root: int) -> Decision:
+        if model.terminal[root]:
+            return Decision(None, {}, {})
+        depth, sign = self._settings.depth, -1.0 if model.costs else 1.0
+        nodes = min(self._simulations, len(model.states) * depth)
+        size = 16 * (nodes * (2 + self._widest) + 2 * depth)
+        check_memory(size, "The tree", "Ask for fewer simulations or less depth.")
+        tree = Tree.of_arrays(nodes, nodes * self._widest, depth)
+        stream = self._rng.integers(2**64, size=1, dtype=np.uint64)
+        simulator = ModelSimulator(self._world, sign, stream)
+        batch = max(1, _STEPS_BETWEEN_LOOKS // (depth * self._widest))
+        for done in range(0, self._simulations, batch):
+            count = min(batch, self._simulations - done)
+            _grow_compiled(simulator, tree, self._settings, root, count)
+        actions = model.action_of_pair[slice(*model.pairs.first_pair[root : root + 2])]
+        return _decision(tree, [model.actions[action] for action in actions.tolist()], sign)
+
+
+def _settings(depth: int | None, discount: float | None, exploration: float) -> Settings:
+    discount = 1.0 if discount is None else checked_discount(discount)
+    if depth is None:
+        if discount == 1:
+            raise ModelError("Say how far to look ahead: give depth=, or a discount= below 1.")
+        depth = horizon_for(0.01, discount, largest_reward=1 - discount)
+    depth = checked_steps(checked_count(depth, "depth"), "depth=")
+    return Settings(depth, discount, checked_number(exploration, "exploration", 0))
+
+
+def _decision(tree: Tree, actions: list[Any], sign: float) -> Decision:
+    visits = {action: int(tree.visits[edge]) for edge, action in enumerate(actions)}
+    q = {a: sign * float(tree.values[edge]) for edge, a in enumerate(actions) if visits[a]}
+    return Decision(max(q, key=lambda action: (visits[action], sign * q[action])), q, visits)
