@@ -27,11 +27,11 @@ def by_fronts(moves: Any, states: Integers) -> Wide | None:
     from scipy.sparse import triu
 
     ordered = moves[states][:, states]
-    out, into = (triu(each, format="csr") for each in (ordered, ordered.T))
+    halves = [triu(each, format="csr") for each in (ordered, ordered.T)]
     del ordered
-    rows = (Pairs.of(each.indptr, each.indices, each.data) for each in (out, into))
+    out, into = (Pairs.of(half.indptr, half.indices, half.data) for half in halves)
     weights = np.zeros(len(states), np.complex128)
-    is_found = interruptibly(partial(_weigh, *rows, weights), lambda: None)
+    is_found = interruptibly(partial(_weigh, out, into, weights), lambda: None)
     return weights[np.argsort(states)] if is_found else None
 
 
