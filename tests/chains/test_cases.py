@@ -115,3 +115,8 @@ def test_a_result_is_searched_by_name_and_listed_by_position():
     assert list(reversed(times)) == pytest.approx([0, 1, 2])
     assert times.round(3).tolist() == [2, 1, 0]
     assert (times.min(), times.max(), times.mean()) == pytest.approx((0, 2, 1))
+
+
+def test_a_result_starts_another_chain_by_name():
+    other = mk.Chain(np.eye(2), states=["rain", "sun"])
+    assert chains.evolve(other, 1, start=chains.stationary(WEATHER))["sun"] == pytest.approx(5 / 6)
