@@ -215,3 +215,10 @@ def test_a_misspelt_keyword_is_put_right_before_anything_is_read(make, typed, me
 def test_a_keyword_in_the_wrong_form_is_never_taken_for_something_else(options, message):
     with pytest.raises(mk.ModelError, match=message):
         mk.MDP([[[1], [1]]], actions=["x", "y"], **options)
+
+
+def test_another_models_result_is_matched_by_name():
+    weather = mk.Chain([[0.5, 0.5], [1, 0]], states=["sun", "rain"])
+    reordered = mk.Chain([[0, 1], [0.5, 0.5]], states=["rain", "sun"])
+    tomorrow = mk.chains.evolve(weather, 1, start="rain")
+    assert reordered.replace(start=tomorrow).start.tolist() == [0, 1]

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from markovkit.chains.results import StateValues
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
 from markovkit.models.selection import start_distribution
@@ -52,8 +51,6 @@ def reachable(matrix: Any, sources: Mask) -> Mask:
 
 def start_of(chain: Model, start: Any) -> Floats:
     check_chain(chain)
-    if isinstance(start, StateValues) and start.states != chain.states:
-        start = {state: weight for state, weight in start.items() if weight}
     if start is not None:
         return start_distribution(start, chain.states, chain.labels)
     if chain.start is None:

@@ -47,6 +47,8 @@ def number_per_state(given: Any, states: Names, what: str) -> Floats:
     """From an array, a function of the state, or a mapping in which missing states get zero."""
     if is_labelled_series(given, states):
         given = given.to_dict()
+    elif isinstance(getattr(given, "states", None), Names) and given.states != states:
+        given = {state: number for state, number in given.items() if number}  # another's result
     if is_mapping(given):
         numbers = np.zeros(len(states))
         values = as_floats(list(given.values()), what)
