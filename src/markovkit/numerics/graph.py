@@ -71,6 +71,15 @@ class Graph:
         _close(self._into, self.owner, allowed.copy(), reached, False, _NONE, choices)
         return reached
 
+    def can_leave(self, states: Mask, allowed: Mask) -> Mask:
+        """Those of the states from which some policy may leave them."""
+        leaving = np.zeros(len(states), np.bool_)
+        _mark_leavers(self.pairs, states, allowed, leaving)
+        _close(
+            self._into, self.owner, allowed & self.pairs_of(states), leaving, False, _NONE, _NONE
+        )
+        return leaving
+
     def cannot_avoid(
         self, targets: Mask, allowed: Mask, loops: Loops | None = None
     ) -> tuple[Mask, Mask]:
@@ -111,6 +120,15 @@ class Graph:
             leaving, inner = self.cannot_avoid(~self.owners_of(inner), inner)
             budget = min(2 * budget, 4 + int(len(inner) ** 0.5))
         return Loops(np.full(len(leaving), -1, np.int32), inner, 0)
+
+
+@kernel
+def _mark_leavers(pairs: Pairs, states: Mask, allowed: Mask, leaving: Mask) -> None:
+    for state in range(len(states)):
+        if states[state]:
+            for pair in span(pairs.first_pair, state):
+                for outcome in outcomes(pairs, pair):
+                    leaving[state] |= allowed[pair] & (not states[u32(pairs.targets[outcome])])
 
 
 @kernel

@@ -37,8 +37,10 @@ class Question:
 
     @property
     def minimize(self) -> bool:
-        wishes = self.settings.minimize, self.minimizes_by_default, self.model.costs
-        return next(bool(wish) for wish in wishes if wish is not None)
+        default = (
+            self.model.costs if self.minimizes_by_default is None else self.minimizes_by_default
+        )
+        return default if self.settings.minimize is None else bool(self.settings.minimize)
 
     def signed(self, numbers: Floats) -> Floats:
         """From the user's sign to the solvers', or back."""

@@ -77,7 +77,7 @@ class Solution:
         """The value at the model's start, or None if it has none."""
         if self.model.start is None:
             return None
-        states = np.flatnonzero(self.model.start)
+        states = (self.model.start > 0).nonzero()[0]
         if len(states) == 1:
             return self[self.model.states[states[0]]]
         weights = self.model.start[states]

@@ -52,8 +52,9 @@ def _least(
 ) -> Verdict:
     graph = stopping.graph
     may_arrive, clear = graph.cannot_avoid(goal, stopping.allowed)
-    graph.choose(clear, stopping.choices)
-    may_miss = graph.can_reach(~may_arrive, stopping.allowed)
+    if graph.pairs.has_choices:
+        graph.choose(clear, stopping.choices)
+    may_miss = graph.can_leave(may_arrive, stopping.allowed)
     stopping.close(~may_arrive, 0.0)
     stopping.close(~may_miss, certain)
     return stopping.solve(accuracy, settings)
