@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovkit.numerics.arrays import Indices, Mask
+from markovkit.numerics.arrays import Indices, Mask, frozen
 from markovkit.numerics.components import strong_components
 from markovkit.numerics.inflows import Inflows, inflows
 from markovkit.numerics.jit import allocating_kernel, inline, kernel, u32
@@ -54,7 +54,9 @@ class Graph:
         return inflows(self.pairs, weighted=False)
 
     def pairs_of(self, states: Mask) -> Mask:
-        return states.take(self.owner)
+        of_pair = np.empty(len(self.owner), np.bool_)
+        _spread_to_pairs(self.owner, frozen(states, np.bool_), of_pair)
+        return of_pair
 
     def owners_of(self, pairs: Mask) -> Mask:
         states = np.zeros(self.pairs.n_states, np.bool_)
@@ -132,6 +134,12 @@ def _mark_leavers(pairs: Pairs, states: Mask, allowed: Mask, leaving: Mask) -> N
 
 
 @kernel
+def _spread_to_pairs(owner: Indices, states: Mask, of_pair: Mask) -> None:
+    for pair in range(len(owner)):
+        of_pair[pair] = states[u32(owner[pair])]
+
+
+@kernel
 def _mark_owners(owner: Indices, pairs: Mask, states: Mask) -> None:
     for pair in range(len(pairs)):
         states[u32(owner[pair])] |= pairs[pair]
@@ -171,11 +179,13 @@ def _close(
                 next_member[state], next_member[keeper] = next_member[keeper], state
     left = np.zeros(count if needs_all else 0, np.int32)
     for pair in range(len(clear) if needs_all else 0):
-        left[u32(pool[owner[pair]] if len(pool) else owner[pair])] += clear[pair]
+        state = owner[pair]
+        left[u32(pool[u32(state)] if len(pool) else state)] += clear[pair]
     queue, head, tail = np.empty(count + 1, np.int32), 0, 0
     for state in range(count):
-        queue[tail] = state
-        tail += reached[state]
+        if reached[state]:
+            queue[u32(tail)] = state
+            tail += 1
     while head < tail:
         for inflow in span(into.first, queue[u32(head)]):
             pair = u32(into.pairs[inflow])

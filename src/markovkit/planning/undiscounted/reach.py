@@ -51,9 +51,11 @@ def _least(
     stopping: Stopping, goal: Mask, certain: float, accuracy: Accuracy, settings: Settings
 ) -> Verdict:
     graph = stopping.graph
-    may_arrive, clear = graph.cannot_avoid(goal, stopping.allowed)
     if graph.pairs.has_choices:
+        may_arrive, clear = graph.cannot_avoid(goal, stopping.allowed)
         graph.choose(clear, stopping.choices)
+    else:
+        may_arrive = graph.can_reach(goal, stopping.allowed)
     may_miss = graph.can_leave(may_arrive, stopping.allowed)
     stopping.close(~may_arrive, 0.0)
     stopping.close(~may_miss, certain)

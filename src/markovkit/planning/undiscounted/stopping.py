@@ -10,7 +10,7 @@ from markovkit.numerics.components import Components, strong_components
 from markovkit.numerics.cycles import Cycle
 from markovkit.numerics.equations import Equations
 from markovkit.numerics.graph import Graph
-from markovkit.numerics.jit import kernel, u32
+from markovkit.numerics.jit import kernel
 from markovkit.numerics.topological import Patience, Place, settle
 from markovkit.planning.accuracy import Accuracy, Bounds, Verdict
 from markovkit.planning.problem import Problem
@@ -49,7 +49,12 @@ class Stopping:
 
     def close(self, states: Mask, value: float) -> None:
         """Give this value to those of the states that are open."""
-        _close(states, value, self.graph.owner, self.open, self.allowed, self.lower, self.upper)
+        closing = states & self.open
+        if closing.any():
+            self.open ^= closing
+            self.allowed &= self.graph.pairs_of(self.open)
+            if value:  # open states hold zeros
+                self.lower[closing] = self.upper[closing] = value
 
     def solve(self, accuracy: Accuracy, settings: Settings) -> Verdict:
         """Each open state must be able to end, and each endless policy lose without limit."""
@@ -138,25 +143,6 @@ class _Attempt:
             stopping.graph.choose(stopping.allowed & stopping.graph.pairs_of(unsolved), choices)
         _clip_by_signs(self._equations, stopping.open, lower, upper)
         return Bounds.between(lower, upper, choices)
-
-
-@kernel
-def _close(
-    states: Mask,
-    value: float,
-    owner: Indices,
-    is_open: Mask,
-    allowed: Mask,
-    lower: Floats,
-    upper: Floats,
-) -> None:
-    for state in range(len(states)):
-        closes = states[state] & is_open[state]
-        lower[state] = value if closes else lower[state]
-        upper[state] = value if closes else upper[state]
-        is_open[state] ^= closes
-    for pair in range(len(allowed)):
-        allowed[pair] &= is_open[u32(owner[pair])]
 
 
 @kernel
