@@ -12,6 +12,8 @@ from markovkit.cli.analyze import analyze
 from markovkit.cli.convert import convert
 from markovkit.cli.evaluate import evaluate
 from markovkit.cli.fit import fit
+from markovkit.cli.improve import improve
+from markovkit.cli.learn import learn
 from markovkit.cli.session import stop_at_lost_interrupt
 from markovkit.cli.simulate import simulate
 from markovkit.cli.solve import solve
@@ -25,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (solve, evaluate, analyze, simulate, fit, convert):
+for command in (solve, evaluate, analyze, simulate, fit, improve, learn, convert):
     app.command()(command)
 
 

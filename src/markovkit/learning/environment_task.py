@@ -1,0 +1,116 @@
+"""Learn on a Gymnasium environment: its steps are Python's, and the rule's are compiled."""
+
+import warnings
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from math import isfinite
+from typing import Any
+
+import numpy as np
+from numba import typeof
+
+from markovkit.errors import ModelError, ModelNote
+from markovkit.learning.learner import Rule
+from markovkit.learning.loops import compiled, respond
+from markovkit.learning.mind import NONE, Mind
+from markovkit.learning.spaces import as_member
+from markovkit.learning.task import Task
+from markovkit.models.model import Model
+from markovkit.models.names import plain
+
+_SPACES = ("observation_space", "action_space")
+
+
+@dataclass(frozen=True, eq=False)
+class EnvironmentTask(Task):
+    env: Any
+
+    def most_outcomes(self) -> int:
+        return self.model.pairs.n_pairs * (len(self.model.states) + 1)
+
+    def rule_out_unseen(self, mind: Mind) -> None:
+        """No mask was seen there, but an environment from `to_env` has its model to ask."""
+        source = getattr(self.env.unwrapped, "model", None)
+        if not (isinstance(source, Model) and source.actions):
+            return
+        if all(getattr(self.env, name) is getattr(self.env.unwrapped, name) for name in _SPACES):
+            allowed = mind.allowed.reshape(len(source.states), -1)
+            offered = np.zeros_like(allowed)
+            offered[source.pairs.state_of_pair(), source.action_of_pair] = True
+            unseen = (mind.visits == 0) & ~source.terminal
+            allowed[unseen] = offered[unseen]
+
+    def runner(self, mind: Mind, rule: Rule, key: int) -> Callable[[int], None]:
+        # Working out the types of the arguments anew would take longer than the rule itself.
+        answer = compiled(respond, rule).compile(tuple(map(typeof, (mind, 0.0, 0, False))))
+        steps = self._steps(mind, answer, key)
+        next(steps)
+        return steps.send
+
+    def _steps(self, mind: Mind, answer: Any, key: int) -> Generator[None, int, None]:
+        env, locate, width = self.env, self._locator(mind), len(self.model.actions)
+        actions = [as_member(env.action_space, name) for name in self.model.actions]
+        seed: int | None = key >> 1
+        pair, taken = NONE, 0
+        while True:
+            until = yield
+            for _ in range(until - taken):
+                if pair == NONE:
+                    pair, seed = answer(mind, 0.0, locate(*env.reset(seed=seed)), False), None
+                observation, reward, terminated, truncated, info = env.step(actions[pair % width])
+                if not isfinite(reward):
+                    raise ModelError(
+                        f"The environment paid {reward} for action {actions[pair % width]!r} at "
+                        f"observation {self.model.states[pair // width]!r}. Make rewards finite."
+                    )
+                after = NONE if terminated else locate(observation, info)
+                pair = answer(mind, float(reward), after, bool(truncated))
+            taken = until
+
+    def _locator(self, mind: Mind) -> Callable[[Any, Any], int]:
+        """A function that finds an observation's state, and notes what is allowed there."""
+        states: dict[Any, int] = {}
+        masks: dict[int, bytes | None] = {}
+        narrowed = False
+
+        def locate(observation: Any, info: Any) -> int:
+            nonlocal narrowed
+            try:
+                state = states[observation]
+            except (KeyError, TypeError):  # new, or an array
+                state = states[plain(observation)] = self.model.index(plain(observation))
+            mask = info.get("action_mask")
+            mark = None if mask is None else np.asarray(mask).tobytes()
+            if masks.get(state) != mark:
+                masks[state] = mark
+                if self._restrict(mind, state, mask) and not narrowed:
+                    narrowed = True
+                    message = (
+                        "The policy takes actions that the environment's action_mask rules out. "
+                        "Their probability goes to its other actions, in proportion."
+                    )
+                    warnings.warn(message, ModelNote, stacklevel=2)
+            return state
+
+        return locate
+
+    def _restrict(self, mind: Mind, state: int, mask: Any) -> bool:
+        """Allow what the mask allows. Say whether the given policy wanted more."""
+        width, name = len(self.model.actions), self.model.states[state]
+        pairs = slice(state * width, (state + 1) * width)
+        allowed = np.ones(width, np.bool_) if mask is None else np.asarray(mask, np.bool_)
+        if allowed.shape != (width,) or not allowed.any():
+            raise ModelError(
+                f"At observation {name!r} the action_mask is {mask!r:.60}. It must have an entry "
+                f"for each of the {width} actions, and allow one unless the episode terminates."
+            )
+        mind.allowed[pairs] = allowed
+        if self.policy is None:
+            return False
+        if not mind.spare[pairs][allowed].any():
+            offered = self.model.actions.listing(np.flatnonzero(allowed))
+            raise ModelError(
+                f"At observation {name!r} the policy takes {self.policy[name]!r}, which the "
+                f"action_mask rules out. Choose from {offered}."
+            )
+        return bool(mind.spare[pairs][~allowed].any())

@@ -1,0 +1,30 @@
+"""Sutton's Dyna-Q, with a model that counts outcomes, so that the world may be random."""
+
+from dataclasses import dataclass
+
+from markovkit.learning.learner import Rule, ValueLearner
+from markovkit.learning.memory import count_outcome, recall_outcome
+from markovkit.learning.mind import Mind, Step, epsilon_greedy, highest, nudge, random_bits
+from markovkit.numerics.jit import inline
+from markovkit.numerics.sampling import below
+
+
+@inline
+def _update(mind: Mind, step: Step) -> None:
+    run = mind.runs[0]
+    nudge(mind, mind.q, step.pair, step.reward, highest(mind, mind.q, step.after))
+    count_outcome(mind, step)
+    for _ in range(int(run.planning_steps)):
+        pair = int(mind.listed[below(run.known, random_bits(mind))])
+        reward, after = recall_outcome(mind, pair)
+        nudge(mind, mind.q, pair, reward, highest(mind, mind.q, after))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DynaQ(ValueLearner):
+    """Q-learning from each real step, and from `planning_steps` remembered ones after it."""
+
+    planning_steps: int = 5
+
+    rule = Rule(epsilon_greedy, _update)
+    remembers = "outcomes"

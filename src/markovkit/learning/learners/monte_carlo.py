@@ -1,0 +1,32 @@
+"""Monte Carlo prediction."""
+
+from dataclasses import dataclass
+
+from markovkit.learning.learner import Learner, Rule
+from markovkit.learning.memory import finished_episode
+from markovkit.learning.mind import Mind, Step, by_chances, rate
+from markovkit.learning.schedules import ByVisits, Schedule
+from markovkit.numerics.jit import inline
+
+_AVERAGING = ByVisits()
+
+
+@inline
+def _update(mind: Mind, step: Step) -> None:
+    for age in range(finished_episode(mind, step)):
+        entry = mind.memory[age]
+        counter = mind.first_pair[entry.state]  # `visits` has run ahead, to the episode's end
+        mind.latest[counter] += 1
+        step_size = rate(mind.runs[0].step_size, float(mind.latest[counter]))
+        mind.values[entry.state] += step_size * (entry.reward - mind.values[entry.state])
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonteCarloPrediction(Learner):
+    """After each episode, move V(s) towards the return that followed every visit to s."""
+
+    step_size: Schedule = _AVERAGING
+
+    rule = Rule(by_chances, _update)
+    learns = "values"
+    remembers = "episode"

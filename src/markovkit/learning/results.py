@@ -1,0 +1,176 @@
+"""What one run has learned, and what several have."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from markovkit.learning.learner import Learner
+from markovkit.learning.mind import Mind
+from markovkit.learning.task import ModelTask, Task
+from markovkit.models.names import Names
+from markovkit.models.policy import Policy
+from markovkit.numerics.arrays import Floats, Integers
+from markovkit.numerics.mixtures import Mixture
+from markovkit.planning.solving import evaluate
+from markovkit.simulation.settings import check_memory
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Checkpoint(NamedTuple):
+    steps: int
+    episodes: int
+    returns: float  # their sum so far
+    found: Any  # each state's greedy pair, or its value if that is what is learned
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Learned:
+    """`values` and `visits` are in the order of `states`. The values are estimates, without bounds.
+
+    `policy` takes the action that the learner likes best, and does not explore.
+    """
+
+    learner: Learner
+    policy: Policy
+    values: Floats
+    visits: Integers
+    _pair_values: Floats | None
+    _task: Task
+    _checkpoints: list[Checkpoint]
+
+    __iter__ = None  # or Python would try the states 0, 1, 2 and so on
+
+    @classmethod
+    def of(cls, task: Task, learner: Learner, mind: Mind, marks: list[Checkpoint]) -> "Learned":
+        policy, values, q = task.policy, mind.values, None
+        if policy is None:
+            policy = Policy.from_mixture(task.model, Mixture.deterministic(marks[-1].found))
+        if learner.learns == "q":
+            values, q = mind.q[marks[-1].found], np.where(mind.allowed, mind.q, -np.inf) * task.sign
+        values = task.sign * values + task.closing
+        return cls(learner, policy, values, mind.visits.astype(np.int64), q, task, marks)
+
+    @property
+    def states(self) -> Names:
+        return self._task.model.states
+
+    def __getitem__(self, state: Any) -> float:
+        return float(self.values[self.states.index(state)])
+
+    @cached_property
+    def q(self) -> Floats:
+        """The learned table [state, action], laid out as that of a `Solution`."""
+        if self._pair_values is None:
+            raise AttributeError(f"{type(self.learner).__name__} learns .values, but no q.")
+        model = self._task.model
+        shape = len(model.states), len(model.actions)
+        check_memory(8 * shape[0] * shape[1], f"A table of shape {shape}", "Use .values.")
+        table = np.full(shape, -self._task.sign * np.inf)
+        table[model.pairs.state_of_pair(), model.action_of_pair] = self._pair_values
+        table[model.terminal] = self.values[model.terminal, None]
+        return table
+
+    @cached_property
+    def curve(self) -> "pl.DataFrame":
+        """Twenty rows: `step`, `episodes`, and the mean `return` of those since the row before.
+
+        On a model, `value` is what the policy of that moment truly earns from the start, and `gap`
+        is its distance from the optimum. In prediction, `error` is the root mean square error
+        over the states that the run visited.
+        """
+        import polars as pl
+
+        steps, episodes, returns, _ = zip(*self._checkpoints, strict=True)
+        counts = np.diff(episodes, prepend=0)
+        means = np.diff(returns, prepend=0) / np.where(counts, counts, np.nan)
+        columns = {"step": steps, "episodes": episodes, "return": means}
+        if isinstance(self._task, ModelTask):
+            columns |= self._judged(self._task)
+        return pl.DataFrame(columns, nan_to_null=True)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A Polars row for each state, with its action if a policy was learned."""
+        import polars as pl
+
+        from markovkit.tables.writing import name_column
+
+        numbers = {"value": self.values, "visits": self.visits}
+        columns = [name_column("state", self.states), *map(pl.Series, numbers, numbers.values())]
+        if self._task.policy is None:
+            chosen = self._task.model.action_of_pair[self.policy.mixture.pairs]
+            columns.append(name_column("action", self._task.model.actions, chosen))
+        return pl.DataFrame(columns)
+
+    def _judged(self, task: ModelTask) -> dict[str, Floats]:
+        found = [checkpoint.found for checkpoint in self._checkpoints]
+        if task.policy is not None:
+            errors = ((values - task.truth.values)[self.visits > 0] for values in found)
+            return {"error": np.array([np.sqrt(np.mean(error**2)) for error in errors])}
+        earned: list[float] = []
+        for at, chosen in enumerate(found):
+            if at and np.array_equal(chosen, found[at - 1]):
+                earned.append(earned[-1])
+                continue
+            policy = Policy.from_mixture(task.model, Mixture.deterministic(chosen))
+            earned.append(task.at_start(evaluate(task.model, policy, reward=task.reward).values))
+        best = task.at_start(task.truth.values)
+        gaps = [0.0 if value == best else max(task.sign * (best - value), 0.0) for value in earned]
+        return {"value": np.array(earned), "gap": np.array(gaps)}
+
+    def __repr__(self) -> str:
+        last = self._checkpoints[-1]
+        name = type(self.learner).__name__
+        return f"<Learned by {name} in {last.steps:,} steps and {last.episodes:,} episodes>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Runs(Sequence[Learned]):
+    """What was learned with each of `seeds`."""
+
+    seeds: tuple[int, ...]
+    confidence: float
+    _runs: tuple[Learned, ...]
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._runs[position]
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    @cached_property
+    def curve(self) -> "pl.DataFrame":
+        """The mean of the runs' curves, with Student's interval as in `gap_lower`, `gap_upper`.
+
+        Each interval is for its own step, and is missing where there are too few finite numbers.
+        """
+        import polars as pl
+        from scipy.special import stdtrit
+
+        curves = pl.concat(run.curve for run in self._runs)
+        measures, level = curves.columns[2:], (1 + self.confidence) / 2
+        columns = [pl.col("episodes").mean()]
+        for name in measures:
+            column = pl.col(name)
+            columns += [
+                column.mean(),
+                column.std().alias(f"s{name}"),
+                column.count().alias(f"n{name}"),
+            ]
+        means = curves.group_by("step", maintain_order=True).agg(columns)
+        bands = means.select("step", "episodes")
+        for name in measures:
+            counts = means[f"n{name}"].cast(pl.Float64)
+            margin = (
+                means[f"s{name}"] / counts.sqrt() * pl.Series(stdtrit(counts.to_numpy() - 1, level))
+            )
+            ends = {f"{name}_lower": means[name] - margin, f"{name}_upper": means[name] + margin}
+            bands = bands.with_columns(means[name], **ends)
+        return bands.fill_nan(None)
+
+    def __repr__(self) -> str:
+        return f"<Runs: {len(self):,} of {type(self[0].learner).__name__}>"

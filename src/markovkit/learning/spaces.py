@@ -1,0 +1,71 @@
+"""The members of Gymnasium's discrete spaces, as the states and actions of a stand-in model."""
+
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from markovkit.errors import ModelError
+from markovkit.models.kinds import MDP
+from markovkit.models.names import Names
+from markovkit.numerics.arrays import frozen
+from markovkit.numerics.pairs import Pairs
+
+MOST_PAIRS = 50_000_000
+
+
+def stand_in(env: Any) -> MDP:
+    """A model with the environment's observations and actions, in which nothing moves."""
+    count, width = _size(env.observation_space, "observation"), _size(env.action_space, "action")
+    if count * width > MOST_PAIRS:
+        raise ModelError(
+            f"The environment has {count:,} observations and {width:,} actions, and a table holds "
+            f"at most {MOST_PAIRS:,} pairs. Merge observations with a wrapper."
+        )
+    states, edges = np.arange(count, dtype=np.int32), np.arange(count + 1)
+    rows = np.repeat(states, width)
+    fields = {
+        "pairs": Pairs.of(
+            edges, states, np.ones(count), first_pair=edges * width, row_of_pair=rows
+        ),
+        "action_of_pair": frozen(np.tile(np.arange(width, dtype=np.int32), count), np.int32),
+        "states": Names(_members(env.observation_space), "observation"),
+        "actions": Names(_members(env.action_space), "action"),
+    }
+    empty: dict[str, Any] = {"rewards": {}, "labels": {}, "discount": None, "start": None}
+    return MDP.from_fields(fields | empty | {"costs": False})
+
+
+def as_member(space: Any, name: Any) -> Any:
+    """An action's name in the form that `step` takes."""
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(as_member, space, name))
+    return name if isinstance(space, spaces.Discrete) else np.array(name, space.dtype)
+
+
+def _parts(space: Any) -> list[Any] | None:
+    if isinstance(space, spaces.MultiBinary):
+        space = spaces.MultiDiscrete(np.full(space.shape, 2))
+    if isinstance(space, spaces.Tuple | spaces.MultiDiscrete):
+        return [space[at] for at in range(len(space if space.shape is None else space.start))]  # type: ignore[union-attr]
+    return None
+
+
+def _size(space: Any, kind: str) -> int:
+    if isinstance(space, spaces.Discrete):
+        return int(space.n)
+    if (parts := _parts(space)) is None:
+        raise ModelError(
+            f"The {kind}s of this environment include {space!r:.60}, but a table needs Discrete, "
+            "MultiDiscrete, MultiBinary or a Tuple of them. Wrap it, as with "
+            f"gymnasium.wrappers.Discretize{kind.title()}."
+        )
+    return prod(_size(part, kind) for part in parts)
+
+
+def _members(space: Any) -> Any:
+    if (parts := _parts(space)) is None:
+        return range(int(space.start), int(space.start + space.n))
+    return list(product(*map(_members, parts)))

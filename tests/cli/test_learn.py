@@ -1,0 +1,57 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+import markovkit as mk
+from markovkit.cli import app
+
+ROVER = "example:mars_rover --discount 0.9"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(line, status=0):
+    result = CliRunner().invoke(app, line, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def test_the_seed_that_is_printed_repeats_the_run():
+    facts = json.loads(run(f"learn {ROVER} --steps 999 --exploration 1:0.1 --json").stdout)
+    learner, seed = mk.QLearning(exploration=mk.Decay(1, 0.1)), facts["seeds"][0]
+    learned = mk.learn(mk.examples.mars_rover(), learner, 999, seed, discount=0.9)
+    assert [row["value"] for row in facts["states"]] == learned.values.tolist()
+    assert facts["curve"] == learned.curve.to_dicts()
+
+
+@pytest.mark.parametrize("file", ["policy.csv", "policy.json"])
+def test_evaluate_reads_the_policy_that_was_written(file):
+    model = "gym:FrozenLake-v1 --discount 0.99"
+    assert "+-" in run(f"learn {model} --seed 0 --seeds 2 --out {file}").stdout
+    answer = json.loads(run(f"evaluate {model} --policy {file} --json").stdout)
+    assert answer["start"]["value"] == pytest.approx(0.542, rel=0.05)
+
+
+def test_an_environment_without_a_model_has_returns_but_no_gap():
+    line = "learn gym:Blackjack-v1 --discount 1 --steps 200 --learner td --policy uniform --json"
+    assert set(json.loads(run(line).stdout)["curve"][0]) == {"step", "episodes", "return"}
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("example:mars_rover", "--discount"),
+        (f"{ROVER} --learner deep", "q_learning, sarsa"),
+        (f"{ROVER} --learner td", "--policy"),
+        (f"{ROVER} --trace-decay 0.5", "Leave it out"),
+        (f"{ROVER} --step-size fast", "1:0.01"),
+        (f"{ROVER} --seeds 0", "from 1 upwards"),
+        ("gym:Blackjack-v1 --start 3", "only --discount"),
+    ],
+)
+def test_bad_input_names_the_remedy(line, remedy):
+    assert remedy in run(f"learn {line}", status=2).stderr
