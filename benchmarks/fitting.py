@@ -63,6 +63,9 @@ def large_log():
         episode=np.repeat(np.arange(episodes), steps),
         step=np.tile(np.arange(steps), episodes),
         state=names.gather(paths(len(names), episodes, steps).ravel()),
+        action=pl.Series(["wait", "call", "visit"]).gather(
+            np.random.default_rng(2).integers(3, size=ROWS)
+        ),
         reward=np.random.default_rng(1).normal(size=ROWS).round(4),
     )
 
@@ -74,13 +77,13 @@ def megabytes(field):
 
 
 def fit_one(path, kind):
-    small = pl.DataFrame({"state": ["a", "b", "a"], "reward": [1.0, 2, 3]})
+    small = pl.DataFrame({"state": ["a", "b", "a"], "action": [0, 1, 0], "reward": [1.0, 2, 3]})
     assert mk.fit(small).model.rewards  # loads the kernels
     log = pl.read_parquet(path) if "frame" in kind else path
     time.sleep(1)  # for the allocator to hand back what reading used
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     before, began = megabytes("VmRSS"), time.perf_counter()
-    model = mk.fit(log).model
+    model = mk.fit(log, terminated=False).model
     seconds, added = time.perf_counter() - began, megabytes("VmHWM") - before
     print(f"{kind:16}{seconds:6.2f} s{added:7.0f} MB more at the peak  {model}")
 

@@ -59,7 +59,7 @@ def test_transplant_visits_count_alike_in_any_row_order(case):
 def test_the_buses_mileage_rises_by_the_published_increments(case):
     path, expected = case("rust_bus_group4.csv")
     increments = pl.read_csv(path).with_columns(next_state="usage", state=pl.lit("bus"))
-    fit = mk.fit(increments)
+    fit = mk.fit(increments, action=False)
     assert [*fit.counts.after("bus").values()] == expected["published"]["usage_counts"]
     shares = fit.to_frame()["probability"].to_list()
     assert shares == pytest.approx(expected["published"]["usage_probs"], abs=1e-6)

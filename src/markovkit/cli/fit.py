@@ -12,6 +12,17 @@ from markovkit.cli.session import session
 from markovkit.cli.terminal import emit, show
 from markovkit.tables.spelling import name_from_text
 
+_SWITCHES = {
+    "one_episode": ("episode", False),
+    "row_order": ("sort_by", False),
+    "pool_actions": ("action", False),
+    "ended": ("terminated", True),
+}
+
+
+def names_from(given: list[str] | None) -> list[Any] | None:
+    return [*map(name_from_text, given)] if given else None
+
 
 def _column(help: str) -> Any:
     return Option(metavar="COLUMN", help=help)
@@ -23,6 +34,8 @@ class LogSource:
 
     log: Annotated[str, Argument(metavar="LOG", help="A CSV, Parquet or Excel file.")]
     state: Annotated[str | None, _column("The states, in a log with a row per step.")] = None
+    action: Annotated[str | None, _column("What was decided.")] = None
+    pool_actions: Annotated[bool, flag("--pool-actions", "Leave the actions out.")] = False
     episode: Annotated[str | None, _column("What the rows of one journey share.")] = None
     one_episode: Annotated[bool, flag("--one-episode", "All rows are one journey.")] = False
     sort_by: Annotated[str | None, _column("The numbers or dates that order the rows.")] = None
@@ -31,6 +44,7 @@ class LogSource:
     cost: Annotated[str | None, _column("What a step cost.")] = None
     next_state: Annotated[str | None, _column("Where a step led, if the log says.")] = None
     terminated: Annotated[str | None, _column("Whether the process ended with a step.")] = None
+    ended: Annotated[bool, flag("--ended", "Every episode ended with its last row.")] = False
     wide: Annotated[bool, flag("--wide", "Each row is an episode.")] = False
     path: Annotated[str | None, _column("Paths such as 'a > b > c'.")] = None
     count: Annotated[str | None, _column("How often each row happened.")] = None
@@ -42,8 +56,8 @@ class LogSource:
 
     def layout(self) -> dict[str, Any]:
         layout = {name: value for name, value in vars(self).items() if value and name != "log"}
-        for switch, keyword in (("one_episode", "episode"), ("row_order", "sort_by")):
-            if layout.pop(switch, False) and layout.setdefault(keyword, False):
+        for switch, (keyword, meaning) in _SWITCHES.items():
+            if layout.pop(switch, False) and layout.setdefault(keyword, meaning) is not meaning:
                 flags = f"--{switch} and --{keyword}".replace("_", "-")
                 raise mk.ModelError(f"{flags} contradict each other. Give one of them.")
         if self.endings:
@@ -72,10 +86,7 @@ class Estimation:
     ] = None
 
     def keywords(self) -> dict[str, Any]:
-        lists = {"states": self.states, "terminal": self.terminal}
-        names = {
-            key: [*map(name_from_text, given)] if given else None for key, given in lists.items()
-        }
+        names = {"states": names_from(self.states), "terminal": names_from(self.terminal)}
         return vars(self) | names | {"order": name_from_text(self.order)}
 
 
@@ -86,7 +97,7 @@ def fit(
     output: Output,
     confidence: Annotated[float, Option(metavar="X", help="Of the intervals.")] = 0.95,
 ) -> None:
-    """Estimate a chain or a reward process from a log. --out writes the model."""
+    """Estimate a chain, a reward process or an MDP from a log. --out writes the model."""
     with session():
         from markovkit.cli.fit_report import fit_json, fit_summary
         from markovkit.formats import format_of

@@ -19,6 +19,7 @@ def fit_json(fit: Fit, transitions: pl.DataFrame, confidence: float) -> Iterator
     tests = {"markov_test": fit.markov_test(), "constancy_test": fit.constancy_test()}
     head = {
         "states": list(fit.states),
+        "actions": list(fit.counts.actions),
         "unseen": fit.unseen,
         "terminal": fit.terminal,
         "order": fit.order,
@@ -29,13 +30,19 @@ def fit_json(fit: Fit, transitions: pl.DataFrame, confidence: float) -> Iterator
         "notes": fit.notes,
     }
     yield _dumps(head)[:-1] + b',"transitions":['
-    sources, targets = fit.counts.tally.rows(), fit.counts.tally.columns
-    positions = transitions.with_columns(state=sources, next_state=targets)
-    names = fit.states[:]
+    counts, sources = fit.counts, fit.counts.tally.rows()
+    positions = transitions.with_columns(
+        state=counts.state_of_row[sources], next_state=counts.tally.columns
+    )
+    if counts.pairs is not None:
+        positions = positions.with_columns(action=counts.pairs.columns[sources])
+    names, actions = fit.states[:], counts.actions[:]
     for number, part in enumerate(positions.iter_slices(_ROWS_AT_ONCE)):
         rows = part.to_dicts()
         for row in rows:
             row["state"], row["next_state"] = names[row["state"]], names[row["next_state"]]
+            if actions:
+                row["action"] = actions[row["action"]]
         yield b"," * (number > 0) + _dumps(rows)[1:-1]
     yield b"]}\n"
 

@@ -15,7 +15,7 @@ def markov_test(log: Log, order: int) -> Verdict | None:
     """Given the last `order` states, is the next one independent of the one before them?"""
     known = next(islice(histories(log), order - 1, None)).before
     further = np.where(log.age() >= order, np.roll(log.state, order), np.int32(UNKNOWN))
-    return independence(known, further, _outcomes(log), log.weight)
+    return independence(log.with_action(known), further, _outcomes(log), log.weight)
 
 
 def constancy_test(log: Log, periods: int) -> Verdict | None:
@@ -25,9 +25,9 @@ def constancy_test(log: Log, periods: int) -> Verdict | None:
     state periods whose sizes depend on its outcomes, and the test would reject far too often.
     """
     outcomes = _outcomes(log)
-    state = np.where(outcomes == UNKNOWN, np.int32(UNKNOWN), log.state)
+    state = np.where(outcomes == UNKNOWN, np.int32(UNKNOWN), log.with_action(log.state))
     time = log.age() if log.time is None else np.searchsorted(np.unique(log.time), log.time)
-    seen = tally(state, time, (len(log.states), int(time.max()) + 1), log.weight)
+    seen = tally(state, time, (int(state.max()) + 1, int(time.max()) + 1), log.weight)
     sizes, row = seen.row_sums(), seen.rows()
     middles = seen.counts.cumsum() - seen.counts / 2 - offsets_from(sizes)[row]
     period = np.append(periods * middles // sizes[row], UNKNOWN).astype(np.int32)

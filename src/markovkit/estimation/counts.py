@@ -9,7 +9,7 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.estimation.log import Log
 from markovkit.models.names import Names
-from markovkit.numerics.arrays import Offsets
+from markovkit.numerics.arrays import Indices, Offsets
 from markovkit.numerics.tallies import Tally, tally
 from markovkit.tables.writing import name_column, take
 
@@ -19,53 +19,98 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Counts:
-    """`counts[state, next_state]` is a number, and `counts.after(state)` maps names to numbers."""
+    """`counts[state, next_state]` is a number, and `counts.after(state)` maps names to numbers.
+
+    In a log with actions they are `counts[state, action, next_state]` and `after(state, action)`.
+    """
 
     states: Names
-    tally: Tally
+    actions: Names
+    tally: Tally  # a row for each state or, with actions, for each cell of `pairs`
+    pairs: Tally | None  # [state, action]
 
     __iter__ = None  # or Python would try counts[0], counts[1] and so on
 
     @classmethod
     def of(cls, log: Log) -> "Counts":
         size = len(log.states)
-        return cls(log.states, tally(log.state, log.next_state, (size, size), log.weight))
+        pairs, rows = (None, log.state) if log.action is None else log.pairs(log.state)
+        shape = size if pairs is None else len(pairs.counts), size
+        return cls(log.states, log.actions, tally(rows, log.next_state, shape, log.weight), pairs)
+
+    @cached_property
+    def state_of_row(self) -> Indices:
+        each = np.arange(len(self.states), dtype=np.int32)
+        return each if self.pairs is None else self.pairs.rows()
+
+    @cached_property
+    def trials(self) -> Offsets:
+        """The steps that were seen in each row."""
+        return self.tally.row_sums()
+
+    def cells_of(self, log: Log) -> Indices:
+        """The cell of `tally` in which each row of the log was counted, or -1."""
+        if self.pairs is None or log.action is None:
+            return self.tally.cells(log.state, log.next_state)
+        return self.tally.cells(self.pairs.cells(log.state, log.action), log.next_state)
 
     @cached_property
     def departures(self) -> Offsets:
         """The steps that were seen from each state."""
-        return self.tally.row_sums()
+        return self.trials if self.pairs is None else self.pairs.row_sums()
 
     @property
     def matrix(self) -> Any:
-        """A SciPy CSR array [state, next state]."""
+        """A SciPy CSR array [state, next state] or, with actions, [tried pair, next state]."""
         from scipy.sparse import csr_array
 
-        return csr_array(self.tally[::-1], shape=(len(self.states),) * 2, copy=True)
+        shape = len(self.state_of_row), len(self.states)
+        return csr_array(self.tally[::-1], shape=shape, copy=True)
 
     def toarray(self) -> Offsets:
-        return np.asarray(self.matrix.toarray())
+        """[state, next state], or [state, action, next state]."""
+        if self.pairs is None:
+            return np.asarray(self.matrix.toarray())
+        dense = np.zeros((len(self.states), len(self.actions), len(self.states)), np.int64)
+        dense[self.state_of_row, self.pairs.columns] = self.matrix.toarray()
+        return dense
 
-    def after(self, state: Any) -> dict[Any, int]:
-        """What followed a state, and how often."""
-        row = self.states.index(state)
-        cells = range(*self.tally.first_cell[row : row + 2])
+    def after(self, *given: Any) -> dict[Any, int]:
+        """What followed a state, or a state and an action, and how often."""
+        row = self._row(given)
+        cells = range(*self.tally.first_cell[row : row + 2]) if row >= 0 else ()
         return {self.states[self.tally.columns[at]]: int(self.tally.counts[at]) for at in cells}
 
     def to_frame(self) -> "pl.DataFrame":
-        """A row for each transition that was seen: state, next_state and count."""
+        """A row for each transition that was seen: state, any action, next_state and count."""
         import polars as pl
 
         names = name_column("state", self.states)
         targets = take(names, self.tally.columns).alias("next_state")
         counts = pl.Series("count", self.tally.counts)
-        return pl.DataFrame([take(names, self.tally.rows()), targets, counts])
+        rows = self.tally.rows()
+        given = [take(names, self.state_of_row[rows])]
+        if self.pairs is not None:
+            given.append(name_column("action", self.actions, self.pairs.columns[rows]))
+        return pl.DataFrame([*given, targets, counts])
 
-    def __getitem__(self, transition: tuple[Any, Any]) -> int:
-        if not (isinstance(transition, tuple) and len(transition) == 2):
-            raise ModelError("Name a state and a next state, as in ['a', 'b'].")
-        row, column = (np.array([self.states.index(name)]) for name in transition)
-        cell = self.tally.cells(row, column)[0]
+    def _row(self, given: tuple[Any, ...]) -> int:
+        """-1 for a pair that was never tried."""
+        if self.pairs is None and len(given) == 1:
+            return self.states.index(given[0])
+        if self.pairs is None:
+            raise ModelError("Name a state and a next state, as in ['a', 'b'], or after('a').")
+        if len(given) != 2:
+            raise ModelError(
+                "The log has actions, so name one, as in ['a', 'go', 'b'] or after('a', 'go'). "
+                "To pool them, fit with action=False."
+            )
+        state, action = self.states.index(given[0]), self.actions.index(given[1])
+        return int(self.pairs.cells(np.array([state]), np.array([action]))[0])
+
+    def __getitem__(self, transition: tuple[Any, ...]) -> int:
+        row = self._row(transition[:-1] if isinstance(transition, tuple) else ())
+        cell = self.tally.cells(np.array([row]), np.array([self.states.index(transition[-1])]))[0]
         return int(self.tally.counts[cell]) if cell >= 0 else 0
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:

@@ -1,6 +1,6 @@
 """From counts to a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -9,8 +9,8 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.estimation.counts import Counts
 from markovkit.estimation.log import Log
-from markovkit.models.draft import Draft
-from markovkit.models.kinds import MRP, Chain
+from markovkit.models.draft import NO_ACTION, Draft
+from markovkit.models.kinds import MDP, MRP, Chain
 from markovkit.models.reading import as_floats
 from markovkit.models.rewards import Reward
 from markovkit.numerics.arrays import Floats, Integers, Mask, group_of_each
@@ -31,88 +31,109 @@ class Estimator:
             raise ModelError(f"unseen= is 'uniform' or 'stay', not {self.unseen!r}.")
 
     def weights(self, counts: Counts, terminal: Mask) -> Any:
-        """The counts and the prior's, as a CSR array."""
+        """The counts and the prior's, as a CSR array. A pair that was never tried has no row."""
         weights = counts.matrix.astype(np.float64)
-        return weights if self.prior is None else weights + _pseudocounts(self.prior, terminal)
+        if self.prior is None:
+            return weights
+        return weights + _pseudocounts(self.prior, counts.state_of_row, terminal)
 
-    def model(self, log: Log, counts: Counts, discount: float | None) -> Chain | MRP:
-        live = np.flatnonzero(~log.terminal)
-        rows = self._completed(self.weights(counts, log.terminal), log)[live]
+    def model(self, log: Log, counts: Counts, discount: float | None) -> Chain | MRP | MDP:
+        weights = self.weights(counts, log.terminal)
+        counted = np.flatnonzero((np.diff(weights.indptr) > 0) & ~log.terminal[counts.state_of_row])
+        rows, owners = self._completed(weights[counted], counts.state_of_row[counted], log)
+        counted = np.append(counted, np.full(len(owners) - len(counted), -1))
         row = group_of_each(rows.indptr)
         rewards = {}
         if log.reward is not None:
             name = "cost" if log.costs else "reward"
-            rewards[name] = _mean_reward(log, log.reward, counts, live[row], rows.indices)
+            outcomes = owners[row], counted[row], rows.indices
+            rewards[name] = _mean_reward(log, log.reward, counts, *outcomes)
         probabilities = rows.data / rows.sum(axis=1)[row]
-        draft = Draft(log.states, live, rows.indptr, rows.indices, probabilities, rewards=rewards)
-        return (MRP if rewards else Chain).from_draft(
+        draft = Draft(log.states, owners, rows.indptr, rows.indices, probabilities, rewards=rewards)
+        kind: type[Chain | MRP | MDP] = MRP if rewards else Chain
+        if counts.pairs is not None:
+            taken = np.append(counts.pairs.columns, NO_ACTION)[counted]
+            kind, draft = MDP, replace(draft, actions=log.actions, action_of_pair=taken)
+        return kind.from_draft(
             draft, terminal=log.terminal, start=log.start, discount=discount, costs=log.costs
         )
 
-    def _completed(self, weights: Any, log: Log) -> Any:
-        from scipy.sparse import csr_array
+    def _completed(self, rows: Any, owners: Integers, log: Log) -> tuple[Any, Integers]:
+        """With a row, but no action, for each state that has none."""
+        from scipy.sparse import csr_array, vstack
 
-        empty = np.flatnonzero((np.diff(weights.indptr) == 0) & ~log.terminal)
+        size = len(log.states)
+        empty = np.flatnonzero((np.bincount(owners, minlength=size) == 0) & ~log.terminal)
         if not len(empty):
-            return weights
+            return rows, owners
         if self.unseen is None:
             raise ModelError(
                 f"The log never shows what follows {log.states.listing(empty)}. If the process "
                 "ends there, say so with terminal= (--terminal). Otherwise choose a row with "
                 'unseen="stay" or unseen="uniform" (--unseen).'
             )
+        each, shape = np.arange(len(empty)), (len(empty), size)
         if self.unseen == "uniform":
-            return weights + _full_rows(empty, len(log.states), "unseen='stay'")
-        return weights + csr_array((np.ones(len(empty)), (empty, empty)), shape=weights.shape)
+            added = _full_rows(each, shape, "unseen='stay'")
+        else:
+            added = csr_array((np.ones(len(empty)), (each, empty)), shape=shape)
+        return vstack([rows, added], format="csr"), np.append(owners, empty)
 
 
-def _pseudocounts(prior: Any, terminal: Mask) -> Any:
+def final_rewards(log: Log, reward: Floats) -> Floats:
+    """What each terminal state pays: once, however long the log goes on showing it."""
+    visits = np.flatnonzero(log.terminal[log.state])
+    lingers = (log.state[visits] == log.state[visits - 1]) & ~np.isin(visits, log.first_row)
+    visits = visits[~lingers]
+    weights = None if log.weight is None else log.weight[visits]
+    return group_means(log.state[visits], reward[visits], len(log.states), weights)
+
+
+def _pseudocounts(prior: Any, state_of_row: Integers, terminal: Mask) -> Any:
     from scipy.sparse import csr_array, issparse
 
     size = len(terminal)
-    if isinstance(prior, Real):
-        live = np.flatnonzero(~terminal & (prior != 0))
-        added = _full_rows(live, size, "a sparse matrix as the prior") * float(prior)
-    else:
-        added = prior if issparse(prior) else as_floats(prior, "prior=")
+    if isinstance(prior, Real) and 0 <= float(prior) < np.inf:
+        live = np.flatnonzero(~terminal[state_of_row] & (prior != 0))
+        shape = len(state_of_row), size
+        return _full_rows(live, shape, "a sparse matrix as the prior") * float(prior)
+    added = prior if issparse(prior) else as_floats(prior, "prior=")
     if added.shape == (size, size):
         added = csr_array(added)
         if (np.isfinite(added.data) & (added.data >= 0)).all():
-            return added
+            return added[state_of_row]
     raise ModelError(
         f"prior= is a count to add to every transition, or a {size} x {size} matrix of counts "
         "in the order of the states. None may be negative or infinite."
     )
 
 
-def _full_rows(rows: Integers, size: int, remedy: str) -> Any:
+def _full_rows(rows: Integers, shape: tuple[int, int], remedy: str) -> Any:
     from scipy.sparse import csr_array
 
+    size = shape[1]
     if (count := len(rows) * size) > MOST_INVENTED:
         raise ModelError(
             f"Filling {len(rows):,} rows of {size:,} states would add over {MOST_INVENTED:,} "
             f"transitions. Use {remedy}."
         )
     cells = np.repeat(rows, size), np.tile(np.arange(size), len(rows))
-    return csr_array((np.ones(count), cells), shape=(size, size))
+    return csr_array((np.ones(count), cells), shape=shape)
 
 
 def _mean_reward(
-    log: Log, reward: Floats, counts: Counts, sources: Integers, targets: Integers
+    log: Log, reward: Floats, counts: Counts, sources: Integers, rows: Integers, targets: Integers
 ) -> Reward:
-    """A transition earns its mean in the log or, if it was never seen, its state's mean."""
-    seen = counts.tally
-    of_cell = group_means(
-        seen.cells(log.state, log.next_state), reward, len(seen.counts), log.weight
-    )
-    cells = seen.cells(sources, targets)
-    if (cells >= 0).all() and not log.terminal.any():
-        return Reward(of_outcome=of_cell[cells])
-    # A terminal state pays once, however long the log goes on showing it.
-    lingers = log.terminal[log.state] & (log.state == np.roll(log.state, 1))
-    lingers[log.first_row[:-1]] = False
-    visits = np.where(lingers, np.int32(-1), log.state)
-    of_state = group_means(visits, reward, len(log.states), log.weight)
-    final = np.where(log.terminal, of_state, 0.0)
-    of_outcome = np.where(cells >= 0, of_cell[cells], of_state[sources])
+    """A transition earns its mean in the log or, if never seen, its pair's or state's mean."""
+    seen, cell_of_step = counts.tally, counts.cells_of(log)
+    of_cell = group_means(cell_of_step, reward, len(seen.counts), log.weight)
+    cells = seen.cells(rows, targets)
+    of_outcome = of_cell[cells]
+    if (cells < 0).any():
+        usual = group_means(log.state, reward, len(log.states), log.weight)[sources]
+        if counts.pairs is not None:
+            of_pair = group_means(seen.rows(), of_cell, len(counts.trials), seen.counts)
+            usual = np.where(rows >= 0, of_pair[rows], usual)
+        of_outcome = np.where(cells >= 0, of_outcome, usual)
+    final = final_rewards(log, reward) if log.terminal.any() else np.zeros(0)
     return Reward(final if final.any() else None, of_outcome=of_outcome)

@@ -10,6 +10,7 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.estimation import assumptions
+from markovkit.estimation.advice import Advice
 from markovkit.estimation.counts import Counts
 from markovkit.estimation.estimator import Estimator
 from markovkit.estimation.intervals import Intervals
@@ -18,7 +19,7 @@ from markovkit.estimation.memory import HIGHEST_ORDER, Score, scores, stacked
 from markovkit.estimation.reading.layout import Layout, Reading
 from markovkit.estimation.reading.sources import read_log
 from markovkit.models.keywords import checks_keywords
-from markovkit.models.kinds import MRP, Chain
+from markovkit.models.kinds import MDP, MRP, Chain
 from markovkit.models.names import Names
 from markovkit.models.selection import select_states
 from markovkit.models.validation import checked_discount
@@ -41,7 +42,7 @@ class Fit:
     estimator: Estimator
     discount: float | None
     notes: tuple[str, ...]
-    _stacked: Log  # the log in the model's states, which are tuples above order 1
+    stacked: Log  # the log in the model's states, which are tuples above order 1
 
     @property
     def states(self) -> Names:
@@ -50,17 +51,22 @@ class Fit:
     @property
     def unseen(self) -> list[Any]:
         """The states that were never seen to be left, and are not known to be terminal."""
-        unknown = (self.counts.departures == 0) & ~self._stacked.terminal
+        unknown = (self.counts.departures == 0) & ~self.stacked.terminal
         return [self.states[at] for at in np.flatnonzero(unknown).tolist()]
 
     @property
     def terminal(self) -> list[Any]:
-        return [self.states[at] for at in np.flatnonzero(self._stacked.terminal).tolist()]
+        return [self.states[at] for at in np.flatnonzero(self.stacked.terminal).tolist()]
 
     @cached_property
-    def model(self) -> Chain | MRP:
-        """A chain, or a reward process if the log has rewards. It starts as the episodes did."""
-        return self.estimator.model(self._stacked, self.counts, self.discount)
+    def model(self) -> Chain | MRP | MDP:
+        """An MDP of the pairs that were tried, or without actions a chain or a reward process."""
+        return self.estimator.model(self.stacked, self.counts, self.discount)
+
+    @cached_property
+    def behaviour(self) -> Advice:
+        """The clone of whoever made the log: each action as often as it was taken."""
+        return Advice.cloned(self.stacked, self.counts, self.discount)
 
     def intervals(self, confidence: float = 0.95) -> Intervals:
         """An exact interval for each probability, from the counts alone."""
@@ -73,7 +79,7 @@ class Fit:
     def constancy_test(self, periods: int = 4) -> Verdict | None:
         """Whether the probabilities differ among equal parts, in time, of a state's steps."""
         periods = _whole(periods, "periods= is", 2, _MOST_PERIODS)
-        return assumptions.constancy_test(self._stacked, periods)
+        return assumptions.constancy_test(self.stacked, periods)
 
     def orders(self, highest: int = _ORDERS_COMPARED) -> list[Score]:
         """The likelihood and BIC of each order from 1 up. The lowest BIC is the best."""
@@ -84,12 +90,13 @@ class Fit:
         frame = self.intervals(confidence).to_frame()
         if self.estimator.prior is None:
             return frame
-        weights = self.estimator.weights(self.counts, self._stacked.terminal)
+        weights = self.estimator.weights(self.counts, self.stacked.terminal)
         rows, columns = self.counts.tally.rows(), self.counts.tally.columns
         return frame.with_columns(probability=weights[rows, columns] / weights.sum(axis=1)[rows])
 
     def __repr__(self) -> str:
         facts = [f"{int(self.counts.departures.sum()):,} steps", f"{len(self.states):,} states"]
+        facts += [f"{len(self.log.actions):,} actions"] * bool(self.log.actions)
         facts += [f"order {self.order}"] * (self.order > 1)
         facts += [f"unseen {Names(unseen)}"] if (unseen := self.unseen) else []
         return f"<Fit: {', '.join(facts)}>"
@@ -107,12 +114,13 @@ def fit(
     discount: float | None = None,
     **layout: Unpack[Layout],
 ) -> Fit:
-    """Estimate a chain, or a reward process, from a log.
+    """Estimate a chain, a reward process or, if it has actions, an MDP from a log.
 
     The log is a sequence of states, several, the result of `simulate`, a data frame or a file.
 
-    - `state`, `episode`, `sort_by`, `reward`, `cost`, `next_state`, `terminated`, `count`: the
-      columns of a table with a row per step. False says that there is no such column.
+    - `state`, `action`, `episode`, `sort_by`, `reward`, `cost`, `next_state`, `terminated`,
+      `count`: the columns of a table with a row per step. False says that there is no such column,
+      and `terminated=True` that every episode ended with its last row.
     - `wide`: the columns of a table with a row per episode, or True for all but its id.
     - `path`, `endings`: a column of paths like "a > b", and the columns that count how they ended.
     - `states`: the states in order, with any that the log lacks. By default they are sorted.

@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+def checked_confidence(confidence: Any) -> float:
+    if not (isinstance(confidence, Real) and 0 < float(confidence) < 1):
+        raise ModelError(f"confidence= lies between 0 and 1, as 0.95, not {confidence!r}.")
+    return float(confidence)
+
+
 class Interval(NamedTuple):
     lower: float
     upper: float
@@ -21,7 +27,7 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """`intervals[state, next_state]` is (lower, upper), for a transition never seen too."""
+    """Indexed as the counts are, it gives (lower, upper), if the count is 0 too."""
 
     counts: Counts
     confidence: float
@@ -29,37 +35,40 @@ class Intervals:
     __iter__ = None
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.confidence, Real) and 0 < self.confidence < 1):
-            raise ModelError(f"confidence= lies between 0 and 1, as 0.95, not {self.confidence!r}.")
+        checked_confidence(self.confidence)
 
     @property
     def lower(self) -> Floats:
-        """A dense array [state, next state]."""
-        return self._limits(self.counts.toarray(), self.counts.departures[:, None])[0]
+        """A dense array, in the shape of `counts.toarray()`."""
+        return self._dense()[0]
 
     @property
     def upper(self) -> Floats:
-        """A dense array [state, next state]."""
-        return self._limits(self.counts.toarray(), self.counts.departures[:, None])[1]
+        """A dense array, in the shape of `counts.toarray()`."""
+        return self._dense()[1]
 
     @property
     def upper_if_never_seen(self) -> Floats:
-        """For each state, the upper limit of a transition that was never seen from it."""
-        return self._limits(np.zeros(1, np.int64), self.counts.departures)[1]
+        """For each state, or tried pair, the upper limit of a transition that was never seen from it."""
+        return self._limits(np.zeros(1, np.int64), self.counts.trials)[1]
 
     def to_frame(self) -> "pl.DataFrame":
-        """A row for each transition that was seen, with its share of the state's departures."""
+        """A row for each transition that was seen, with its share of its row."""
         seen = self.counts.tally.counts
-        trials = self.counts.departures[self.counts.tally.rows()]
+        trials = self.counts.trials[self.counts.tally.rows()]
         lower, upper = self._limits(seen, trials)
         return self.counts.to_frame().with_columns(
             probability=seen / trials, lower=lower, upper=upper
         )
 
-    def __getitem__(self, transition: tuple[Any, Any]) -> Interval:
+    def __getitem__(self, transition: tuple[Any, ...]) -> Interval:
         seen = np.array([self.counts[transition]])
-        trials = self.counts.departures[[self.counts.states.index(transition[0])]]
+        trials = np.array([sum(self.counts.after(*transition[:-1]).values())])
         return Interval(*(limit.item() for limit in self._limits(seen, trials)))
+
+    def _dense(self) -> tuple[Floats, Floats]:
+        seen = self.counts.toarray()
+        return self._limits(seen, seen.sum(axis=-1, keepdims=True))
 
     def _limits(self, seen: Integers, trials: Integers) -> tuple[Floats, Floats]:
         from scipy.special import betainccinv, betaincinv

@@ -1,14 +1,16 @@
 """What was observed, step by step, whatever layout it came in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from markovkit.errors import ModelError
+from markovkit.models.draft import no_actions
 from markovkit.models.names import Names
 from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, Offsets
+from markovkit.numerics.tallies import Tally, tally
 
 UNKNOWN = -1
 END = "end"
@@ -32,6 +34,20 @@ class Log:
     weight: Integers | None = None  # how often each row happened, if not once
     time: NDArray[Any] | None = None
     costs: bool = False
+    action: Indices | None = None  # UNKNOWN only in a last sighting, or in a terminal state
+    actions: Names = field(default_factory=no_actions)
+
+    def pairs(self, given: Indices) -> tuple[Tally, Indices]:
+        """The actions that were tried with each of these codes, and the pair of each row."""
+        assert self.action is not None
+        tried = np.where(self.next_state == UNKNOWN, np.int32(UNKNOWN), self.action)
+        size = max(len(self.states), int(given.max()) + 1)
+        seen = tally(given, tried, (size, len(self.actions)), self.weight)
+        return seen, seen.cells(given, tried)
+
+    def with_action(self, given: Indices) -> Indices:
+        """Codes that also tell the actions apart, if the log has any."""
+        return given if self.action is None else self.pairs(given)[1]
 
     def age(self) -> Indices:
         """How many rows of its episode come before each row."""
@@ -122,7 +138,11 @@ def _start(count: int, state: Indices, begins: Mask, weight: Integers | None) ->
 def _with_endings(log: Log, rows: Integers) -> Log:
     """A state that episodes end in is terminal. If others go on from it, they end in END."""
     last = np.where(log.next_state[rows] == UNKNOWN, log.state[rows], log.next_state[rows])
-    goes_on = log.are_left()[last]
+    is_left = log.are_left()
+    if log.action is not None:  # to act in a state is to leave it, if only for the end
+        acts = (log.next_state[rows] == UNKNOWN) & (log.action[rows] != UNKNOWN)
+        is_left[last[acts]] = True
+    goes_on = is_left[last]
     log.terminal[last[~goes_on]] = True
     if not goes_on.any():
         return log

@@ -78,11 +78,14 @@ def scores(log: Log, highest: int) -> list[Score]:
     """
     found = []
     for order, level in enumerate(islice(histories(log), highest), start=1):
-        seen = tally(level.before, log.next_state, (len(level.last), len(log.states)), log.weight)
+        rows = log.with_action(level.before)
+        seen = tally(rows, log.next_state, (int(rows.max()) + 1, len(log.states)), log.weight)
         if order == 1:
-            free = np.diff(seen.first_cell) - 1
+            free = (np.diff(seen.first_cell, append=0) - 1).astype(np.int32)[rows]
         departures = seen.row_sums()
-        parameters = int(free[level.last[departures > 0]].sum())
+        free_of_row = np.zeros(len(departures) + 1, np.int64)
+        free_of_row[rows] = free
+        parameters = int(free_of_row[:-1][departures > 0].sum())
         likelihood = float(seen.counts @ np.log(seen.counts / departures[seen.rows()]))
         bic = parameters * float(np.log(departures.sum())) - 2 * likelihood
         found.append(Score(order, parameters, likelihood, bic))

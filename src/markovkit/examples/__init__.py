@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 
+from markovkit.examples.buses import bus_log
 from markovkit.examples.cliff_walk import cliff
 from markovkit.examples.dining import restaurants
+from markovkit.examples.driving import lane
 from markovkit.examples.forestry import forest
 from markovkit.examples.gambling import gambler
 from markovkit.examples.garnet import random_mdp
@@ -21,12 +23,14 @@ from markovkit.models.pomdp import POMDP
 
 __all__ = [
     "CATALOGUE",
+    "bus_log",
     "car_rental",
     "cliff",
     "corridor",
     "forest",
     "gambler",
     "grid_world",
+    "lane",
     "machine_replacement",
     "mars_rover",
     "mars_rover_chain",
@@ -40,5 +44,5 @@ __all__ = [
 ]
 
 CATALOGUE: dict[str, Callable[..., Model | POMDP]] = {
-    name: globals()[name] for name in __all__ if name != "CATALOGUE"
+    name: globals()[name] for name in __all__ if name not in ("CATALOGUE", "bus_log")
 }

@@ -21,6 +21,7 @@ from markovkit.tables.table import Table
 TITLES = {
     "state": MODEL_TITLES["state"],
     "next_state": MODEL_TITLES["next_state"],
+    "action": MODEL_TITLES["action"],
     "episode": ("episode",),
     "sort_by": ("step",),
     "reward": ("reward", "rewards"),
@@ -51,7 +52,7 @@ _MOST_COUNTED = 2**53
 def find(table: Table, reading: Reading, role: str) -> int | None:
     """The column that the user named for a role, or else the one with its usual title."""
     if (title := reading.layout.get(role)) is not None:
-        return None if title is False else table.position(str(title))
+        return None if isinstance(title, bool) else table.position(str(title))
     named = {title_key(given) for given in reading.layout.values() if isinstance(given, str)}
     return table.find(*(title for title in TITLES[role] if title_key(title) not in named))
 
@@ -78,10 +79,14 @@ def note_unused(table: Table, reading: Reading, unused: Iterable[int], remedy: s
 
 
 def states_in(
-    table: Table, reading: Reading, *columns: int, missing: Iterable[str] = MISSING
+    table: Table,
+    reading: Reading,
+    *columns: int,
+    missing: Iterable[str] = MISSING,
+    kind: str = "state",
 ) -> tuple[Names, list[Indices]]:
     coded = table.names(*columns)
-    names, declared = list(coded.names), reading.states or ()
+    names, declared = list(coded.names), (reading.states or ()) if kind == "state" else ()
     texts = {name for name in names if isinstance(name, str) and name not in declared}
     blanks = texts & set(missing)
     if all(_WHOLE.fullmatch(text) for text in texts - blanks - _DASHES):
@@ -89,13 +94,14 @@ def states_in(
         blanks |= texts & _DASHES if len(texts & _DASHES) + len(blanks) < len(names) else set()
         wholes = {text: int(float(text)) for text in texts - blanks - _DASHES}
         names = [wholes.get(name, name) for name in names]
-    if blanks:
+    if blanks and kind == "state":
         reading.note(
             f"{table.source}: read {listing(sorted(blanks))} as blank. For a state of that name, "
             "list the states with states= (--states)."
         )
     states, positions = code_objects([None if name in blanks else name for name in names])
-    if reading.states is None and texts:
+    states.kind = kind
+    if not declared and texts:
         _note_lookalikes(states, table, reading)
     positions = np.append(positions, np.int32(UNKNOWN))
     return states, [positions[codes] for codes in coded.codes]
@@ -140,6 +146,6 @@ def _note_lookalikes(states: Names, table: Table, reading: Reading) -> None:
     keys = texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+|\.0*$", "")
     if len(alike := texts.filter(keys.is_duplicated())):
         reading.note(
-            f"{table.source}: the states {listing(alike.to_list())} differ only in how "
+            f"{table.source}: the {states.kind}s {listing(alike.to_list())} differ only in how "
             "they are typed, and are kept apart. Spell them alike if they are the same."
         )

@@ -13,8 +13,6 @@ from markovkit.models.names import Names
 
 Title: TypeAlias = str | Literal[False] | None
 
-POOLED = "so the fit is the process that results from deciding as the log did."
-
 _PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
 
 
@@ -22,12 +20,13 @@ class Layout(TypedDict, total=False):
     """The keywords of `fit` that describe a table."""
 
     state: Title
+    action: Title
     episode: Title
     sort_by: Title
     reward: Title
     cost: Title
     next_state: Title
-    terminated: Title
+    terminated: str | bool | None
     count: Title
     wide: bool | Sequence[Any] | None
     path: Title

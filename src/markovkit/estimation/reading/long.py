@@ -17,7 +17,7 @@ from markovkit.estimation.reading.columns import (
     states_in,
     titles_of,
 )
-from markovkit.estimation.reading.layout import POOLED, Reading
+from markovkit.estimation.reading.layout import Reading
 from markovkit.estimation.reading.ordering import (
     Order,
     confirming_time,
@@ -25,7 +25,7 @@ from markovkit.estimation.reading.ordering import (
     order_rows,
     refuse_unnamed_episodes,
 )
-from markovkit.models.tabular.columns import TITLES as MODEL_TITLES
+from markovkit.models.draft import no_actions
 from markovkit.tables.table import Table
 
 Roles = dict[str, int]
@@ -46,6 +46,12 @@ def read_long(table: Table, reading: Reading, state: int) -> Log:
     codes = [column[rows] for column in codes]
     _note_blanks(table, reading, np.flatnonzero(codes[0] == UNKNOWN), rows)
     terminated = flags_in(table, roles["terminated"])[rows] if "terminated" in roles else None
+    if reading.layout.get("terminated") is True:
+        terminated = np.append(begins[1:], True)
+    actions, action = no_actions(), None
+    if "action" in roles:
+        actions, (taken,) = states_in(table, reading, roles["action"], kind="action")
+        action = taken[rows]
     paid = roles.get("reward", roles.get("cost"))
     reward = None if paid is None else amounts_in(table, paid)[rows]
 
@@ -63,17 +69,22 @@ def read_long(table: Table, reading: Reading, state: int) -> Log:
         reward=reward,
         weight=None if weight is None else weight[rows],
         time=time,
+        action=action,
     )
+    if action is not None:
+        _check_actions(table, reading, roles, log, codes[0], rows)
     if paid is not None:
         _check_rewards(table, paid, log, codes[0], rows)
-    return replace(log, costs="cost" in roles, start=None if is_listing else log.start)
+    return replace(
+        log, actions=actions, costs="cost" in roles, start=None if is_listing else log.start
+    )
 
 
 def _roles(table: Table, reading: Reading, state: int) -> Roles:
     layout = reading.layout
     found = {role: find(table, reading, role) for role in TITLES.keys() - {"path", "state"}}
     roles = {role: at for role, at in found.items() if at is not None} | {"state": state}
-    for role, rival in (("reward", "cost"), ("cost", "reward")):
+    for role, rival in (("reward", "cost"), ("cost", "reward"), ("action", "")):
         is_empty = role in roles and table.column(roles[role]).null_count() == len(table)
         if not layout.get(role) and (is_empty or layout.get(rival)):
             roles.pop(role, None)
@@ -100,9 +111,6 @@ def _roles(table: Table, reading: Reading, state: int) -> Roles:
 def _order(table: Table, reading: Reading, roles: Roles) -> Order:
     unused = others(table, roles.values())
     unused = [at for at in unused if table.column(at).null_count() < len(table)]
-    for at in [at for at in unused if table.titles[at].lower() in MODEL_TITLES["action"]]:
-        unused.remove(at)
-        reading.note(f"{table.source}: the column {table.titles[at]!r} is not used, {POOLED}")
     is_paired, time = "next_state" in roles, roles.get("sort_by")
     may_join = not (is_paired or "episode" in roles or reading.layout.get("episode") is False)
     is_sorted_whole = reading.layout.get("sort_by") and reading.layout.get("episode") is None
@@ -143,6 +151,43 @@ def _note_blanks(
     if len(blanks):
         place = table.place(np.arange(len(table))[rows][blanks])
         reading.note(f"{place}: the state is blank. No step is counted to, from or across it.")
+
+
+def _check_actions(
+    table: Table,
+    reading: Reading,
+    roles: Roles,
+    log: Log,
+    state: np.ndarray,
+    rows: np.ndarray | slice,
+) -> None:
+    assert log.action is not None
+    is_step, is_blank = log.next_state != UNKNOWN, log.action == UNKNOWN
+    if (bad := is_blank & is_step & (log.next_state != log.state)).any() or (
+        bad := _stays_without_acting(log, is_blank & is_step)
+    ).any():
+        raise table.fault(
+            np.arange(len(table))[rows][state != UNKNOWN][bad],
+            f"{table.titles[roles['action']]!r} is blank. Name each step's action, even if it was "
+            "to do nothing, or fit without actions with action=False (--pool-actions).",
+        )
+    is_told = "terminated" in roles or reading.layout.get("terminated") is not None
+    if not (is_told or "next_state" in roles or log.reward is None):
+        last = log.first_row[1:] - 1
+        if (cut := np.count_nonzero(~is_blank[last] & (np.nan_to_num(log.reward[last]) != 0))) > 1:
+            reading.note(
+                f"{table.source}: the last row of {cut:,} episodes has an action and a reward, but "
+                "no outcome. Unless its state is terminal, the episode counts as cut off before "
+                "it. If it ended there, pass terminated=True (--ended), or a column that says so."
+            )
+
+
+def _stays_without_acting(log: Log, idle: np.ndarray) -> np.ndarray:
+    """A log may go on showing a final state. Anywhere else a step needs its action."""
+    if not idle.any():
+        return idle
+    acting = np.unique(log.state[(log.next_state != UNKNOWN) & ~idle])
+    return np.asarray(idle & np.isin(log.state, acting))
 
 
 def _check_rewards(

@@ -10,7 +10,7 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.estimation.log import UNKNOWN, Log, log_of
-from markovkit.estimation.reading.layout import POOLED, Reading
+from markovkit.estimation.reading.layout import Reading
 from markovkit.estimation.reading.states import code_array, code_objects
 from markovkit.models.names import Names
 from markovkit.numerics.arrays import Indices, Integers, offsets_from
@@ -63,8 +63,7 @@ def _read_simulated(episodes: Episodes, reading: Reading) -> Log:
     """The states that were visited, in the model's order."""
     model, tape = episodes.model, episodes.tape
     reading.allow((), "simulated episodes")
-    if model.actions:
-        reading.note(f"The actions are not used, {POOLED}")
+    acts = bool(model.actions) and reading.layout.get("action") is not False
     positions, codes = code_array(tape.states)
     is_whole = len(positions) == len(model.states)
     states = model.states if is_whole else Names([model.states[at] for at in positions])
@@ -74,6 +73,8 @@ def _read_simulated(episodes: Episodes, reading: Reading) -> Log:
         last = tape.offsets[1:] - 1
         reward[last[reward[last] == 0]] = np.nan
     log = log_of_sequences(states, codes, np.diff(tape.offsets), reading, reward=reward)
+    if acts:
+        log = replace(log, action=tape.actions, actions=model.actions)
     return replace(log, terminal=model.terminal[positions[:]], costs=model.costs)
 
 

@@ -1,0 +1,104 @@
+"""What a policy would earn, judged from a log that another one made."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.estimation.decisions.rules import rule_of
+from markovkit.estimation.decisions.sample import Sample, Valuation
+from markovkit.estimation.decisions.task import Task, bundles
+from markovkit.estimation.decisions.uncertainty import (
+    Influence,
+    margins,
+    start_variance,
+)
+from markovkit.estimation.decisions.weighting import Weighted, effective_size
+from markovkit.estimation.fitting import Fit
+from markovkit.estimation.intervals import checked_confidence
+from markovkit.models.names import listing
+from markovkit.models.objectives import Objective, Reach
+from markovkit.numerics.arrays import Indices
+from markovkit.simulation.settings import key_of
+
+
+@dataclass(frozen=True, repr=False)
+class Appraisal:
+    """A value at the start, and a confidence interval for it."""
+
+    value: float
+    lower: float
+    upper: float
+    confidence: float
+    method: str
+    effective_episodes: float  # the episodes of the policy itself that would tell as much
+    uncovered: list[Any]  # where the policy leaves what the log shows, likeliest first
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __repr__(self) -> str:
+        beyond = f"; beyond the log in {listing(self.uncovered)}" * bool(self.uncovered)
+        return (
+            f"<Appraisal: {self.value:.4g}, {100 * self.confidence:g}% from {self.lower:.4g} to "
+            f"{self.upper:.4g}; {self.effective_episodes:,.0f} effective episodes{beyond}>"
+        )
+
+
+def appraise(
+    fit: Fit,
+    policy: Any = None,
+    objective: Objective | None = None,
+    *,
+    method: Literal["model", "importance", "doubly_robust"] = "model",
+    minimize: bool | None = None,
+    start: Any = None,
+    confidence: float = 0.95,
+    seed: Any = 0,
+) -> Appraisal:
+    """Estimate a policy's value from a log of decisions; by default the logged behaviour's.
+
+    The policy is anything that `Policy` takes, and follows the log in the states that it leaves
+    out. Where it goes beyond the log, the worst is assumed and the interval reaches to the best.
+    A policy that was chosen on the same log will look better than it is: `improve` avoids that.
+
+    - `method`: the fitted "model", weighted "importance" sampling, or "doubly_robust".
+    - `minimize`: which end is the worst, if not as `solve` would take it.
+    - `start`: in place of the states in which the log's episodes start.
+    """
+    if method not in ("model", "importance", "doubly_robust"):
+        raise ModelError(f"method= is 'model', 'importance' or 'doubly_robust', not {method!r}.")
+    task, generator = Task.of(fit, objective, minimize, start), np.random.default_rng(key_of(seed))
+    rows, unit = task.units(generator)
+    found = Sample(task, rows).value(rule_of(policy, fit))
+    return appraisal_of(found, unit, method, checked_confidence(confidence), generator)
+
+
+def appraisal_of(
+    found: Valuation, unit: Indices, method: str, confidence: float, generator: Any
+) -> Appraisal:
+    sample, task = found.sample, found.sample.task
+    influence, lost = Influence.on(found), found.visits * found.lost
+    variance = influence.thin.sum() + start_variance(task, found.values)
+    down, up = margins(influence.of_step, unit, variance, confidence, generator)
+    value, doubt = float(task.start @ found.values), lost.sum() * np.ptp(sample.limits)
+    lower, upper = value - down, value + up + doubt
+    if method == "model":
+        share = effective_size(influence.leverage, sample.tries) / len(sample.rows)
+        effective = share * (len(task.fit.stacked.first_row) - 1)
+    else:
+        weighted = Weighted(found)
+        is_plain = method == "importance"
+        value, of_episode = weighted.importance() if is_plain else weighted.doubly_robust()
+        own = margins(of_episode, bundles(len(of_episode), generator), 0, confidence, generator)
+        # A few heavy weights hide their own variance, and never tell more than the model does.
+        lower = min(value - max(own[0], down), lower if doubt else np.inf)
+        upper = max(value + max(own[1], up), upper if doubt else -np.inf)
+        effective = weighted.effective
+    if isinstance(task.objective, Reach):
+        value, lower, upper = np.clip([value, lower, upper], *sample.limits)
+    beyond = np.flatnonzero(lost)
+    uncovered = [task.fit.states[at] for at in beyond[np.argsort(-lost[beyond])].tolist()]
+    ends = task.in_users_sign(value, lower, upper)
+    return Appraisal(*ends, confidence, method, effective, uncovered)

@@ -1,0 +1,193 @@
+"""From a log to a policy that departs from it only where the evidence is good."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.estimation.advice import Advice
+from markovkit.estimation.decisions.evaluation import Appraisal, appraisal_of
+from markovkit.estimation.decisions.sample import Sample, Valuation, ratio
+from markovkit.estimation.decisions.search import Findings, search
+from markovkit.estimation.decisions.task import Task
+from markovkit.estimation.decisions.uncertainty import (
+    Influence,
+    margins,
+    start_variance,
+)
+from markovkit.estimation.fitting import Fit
+from markovkit.estimation.intervals import checked_confidence
+from markovkit.models.objectives import Objective
+from markovkit.numerics.arrays import Indices
+from markovkit.simulation.settings import checked_count, key_of
+from markovkit.tables.writing import name_column
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_HELD_OUT = 3  # one unit in so many
+
+
+class Gain(NamedTuple):
+    """How much better than the logged behaviour, with a confidence interval. A saving is > 0."""
+
+    value: float
+    lower: float
+    upper: float
+
+
+class Change(NamedTuple):
+    """A state in which the policy always takes `action`, and why."""
+
+    state: Any
+    action: Any
+    usual: Any  # the action that the log takes most often
+    share: float  # of the state's logged steps that took `action`
+    tries: int  # those steps
+    advantage: float  # of one such step over the logged mixture, in the data that chose it
+    error: float  # its standard error
+    held_out: float | None  # the same advantage in the other data, if they tried the action
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Improvement:
+    policy: Advice
+    changes: list[Change]  # those that matter most come first
+    gain: Gain
+    baseline: Appraisal  # of the logged behaviour
+    objective: Objective
+    minimize: bool
+    fit: Fit
+
+    @cached_property
+    def no_advice(self) -> list[Any]:
+        """The states that the log names but never acts in. Nor is there any for other states."""
+        return self.fit.unseen
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A row for each change."""
+        import polars as pl
+
+        columns = [[change[at] for change in self.changes] for at in range(len(Change._fields))]
+        return pl.DataFrame(
+            name_column(title, cells)
+            if title in ("state", "action", "usual")
+            else pl.Series(title, cells, pl.Int64 if title == "tries" else pl.Float64)
+            for title, cells in zip(Change._fields, columns, strict=True)
+        )
+
+    def __repr__(self) -> str:
+        (value, lower, upper), count = self.gain, len(self.changes)
+        return (
+            f"<Improvement: {count:,} change{'s' * (count != 1)}; gain {value:.4g}, "
+            f"{100 * self.baseline.confidence:g}% from {lower:.4g} to {upper:.4g}>"
+        )
+
+
+def improve(
+    fit: Fit,
+    objective: Objective | None = None,
+    *,
+    caution: float = 1.25,
+    min_count: int = 10,
+    minimize: bool | None = None,
+    start: Any = None,
+    confidence: float = 0.95,
+    seed: Any = 0,
+) -> Improvement:
+    """A policy that does as the log did, except where another action has shown itself better.
+
+    Two thirds of the episodes choose the changes, and the other third estimates what they gain.
+
+    - `caution`: by how many standard errors an action must beat the logged mixture.
+    - `min_count`: how often it must have been tried in that state, in the part that chooses.
+    - `start`: where the gain is measured from, in place of the log's own starts.
+    - `seed`: fixes the split and the resampling.
+    """
+    if not (isinstance(caution, Real) and 0 <= caution < np.inf):
+        raise ModelError(f"caution= (--caution) is {caution!r:.60}. Give a number, 0 or more.")
+    min_count, confidence = checked_count(min_count, "min_count"), checked_confidence(confidence)
+    task, generator = Task.of(fit, objective, minimize, start), np.random.default_rng(key_of(seed))
+    rows, unit = task.units(generator)
+    is_held = unit % _HELD_OUT == 1
+    if is_held.all() or not is_held.any():
+        raise ModelError("The log is too short to set some of it aside. Give more steps.")
+    whole, held = Sample(task, rows), Sample(task, rows[is_held])
+    findings = search(Sample(task, rows[~is_held]), min_count, caution)
+    rule, logged = findings.rule(whole), whole.value(whole.behaviour)
+    after = Valuation(held, rule, logged.unknown)
+    after = replace(after, rule=rule._replace(follows=rule.follows | (after.lost > 0)))
+    counts = fit.counts
+    habit = counts.trials / counts.departures[whole.owner]
+    return Improvement(
+        fit.behaviour.reweighted(counts, np.where(rule.follows[whole.owner], habit, rule.shares)),
+        _changes(findings, logged, after),
+        _gain(findings, after, logged, unit[is_held], confidence, generator),
+        appraisal_of(logged, unit, "model", confidence, generator),
+        task.objective,
+        task.sign < 0,
+        fit,
+    )
+
+
+def _gain(
+    findings: Findings,
+    after: Valuation,
+    logged: Valuation,
+    unit: Indices,
+    confidence: float,
+    generator: Any,
+) -> Gain:
+    """Both policies are valued on the same held-out steps, so that shared luck cancels.
+
+    A change that those steps never try, or never see the end of, counts for nothing and widens
+    the interval.
+    """
+    held, task = after.sample, after.sample.task
+    before = Valuation(held, held.behaviour, after.unknown)
+    new, old = Influence.on(after), Influence.on(before)
+    gains = after.values - before.values
+    variance = ((new.thin**0.5 - old.thin**0.5) ** 2).sum() + start_variance(task, gains)
+    visits = np.maximum(after.visits, logged.visits)
+    untested = visits * (after.rule.follows & (findings.pair >= 0))
+    variance += untested**2 @ logged.spread + _cloning_variance(
+        visits * (findings.pair < 0), logged
+    )
+    down, up = margins(new.of_step - old.of_step, unit, variance, confidence, generator)
+    lost = after.visits * after.lost - before.visits * before.lost
+    doubts = np.append(lost * np.ptp(logged.sample.limits), untested @ findings.advantage)
+    value, if_unlucky, if_lucky = task.start @ gains, doubts.clip(max=0).sum(), doubts.clip(0).sum()
+    return Gain(float(value), float(value - down + if_unlucky), float(value + up + if_lucky))
+
+
+def _cloning_variance(visits: np.ndarray, logged: Valuation) -> float:
+    """Where nothing changes, the policy has the log's shares, which are not quite the true ones."""
+    whole = logged.sample
+    between = whole.by_state(whole.tries * (logged.q - logged.usual[whole.owner]) ** 2)
+    return float(ratio(visits, whole.departures) ** 2 @ between)
+
+
+def _changes(findings: Findings, logged: Valuation, after: Valuation) -> list[Change]:
+    whole, counts = logged.sample, logged.sample.task.fit.counts
+    assert counts.pairs is not None
+    states = np.flatnonzero(findings.pair >= 0)
+    states = states[np.argsort(-(logged.visits * findings.advantage)[states], kind="stable")]
+    pair, action = findings.pair[states], counts.pairs.columns
+    commonest = np.lexsort((-whole.tries, whole.owner))[counts.pairs.first_cell[states]]
+    held_out = (after.q[pair] - after.usual[states]).astype(object)
+    held_out[after.sample.tries[pair] == 0] = None
+    numbers = (
+        whole.habit[pair],
+        counts.trials[pair],
+        findings.advantage[states],
+        findings.error[states],
+        held_out,
+    )
+    columns = (part.tolist() for part in (states, action[pair], action[commonest], *numbers))
+    return [
+        Change(counts.states[state], counts.actions[new], counts.actions[usual], *evidence)
+        for state, new, usual, *evidence in zip(*columns, strict=True)
+    ]

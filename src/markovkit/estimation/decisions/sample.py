@@ -1,0 +1,181 @@
+"""The model that some of a log's steps imply, and what a policy is worth in it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovkit.chains.inputs import reachable
+from markovkit.chains.visits import expected_visits
+from markovkit.estimation.decisions.task import Task
+from markovkit.models.kinds import MRP
+from markovkit.models.objectives import Reach, Total
+from markovkit.numerics.arrays import Floats, Indices, Mask
+from markovkit.numerics.tallies import group_means
+from markovkit.planning.solving import solve
+from markovkit.simulation.discounting import returns_within
+
+_RARELY = 1e-4  # a chance that the solver's tolerance could not tell from 0
+
+
+class Rule(NamedTuple):
+    """A policy over the tried pairs. What a state's shares lack of 1 goes to untried actions."""
+
+    shares: Floats
+    follows: Mask  # the states in which it does as the log did, whatever the shares say
+
+
+def ratio(above: Any, below: Any) -> Floats:
+    """0 where there is nothing to divide by."""
+    return np.asarray(np.divide(above, below, out=np.zeros(len(below)), where=below > 0))
+
+
+class Sample:
+    """Some steps, summed up by transition, so that nothing later grows with their number."""
+
+    def __init__(self, task: Task, rows: Indices) -> None:
+        counts = task.fit.counts
+        self.task, self.rows, self.cell = task, rows, task.cell[rows]
+        self.owner, self.targets = counts.state_of_row, counts.tally.columns
+        size, reward = len(self.targets), task.reward[rows]
+        self.seen = np.bincount(self.cell, minlength=size)
+        self.mean = group_means(self.cell, reward, size, None)
+        self.scatter = np.bincount(self.cell, (reward - self.mean[self.cell]) ** 2, size)
+        self.tries = self.by_pair(self.seen)
+        self.departures = self.by_state(self.tries)
+        self.habit = ratio(self.tries, self.departures[self.owner])
+        self.behaviour = Rule(self.habit, np.ones(len(self.departures), np.bool_))
+
+    def by_pair(self, of_cell: Any) -> Floats:
+        return np.bincount(self.task.pair_of_cell, of_cell, len(self.owner)).astype(np.float64)
+
+    def by_state(self, of_pair: Any) -> Floats:
+        return np.bincount(self.owner, of_pair, len(self.task.stops)).astype(np.float64)
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        """The least and most that is taken to follow where the steps do not show what does."""
+        task, log = self.task, self.task.fit.stacked
+        if isinstance(task.objective, Reach):
+            return min(task.sign, 0), max(task.sign, 0)
+        if task.discount < 1:
+            extremes = np.array([np.min(task.reward[self.rows]), np.max(task.reward[self.rows])])
+            worths = [extremes / (1 - task.discount)]
+            if task.stops.any():
+                worths += [extremes + task.discount * end for end in np.sort(task.final)[[0, -1]]]
+                worths.append(task.final)
+        else:
+            paid = np.where(task.cell >= 0, task.reward + task.final[log.next_state], 0.0)
+            logged = returns_within(log.first_row, paid, 1.0)[self.rows]
+            worths = [logged, self._totals_if_restarted(), np.zeros(1)]
+        return float(min(map(np.min, worths))), float(max(map(np.max, worths)))
+
+    def _totals_if_restarted(self) -> Floats:
+        """Each state's total, were every path that is lost to begin again from that state."""
+        free = Valuation(self, self.behaviour, 0.0)
+        if not free.lost.any():
+            return free.values
+        scale = np.abs(free.values).max() or 1.0
+        ends = 1 - (Valuation(self, self.behaviour, scale).values - free.values) / scale
+        return np.asarray(free.values / np.where(ends > _RARELY, ends, 1))
+
+    def value(self, rule: Rule) -> "Valuation":
+        return Valuation(self, rule, self.limits[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Valuation:
+    """Wherever the policy leaves what the sample shows, it is paid `unknown` and stops."""
+
+    sample: Sample
+    rule: Rule
+    unknown: float
+
+    @cached_property
+    def shares(self) -> Floats:
+        sample = self.sample
+        given = np.where(sample.tries > 0, self.rule.shares, 0.0)
+        return np.where(self.rule.follows[sample.owner], sample.habit, given)
+
+    @cached_property
+    def _flows(self) -> tuple[Any, Floats, Floats]:
+        """The moves, each state's chance of leaving the sample, and its reward."""
+        from scipy.sparse import csr_array, diags_array
+
+        sample, task = self.sample, self.sample.task
+        size, sources = len(task.stops), sample.owner[task.pair_of_cell]
+        chances = ratio(self.shares, sample.tries)[task.pair_of_cell] * sample.seen
+        moves = csr_array((chances, (sources, sample.targets)), shape=(size, size))
+        moves.eliminate_zeros()
+        lost = 1 - sample.by_state(self.shares)
+        lost[task.stops | (lost < 1e-9)] = 0
+        earned = np.bincount(sources, chances * sample.mean, size)
+        if task.discount == 1:  # a loop that is never seen to be left has no known total
+            is_free = reachable(moves.T, task.stops | (lost > 0))
+            moves, earned = diags_array(is_free * 1.0) @ moves, earned * is_free
+            lost[~is_free] = 1
+        return moves, lost, earned + lost * self.unknown + task.stops * task.final
+
+    @property
+    def lost(self) -> Floats:
+        return self._flows[1]
+
+    @cached_property
+    def _process(self) -> MRP:
+        """One more state takes in all that stops, is lost or is discounted away."""
+        from scipy.sparse import csr_array, hstack
+
+        task, (moves, lost, earned) = self.sample.task, self._flows
+        leaving = 1 - task.discount + task.discount * (lost + task.stops)
+        matrix = hstack([task.discount * moves, csr_array(leaving[:, None])], format="csr")
+        matrix.resize((len(lost) + 1,) * 2)
+        return MRP(
+            matrix, np.append(earned, 0), terminal=[len(lost)], start=np.append(task.start, 0)
+        )
+
+    @cached_property
+    def values(self) -> Floats:
+        return solve(self._process, Total()).values[:-1]
+
+    @cached_property
+    def visits(self) -> Floats:
+        """The discounted number of visits to each state."""
+        return np.asarray(expected_visits(self._process).values[:-1])
+
+    @cached_property
+    def _ahead(self) -> Floats:
+        return self.sample.task.discount * self.values[self.sample.targets]
+
+    @cached_property
+    def q(self) -> Floats:
+        sample = self.sample
+        return ratio(sample.by_pair(sample.seen * (sample.mean + self._ahead)), sample.tries)
+
+    @cached_property
+    def usual(self) -> Floats:
+        """The worth of one step as the log took them, and the policy after."""
+        return self.sample.by_state(self.sample.habit * self.q)
+
+    @cached_property
+    def scatter(self) -> Floats:
+        """For each pair, the sum of squares of its steps' worths about `q`."""
+        sample = self.sample
+        gaps = sample.mean + self._ahead - self.q[sample.task.pair_of_cell]
+        return sample.by_pair(sample.scatter + sample.seen * gaps**2)
+
+    @cached_property
+    def spread(self) -> Floats:
+        """The variance of a step's worth in each state, with one step of the log's at large."""
+        sample = self.sample
+        between = sample.tries * (self.q - self.usual[sample.owner]) ** 2
+        squares = sample.by_state(self.scatter + between)
+        freedom = (sample.departures - 1).clip(0).sum()
+        overall = squares.sum() / freedom if freedom else np.ptp(sample.limits) ** 2 / 4
+        return np.asarray((squares + overall) / sample.departures.clip(1))
+
+    def surprises(self, rows: Indices, expected: Floats) -> Floats:
+        """How much more each of these steps was worth than is expected of its pair."""
+        task = self.sample.task
+        cell = task.cell[rows]
+        return np.asarray(task.reward[rows] + (self._ahead - expected[task.pair_of_cell])[cell])

@@ -1,0 +1,139 @@
+"""A log and an objective, as one sum to maximise that ends in some states."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.estimation.estimator import final_rewards
+from markovkit.estimation.fitting import Fit
+from markovkit.estimation.log import UNKNOWN
+from markovkit.models.objectives import CostToReach, Discounted, Objective, Reach, Total
+from markovkit.models.selection import select_states, start_distribution
+from markovkit.numerics.arrays import Floats, Indices, Mask, group_of_each
+
+FEWEST_EPISODES = 30  # to resample; fewer are cut into stretches
+_STRETCHES, _MOST_UNITS, _MOST_STEPS = 200, 2000, 100_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    fit: Fit
+    objective: Objective
+    sign: float  # -1 where the user minimises
+    discount: float
+    stops: Mask  # of each state
+    final: Floats  # what each is worth if the sum stops there
+    reward: Floats  # of each row of the log
+    start: Floats
+    starters: float  # the episodes that `start` was estimated from; inf if it was given
+
+    @classmethod
+    def of(cls, fit: Any, objective: Any, minimize: bool | None, start: Any) -> "Task":
+        if not isinstance(fit, Fit):
+            raise ModelError(f"Expected a fit, not {fit!r:.60}. Make one with mk.fit(log).")
+        fit.behaviour  # noqa: B018  (refuses a log without actions)
+        objective, log = _checked(objective, fit.discount), fit.stacked
+        discount = objective.discount if isinstance(objective, Discounted) else 1.0
+        stops, final, reward = _terms(fit, objective, discount)
+        if discount == 1 and not stops.any():
+            raise ModelError(
+                "No episode is known to end, so there is no total. Say where they end with "
+                "terminal= or terminated= (--terminal, --terminated), or give a discount."
+            )
+        if minimize is None:
+            is_cost = isinstance(objective, CostToReach)
+            minimize = is_cost or (log.costs and not isinstance(objective, Reach))
+        sign = -1.0 if minimize else 1.0
+        if start is not None:
+            weights, starters = start_distribution(start, log.states, {}), np.inf
+        else:
+            seen = fit.counts.departures if log.start is None else log.start
+            weights, starters = seen / seen.sum(), float(seen.sum())
+        return cls(
+            fit, objective, sign, discount, stops, sign * final, sign * reward, weights, starters
+        )
+
+    @cached_property
+    def cell(self) -> Indices:
+        """Where each row was counted; -1 if it is no step, or one after the sum has stopped."""
+        log = self.fit.stacked
+        return np.where(self.stops[log.state], np.int32(-1), self.fit.counts.cells_of(log))
+
+    @cached_property
+    def pair_of_cell(self) -> Indices:
+        return self.fit.counts.tally.rows()
+
+    def units(self, generator: np.random.Generator) -> tuple[Indices, Indices]:
+        """The rows of all steps, and for each its unit: what is kept together when resampling.
+
+        Units are episodes in random order, in bundles if there are very many. Stretches of a long
+        episode serve as well, since given its state and action each step's outcome is fresh.
+        """
+        log, rows = self.fit.stacked, np.flatnonzero(self.cell >= 0).astype(np.int32)
+        if not len(rows):
+            raise ModelError("Every step of the log comes after the end. Check the goal and ends.")
+        if log.weight is not None:
+            if log.weight[rows].sum() > _MOST_STEPS:
+                raise ModelError(f"The counts add up to over {_MOST_STEPS:,} steps. Use a sample.")
+            rows = np.repeat(rows, log.weight[rows])
+            part = np.arange(len(rows), dtype=np.int32)
+        elif len(log.first_row) > FEWEST_EPISODES:
+            part = group_of_each(log.first_row)[rows]
+        else:
+            part = np.arange(len(rows), dtype=np.int32) // max(len(rows) // _STRETCHES, 1)
+        return rows, bundles(int(part[-1]) + 1, generator)[part]
+
+    def in_users_sign(self, value: float, lower: float, upper: float) -> tuple[float, float, float]:
+        low, high = sorted(self.sign * float(end) + 0.0 for end in (lower, upper))
+        return self.sign * float(value) + 0.0, low, high
+
+
+def bundles(count: int, generator: np.random.Generator) -> Indices:
+    """Deal items at random into few enough units to resample quickly."""
+    return (generator.permutation(count) % _MOST_UNITS).astype(np.int32)
+
+
+def _checked(objective: Any, discount: float | None) -> Objective:
+    if objective is None and discount is not None:
+        return Total() if discount == 1 else Discounted(discount)
+    is_sum = isinstance(objective, Discounted | Total | CostToReach)
+    if is_sum or (isinstance(objective, Reach) and objective.within is None):
+        return objective  # type: ignore[no-any-return]
+    problem = "No objective" if objective is None else f"{objective!r:.60}"
+    raise ModelError(
+        f"{problem} {'is given' if objective is None else 'cannot be judged from a log'}. Use "
+        "mk.Discounted(0.99) (--discount), Total() (--total), CostToReach(goal) (--cost-to-reach) "
+        "or Reach(goal) (--reach) without a limit on the steps."
+    )
+
+
+def _terms(fit: Fit, objective: Objective, discount: float) -> tuple[Mask, Floats, Floats]:
+    """Where the sum stops, what those states are worth, and what each row earns."""
+    log = fit.stacked
+    if isinstance(objective, Reach):
+        goal = select_states(objective.goal, log.states, {})
+        avoid = select_states([] if objective.avoid is None else objective.avoid, log.states, {})
+        return log.terminal | goal | avoid, goal.astype(np.float64), np.zeros(len(log.state))
+    if isinstance(objective, CostToReach):
+        goal = select_states(objective.goal, log.states, {})
+        if len(missed := np.flatnonzero(log.terminal & ~goal)):
+            raise ModelError(
+                f"Episodes end in {log.states.listing(missed)}, short of the goal, which costs "
+                "infinitely much. Count that as a goal, or use Reach (--reach) or Total (--total)."
+            )
+        costs = np.ones(len(log.state)) if log.reward is None else np.nan_to_num(log.reward)
+        return goal, np.zeros(len(goal)), costs
+    if log.reward is None:
+        raise ModelError(
+            "The log has no rewards. Name their column with reward= or cost= (--reward, --cost), "
+            "or ask for a goal with Reach (--reach) or CostToReach (--cost-to-reach)."
+        )
+    final, reward = final_rewards(log, log.reward), np.nan_to_num(log.reward)
+    # Luck in what a terminal state pays belongs to the step that led there.
+    ends = np.flatnonzero(log.terminal[log.next_state[:-1]] & (log.next_state[:-1] != UNKNOWN))
+    ends = ends[~np.isin(ends + 1, log.first_row)]
+    reward[ends] += discount * np.nan_to_num(log.reward[ends + 1] - final[log.state[ends + 1]])
+    return log.terminal, final, reward

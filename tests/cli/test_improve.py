@@ -1,0 +1,52 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from markovkit.cli import app
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [f"{at},ill,{'rest,3' if at % 2 else 'drug,1'}\n" for at in range(200)]
+    (tmp_path / "log.csv").write_text("episode,state,care,cost\n" + "".join(rows))
+    return tmp_path
+
+
+LOG = "log.csv --action care --ended"
+
+
+def run(line, status=0):
+    result = CliRunner().invoke(app, line, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def test_the_json_has_each_change_and_the_saving():
+    answer = json.loads(run(f"improve {LOG} --total --json").stdout)
+    assert answer["policy"] == [{"state": "ill", "action": "drug", "probability": 1}]
+    assert [(change["action"], change["tries"]) for change in answer["changes"]] == [("drug", 100)]
+    assert answer["gain"]["lower"] < 1 < answer["gain"]["upper"]
+    assert answer["baseline"]["value"] == pytest.approx(2)
+
+
+def test_the_written_policy_can_be_evaluated_in_the_written_model():
+    assert "The changes save" in run(f"improve {LOG} --total --out policy.csv").stdout
+    fit = json.loads(run(f"fit {LOG} --out model.npz --json").stdout)
+    assert [row["action"] for row in fit["transitions"]] == ["drug", "rest"]
+    answer = json.loads(run("evaluate model.npz --policy policy.csv --total --json").stdout)
+    assert answer["start"]["value"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--one-episode --row-order --discount 0.9", "--action"),
+        ("--action care --ended", "--discount"),
+        ("--action care --ended --total --out log.csv", "would be lost"),
+        ("--action care --ended --total --caution -1", "--caution"),
+    ],
+)
+def test_bad_input_names_the_flag_that_mends_it(flags, message):
+    assert message in run(f"improve log.csv {flags}", 2).stderr

@@ -1,0 +1,149 @@
+"""Policies judged and improved from logs, against models whose truth is known."""
+
+import numpy as np
+import pytest
+
+import markovkit as mk
+
+TOTAL = mk.Total()
+METHODS = ("model", "importance", "doubly_robust")
+
+
+def small(seed, costs=False):
+    """Four states and two actions. State 4 is a bad end, and state 5 a good one."""
+    generator = np.random.default_rng(seed)
+    moves = generator.dirichlet(np.ones(6), (6, 2))
+    rewards = generator.normal(size=(6, 2, 6))
+    return mk.MDP(moves, rewards, terminal=[4, 5], start=[0, 1], costs=costs)
+
+
+def fitted(model, episodes, seed, policy="uniform", steps=None):
+    return mk.fit(mk.simulate(model, policy, episodes=episodes, steps=steps, seed=seed))
+
+
+def worth(model, policy, objective, **options):
+    return mk.evaluate(model, policy, objective, otherwise="uniform", **options).start.value
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_intervals_cover_a_policys_value(method):
+    policy, objective, covered = np.tile([0.8, 0.2], (6, 1)), mk.Discounted(0.9), 0
+    for seed in range(50):
+        model = small(seed, costs=seed % 2 == 0)
+        target = mk.Policy(model, policy)
+        found = mk.appraise(fitted(model, 150, seed, steps=5), target, objective, method=method)
+        covered += found.lower <= worth(model, target, objective) <= found.upper
+        assert found.upper - found.lower < 2
+    assert covered >= 45
+
+
+def test_intervals_cover_the_gain():
+    covered = gained = 0
+    for seed in range(50):
+        model = small(seed)
+        result = mk.improve(fitted(model, 300, seed), TOTAL)
+        gain = worth(model, result.policy, TOTAL) - worth(model, "uniform", TOTAL)
+        covered += result.gain.lower <= gain <= result.gain.upper
+        gained += result.gain.lower > 0
+    assert covered >= 45
+    assert gained >= 35
+
+
+@pytest.mark.parametrize(
+    "objective", [TOTAL, mk.Discounted(0.8), mk.Reach(5, avoid=3), mk.CostToReach([4, 5])], ids=str
+)
+@pytest.mark.parametrize("costs", [False, True])
+def test_a_long_log_leads_to_the_optimum(objective, costs):
+    model = small(1, costs)
+    fit = fitted(model, 30_000, 0)
+    result, best = mk.improve(fit, objective), mk.solve(model, objective).start.value
+    usual = worth(model, "uniform", objective)
+    assert worth(model, result.policy, objective) == pytest.approx(best, abs=0.01)
+    assert result.gain.value == pytest.approx(abs(best - usual), abs=0.06)
+    for method in METHODS:
+        found = mk.appraise(fit, result.policy, objective, method=method)
+        assert found.value == pytest.approx(best, abs=0.1)
+
+
+def test_the_gain_is_not_fooled_by_the_luck_that_chose_the_changes():
+    generator = np.random.default_rng(0)
+    state, action = generator.integers((50, 10), size=(15_000, 2)).T
+    log = {"episode": np.arange(15_000), "state": state, "action": action}
+    fit = mk.fit(log | {"reward": generator.normal(size=15_000)}, terminated=True)
+    result = mk.improve(fit, TOTAL)
+    assert result.gain.lower < 0 < result.gain.upper < 0.15
+    assert mk.solve(fit.model, TOTAL).start.value > 0.2
+    assert all(change.advantage > 1.25 * change.error for change in result.changes)
+    assert mk.improve(fit, TOTAL).changes == result.changes != []
+
+
+def steps(*rows):
+    titles = ("state", "action", "reward", "next_state", "count")
+    return mk.fit([dict(zip(titles, row, strict=True)) for row in rows], terminal="end")
+
+
+@pytest.mark.parametrize("objective", [TOTAL, mk.Discounted(0.9)], ids=str)
+def test_a_state_that_is_never_left_is_not_taken_for_a_free_exit(objective):
+    fit = steps(
+        ("a", "work", -3, "b", 90), ("b", "work", -3, "end", 90), ("a", "flee", -1, "?!", 90)
+    )
+    result = mk.improve(fit, objective)
+    assert (result.policy["a"], result.policy["?!"], result.no_advice) == ("work", None, ["?!"])
+    found = mk.appraise(fit, {"a": "flee"}, objective, start="a")
+    assert found.uncovered == ["?!"]
+    assert found.value < -6 < -3 < found.upper
+
+
+def test_an_action_that_was_lucky_twice_is_not_advised():
+    fit = steps(("a", "x", 0, "end", 50), ("a", "x", 1, "end", 50), ("a", "y", 1, "end", 2))
+    assert mk.improve(fit, TOTAL).changes == []
+
+
+def test_a_change_never_keeps_an_episode_from_ending():
+    fit = steps(("a", "idle", 1, "a", 90), ("a", "leave", 0, "end", 90))
+    assert "leave" in mk.improve(fit, TOTAL).policy.probabilities("a")
+
+
+def test_an_untried_action_widens_the_interval_and_names_its_state():
+    model = small(0)
+    fit = fitted(model, 2000, 0, {0: 0, 1: 0, 2: 0, 3: 1})
+    inside, outside = (mk.appraise(fit, policy, TOTAL) for policy in (None, {0: 1}))
+    assert (inside.uncovered, outside.uncovered) == ([], [0])
+    assert outside.upper - outside.lower > 10 * (inside.upper - inside.lower)
+    with pytest.raises(mk.ModelError, match="too few to weigh"):
+        mk.appraise(fit, {0: 1, 1: 1}, TOTAL, method="importance")
+
+
+def test_the_effective_size_counts_the_episodes_that_agree():
+    log = {"episode": range(100), "state": [0] * 100, "action": [*"xyyy"] * 25}
+    fit = mk.fit(log | {"reward": range(100)}, terminated=True)
+    for method in METHODS:
+        found = mk.appraise(fit, "x", TOTAL, method=method)
+        assert (found.value, found.effective_episodes) == pytest.approx((48, 25))
+
+
+def test_one_long_episode_is_enough():
+    rover = mk.examples.mars_rover(discount=0.9)
+    result = mk.improve(fitted(rover, 1, 0, steps=20_000))
+    assert worth(rover, result.policy, None) == pytest.approx(mk.solve(rover).start.value)
+
+
+@pytest.mark.parametrize(
+    ("objective", "message"),
+    [(None, "No objective"), (mk.Average(), "cannot be judged"), (mk.CostToReach(5), "short of")],
+)
+def test_a_question_that_a_log_cannot_answer_is_refused(objective, message):
+    with pytest.raises(mk.ModelError, match=message):
+        mk.improve(fitted(small(0), 50, 0), objective)
+
+
+def test_sepsis_is_treated_better_than_in_its_log(shared_data):
+    icu = np.load(shared_data / "icu" / "icu_sepsis.npz")
+    model = mk.MDP(icu["transitions"], icu["rewards"], terminal=icu["terminal"], start=icu["start"])
+    clinicians = mk.Policy(model, icu["expert_policy"])
+    for episodes, least in ((100, 0.77), (10_000, 0.79)):
+        log = mk.simulate(model, clinicians, episodes=episodes, seed=0).to_frame()
+        result = mk.improve(mk.fit(log), TOTAL)
+        truth = mk.evaluate(model, result.policy, TOTAL, otherwise=clinicians).start.value
+        assert truth > least
+        assert result.gain.lower < truth - 0.78184 < result.gain.upper
