@@ -5,6 +5,7 @@ from pathlib import Path
 
 import typer
 
+from markovkit.cli import belief_answers
 from markovkit.cli.options import Effort, Output, Question, Source, check_target
 from markovkit.cli.progress import showing_progress
 from markovkit.cli.session import NOT_CONVERGED
@@ -12,6 +13,8 @@ from markovkit.cli.solution_json import solution_json
 from markovkit.cli.terminal import emit, note, show, tell
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
+from markovkit.models.pomdp import POMDP
+from markovkit.planning.pomdp.solution import BeliefSolution
 from markovkit.planning.solution import NotConverged, Solution
 from markovkit.tables.writing import SUFFIXES, replacing, write_frame
 
@@ -29,8 +32,8 @@ def check_output(output: Output, *inputs: str) -> None:
 
 
 def answer(
-    solver: Callable[..., Solution],
-    model: Model,
+    solver: Callable[..., Solution | BeliefSolution],
+    model: Model | POMDP,
     source: Source,
     question: Question,
     effort: Effort,
@@ -44,6 +47,16 @@ def answer(
         solution = error.solution
     for sentence in (*solution.notes, *_time_limit_notes(source, question)):
         note(sentence)
+    if isinstance(solution, BeliefSolution):
+        belief_answers.hand_out(solution, output)
+    else:
+        _hand_out(solution, output)
+    if not solution.converged:
+        tell(_advice(effort, isinstance(model, POMDP)))
+        raise typer.Exit(NOT_CONVERGED)
+
+
+def _hand_out(solution: Solution, output: Output) -> None:
     if output.out is not None:
         _write(solution, output.out)
     if output.json:
@@ -52,14 +65,11 @@ def answer(
         from markovkit.cli.summary import summary
 
         show(summary(solution))
-    if not solution.converged:
-        tell(_advice(effort))
-        raise typer.Exit(NOT_CONVERGED)
 
 
-def _advice(effort: Effort) -> str:
+def _advice(effort: Effort, is_hidden: bool) -> str:
     remedies = ["raise --rtol or --atol"]
-    if effort.seconds is not None:
+    if effort.seconds is not None or is_hidden:
         remedies.insert(0, "allow more --seconds")
     if effort.method is not None:
         remedies.insert(0, "leave out --method")

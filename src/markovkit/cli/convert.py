@@ -27,13 +27,16 @@ def convert(source: Source, target: Target = None, *, output: Output) -> None:
             raise mk.ModelError("Name one file to write, as in: markovkit convert in.csv out.npz")
         format_of(path)
         check_target(path, source.model)
-        model = source.read()
+        model = source.read_any()
         mk.write(model, path)
+        seen = model.mdp if isinstance(model, mk.POMDP) else model
         summary = {
             "out": str(path),
             "kind": type(model).__name__,
             "states": len(model.states),
             "actions": len(model.actions),
-            "transitions": len(model.pairs.targets),
+            "transitions": len(seen.pairs.targets),
         }
+        if isinstance(model, mk.POMDP):
+            summary["observations"] = len(model.observations)
         show([json.dumps(summary) if output.json else f"Wrote {path} ({repr(model)[1:-1]})."])

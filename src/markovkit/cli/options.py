@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
@@ -34,9 +34,18 @@ class Source:
     costs: Annotated[bool, flag("--costs", "Read the model's numbers as costs.")] = False
     normalize: Annotated[bool, flag("--normalize", "Rescale rows that do not sum to 1.")] = False
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
+    observed: Annotated[bool, flag("--observed", "Take the MDP behind a POMDP.")] = False
 
     def read(self) -> "mk.Model":
-        return mk.read(
+        """For a command that needs to see the state."""
+        from markovkit.models.pomdp import refuse_hidden
+
+        model = self.read_any()
+        refuse_hidden(model, "This command")
+        return cast("mk.Model", model)
+
+    def read_any(self) -> "mk.Model | mk.POMDP":
+        model = mk.read(
             self.model,
             discount=self.discount,
             start=_states(self.start),
@@ -45,6 +54,7 @@ class Source:
             normalize=self.normalize or None,
             sheet=self.sheet,
         )
+        return model.mdp if self.observed and isinstance(model, mk.POMDP) else model
 
 
 @dataclass(frozen=True)
@@ -109,7 +119,7 @@ class Effort:
     """How hard to work. The fields are keywords of `mk.solve`."""
 
     rtol: Annotated[
-        float | None, Option(metavar="X", help="The relative error to reach; 1e-6 by default.")
+        float | None, Option(metavar="X", help="The relative error: 1e-6, or 1e-3 for a POMDP.")
     ] = None
     atol: Annotated[
         float | None, Option(metavar="X", help="An absolute error that is good enough.")

@@ -11,6 +11,9 @@ def solve(source: Source, question: Question, effort: Effort, output: Output) ->
     """Find the best policy, and the value of every state."""
     with session():
         from markovkit.cli.answers import answer, check_output
+        from markovkit.cli.belief_answers import check_policy_target
 
-        check_output(output, source.model)
-        answer(mk.solve, source.read(), source, question, effort, output)
+        model = source.read_any()
+        check = check_policy_target if isinstance(model, mk.POMDP) else check_output
+        check(output, source.model)
+        answer(mk.solve, model, source, question, effort, output)

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
+from markovkit.models.pomdp import POMDP
 
 # These modules have read(path, **options) and write(model, path).
 _BY_SUFFIX = {
@@ -31,11 +32,12 @@ _BY_SUFFIX = {
     ".pexp": "checkers.prism",
     ".pexp.gz": "checkers.prism",
 }
+_WITH_OBSERVATIONS = (".pomdp", ".pomdp.gz", ".npz")
 # These have read(name, **options), where the name is what follows the prefix.
 _BY_PREFIX = {"example:": "example", "gym:": "gym"}
 
 
-def read(source: str | PathLike[str], *, sheet: str | None = None, **options: Any) -> Model:
+def read(source: str | PathLike[str], *, sheet: str | None = None, **options: Any) -> Model | POMDP:
     """The model in a file, or a ready-made one named "example:NAME" or "gym:ID".
 
     `options` are the keywords of the constructors, and override what the source says. `sheet`
@@ -48,21 +50,27 @@ def read(source: str | PathLike[str], *, sheet: str | None = None, **options: An
         options["sheet"] = sheet
     for prefix, module in _BY_PREFIX.items():
         if isinstance(source, str) and source.startswith(prefix):
-            return cast(Model, _load(module).read(source.removeprefix(prefix), **options))
+            return cast(Model | POMDP, _load(module).read(source.removeprefix(prefix), **options))
     path = Path(source).expanduser()
     if not path.exists():
         raise ModelError(
             f"There is no file {source}. Give the path of a model, example:NAME or gym:ID."
         )
-    return cast(Model, format_of(path).read(path, **options))
+    return cast(Model | POMDP, format_of(path).read(path, **options))
 
 
-def write(model: Model, path: str | PathLike[str]) -> None:
+def write(model: Model | POMDP, path: str | PathLike[str]) -> None:
     """Save a model in the format that the suffix names. Only .npz keeps everything."""
-    if not isinstance(model, Model):
+    if not isinstance(model, Model | POMDP):
         raise ModelError(f"write takes a model and then a path, not {model!r:.60}.")
     path = Path(path).expanduser()
-    format_of(path).write(model, path)
+    module = format_of(path)
+    if isinstance(model, POMDP) and not path.name.lower().endswith(_WITH_OBSERVATIONS):
+        raise ModelError(
+            f"{path} has no place for observations. Use one of {', '.join(_WITH_OBSERVATIONS)}, "
+            "or write pomdp.mdp (--observed) for the process behind them."
+        )
+    module.write(model, path)
 
 
 def format_of(path: Path) -> ModuleType:

@@ -7,9 +7,10 @@ from markovkit.errors import ModelError
 from markovkit.examples import CATALOGUE
 from markovkit.formats.arguments import split_arguments
 from markovkit.models.model import Model
+from markovkit.models.pomdp import POMDP
 
 
-def read(text: str, **options: Any) -> Model:
+def read(text: str, **options: Any) -> Model | POMDP:
     name, arguments = split_arguments(text)
     build = CATALOGUE.get(name.lower().replace("-", "_"))
     if build is None:

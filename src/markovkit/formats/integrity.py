@@ -4,8 +4,9 @@ import numpy as np
 
 from markovkit.models.draft import NO_ACTION
 from markovkit.models.model import Model
+from markovkit.models.pomdp import POMDP
 from markovkit.models.rewards import LARGEST_REWARD
-from markovkit.numerics.arrays import MAX_INDEX, Integers, Offsets, largest_magnitude
+from markovkit.numerics.arrays import MAX_INDEX, Floats, Integers, Offsets, largest_magnitude
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.stochastic import row_rounding
 
@@ -24,6 +25,23 @@ def check_integrity(model: Model) -> None:
     )
 
 
+def check_emissions(pomdp: POMDP) -> None:
+    """The same for what a POMDP adds to an MDP that has passed."""
+    first, seen, chances = pomdp.emissions
+    lengths = _check_offsets(first, len(seen), 1, "first_emission")
+    _require(len(lengths) == len(pomdp.states) * len(pomdp.actions), "observations are missing")
+    _require(len(pomdp.observations) <= MAX_INDEX, "there are too many observations")
+    _require(_lie_within(seen, 0, len(pomdp.observations)), "an observation is unknown")
+    _require(_rise_within(seen, first), "the observations of a row are out of order")
+    _check_chances(chances, first, lengths)
+    if (rewards := pomdp.sighting_rewards) is not None:
+        rows, n_rows = pomdp.mdp.pairs.row_of_pair, len(pomdp.mdp.pairs.first_outcome) - 1
+        _require(np.array_equal(rows, np.arange(n_rows)), "pairs share rows")
+        fits = len(rewards) == pomdp.first_sighting[-1] and len(pomdp.mdp.rewards) == 1
+        _require(fits, "sighting_rewards has the wrong length")
+        _require(largest_magnitude(rewards) <= LARGEST_REWARD, "a reward is too large")
+
+
 def _check_transitions(pairs: Pairs, n_states: int) -> None:
     _require(0 < n_states == pairs.n_states, "the number of states is wrong")
     _require(pairs.n_pairs <= MAX_INDEX, "there are too many pairs")
@@ -31,11 +49,14 @@ def _check_transitions(pairs: Pairs, n_states: int) -> None:
     lengths = _check_offsets(pairs.first_outcome, len(pairs.targets), 0, "first_outcome")
     _require(_lie_within(pairs.row_of_pair, 0, len(lengths)), "a pair uses an unknown row")
     _require(_lie_within(pairs.targets, 0, n_states), "a transition leads to an unknown state")
-    chances = pairs.probabilities
-    _require(len(chances) == len(pairs.targets), "probabilities has the wrong length")
+    _check_chances(pairs.probabilities, pairs.first_outcome, lengths)
+
+
+def _check_chances(chances: Floats, first: Offsets, lengths: Offsets) -> None:
+    _require(len(chances) == first[-1], "probabilities has the wrong length")
     _require(chances.min(initial=1) > 0, "a probability is not a positive number")
     with np.errstate(over="ignore"):
-        sums = np.add.reduceat(chances, pairs.first_outcome[:-1][lengths > 0])
+        sums = np.add.reduceat(chances, first[:-1][lengths > 0])
     gap = max(sums.max(initial=1) - 1, 1 - sums.min(initial=1))
     _require(gap <= row_rounding(lengths.max()), "a row of probabilities does not sum to 1")
 
@@ -44,9 +65,7 @@ def _check_actions(model: Model) -> None:
     pairs, actions = model.pairs, model.action_of_pair
     _require(len(actions) == pairs.n_pairs, "action_of_pair has the wrong length")
     _require(_lie_within(actions, NO_ACTION, len(model.actions)), "a pair has an unknown action")
-    rises = actions[1:] > actions[:-1]
-    rises[pairs.first_pair[1:-1] - 1] = True
-    _require(rises.all(), "the actions of a state are out of order")
+    _require(_rise_within(actions, pairs.first_pair), "the actions of a state are out of order")
     is_empty = (pairs.first_outcome[1:] == pairs.first_outcome[:-1])[pairs.row_of_pair]
     alone = pairs.first_pair[1:][model.terminal] - pairs.first_pair[:-1][model.terminal] == 1
     _require(np.count_nonzero(is_empty) == alone.sum(), "an action has no outcomes")
@@ -79,6 +98,12 @@ def _check_offsets(offsets: Offsets, total: int, least: int, name: str) -> Offse
         f"{name} does not rise from 0 to {total}",
     )
     return sizes
+
+
+def _rise_within(indices: Integers, first: Offsets) -> bool:
+    rises = indices[1:] > indices[:-1]
+    rises[first[1:-1] - 1] = True
+    return bool(rises.all())
 
 
 def _lie_within(indices: Integers, begin: int, end: int) -> bool:

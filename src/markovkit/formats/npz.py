@@ -14,12 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from markovkit.errors import ModelError
-from markovkit.formats.integrity import check_integrity
+from markovkit.formats.integrity import check_emissions, check_integrity
 from markovkit.formats.mapped_arrays import MappedArrays, save_arrays
 from markovkit.formats.stored_names import StoredNames, encode_names, json_bytes
 from markovkit.models.kinds import MDP, MRP, Chain
 from markovkit.models.model import Model
 from markovkit.models.names import Names
+from markovkit.models.pomdp import POMDP
+from markovkit.models.pomdp_emissions import Emissions
 from markovkit.models.rewards import Reward
 from markovkit.models.validation import checked_discount
 from markovkit.numerics.pairs import Pairs
@@ -28,13 +30,18 @@ from markovkit.tables.writing import replacing
 VERSION = 1
 
 _HEADER = "markovkit"
-_KINDS: dict[str, type[Model]] = {"Chain": Chain, "MRP": MRP, "MDP": MDP}
+_KINDS: dict[str, type[Model]] = {"Chain": Chain, "MRP": MRP, "MDP": MDP, "POMDP": MDP}
 _TRANSITIONS: dict[str, type[np.generic]] = {
     "first_pair": np.int64,
     "row_of_pair": np.int32,
     "first_outcome": np.int64,
     "targets": np.int32,
     "probabilities": np.float64,
+}
+_EMISSIONS: dict[str, type[np.generic]] = {
+    "first_emission": np.int64,
+    "emitted": np.int32,
+    "emission_probabilities": np.float64,
 }
 # What zipfile, NumPy and our own checks raise at bytes that make no sense.
 _DAMAGE = (
@@ -43,7 +50,8 @@ _DAMAGE = (
 )
 
 
-def write(model: Model, path: Path) -> None:
+def write(given: Model | POMDP, path: Path) -> None:
+    model = given.mdp if isinstance(given, POMDP) else given
     arrays: dict[str, NDArray[Any]] = {name: getattr(model.pairs, name) for name in _TRANSITIONS}
     arrays["action_of_pair"] = model.action_of_pair
     header = {
@@ -55,7 +63,14 @@ def write(model: Model, path: Path) -> None:
         "labels": list(model.labels),
         "rewards": [{"name": name, "parts": [*r.parts()]} for name, r in model.rewards.items()],
     }
-    for member, names in (("states", model.states), ("actions", model.actions)):
+    named = {"states": model.states, "actions": model.actions}
+    if isinstance(given, POMDP):
+        named["observations"] = given.observations
+        header |= {"kind": "POMDP", "sighting_rewards": given.sighting_rewards is not None}
+        arrays.update(zip(_EMISSIONS, given.emissions, strict=True))
+        if given.sighting_rewards is not None:
+            arrays["sighting_rewards"] = given.sighting_rewards
+    for member, names in named.items():
         header[member] = {"count": len(names), "named": not names.are_positions}
         if not names.are_positions:
             arrays[member] = encode_names(names)
@@ -69,12 +84,14 @@ def write(model: Model, path: Path) -> None:
         save_arrays({_HEADER: json_bytes(header), **arrays}, unfinished)
 
 
-def read(path: Path, **options: Any) -> Model:
+def read(path: Path, **options: Any) -> Model | POMDP:
     with path.open("rb") as file:
         try:
             arrays = MappedArrays(file)
-            model = _model(_header(arrays, path), arrays, path)
-            check_integrity(model)
+            header = _header(arrays, path)
+            seen = _model(header, arrays, path)
+            check_integrity(seen)
+            model = _pomdp(seen, header, arrays, path) if header["kind"] == "POMDP" else seen
         except ModelError:
             raise
         except _DAMAGE as error:
@@ -101,22 +118,34 @@ def _header(arrays: MappedArrays, path: Path) -> Any:
     return header
 
 
-def _model(header: Any, arrays: MappedArrays, path: Path) -> Model:
-    def names(kind: str) -> Names:
-        member, count = f"{kind}s", header[f"{kind}s"]["count"]
-        positions = range(count)
-        if not header[member]["named"]:
-            return Names(positions, kind)
-        return Names(StoredNames(arrays.get(member, np.uint8), len(positions), str(path)), kind)
+def _names(kind: str, header: Any, arrays: MappedArrays, path: Path) -> Names:
+    member, count = f"{kind}s", header[f"{kind}s"]["count"]
+    positions = range(count)
+    if not header[member]["named"]:
+        return Names(positions, kind)
+    return Names(StoredNames(arrays.get(member, np.uint8), len(positions), str(path)), kind)
 
+
+def _pomdp(mdp: Any, header: Any, arrays: MappedArrays, path: Path) -> POMDP:
+    pomdp = POMDP.from_parts(
+        mdp,
+        _names("observation", header, arrays, path),
+        Emissions(*(arrays.get(name, dtype) for name, dtype in _EMISSIONS.items())),
+        arrays.get("sighting_rewards", np.float64) if header["sighting_rewards"] else None,
+    )
+    check_emissions(pomdp)
+    return pomdp
+
+
+def _model(header: Any, arrays: MappedArrays, path: Path) -> Model:
     def reward(number: int, parts: list[str]) -> Reward:
         return Reward(**{part: arrays.get(f"reward_{number}_{part}", np.float64) for part in parts})
 
     fields = {
         "pairs": Pairs(**{name: arrays.get(name, dtype) for name, dtype in _TRANSITIONS.items()}),
         "action_of_pair": arrays.get("action_of_pair", np.int32),
-        "states": names("state"),
-        "actions": names("action"),
+        "states": _names("state", header, arrays, path),
+        "actions": _names("action", header, arrays, path),
         "rewards": {r["name"]: reward(n, r["parts"]) for n, r in enumerate(header["rewards"])},
         "discount": None if header["discount"] is None else checked_discount(header["discount"]),
         "costs": bool(header["costs"]),

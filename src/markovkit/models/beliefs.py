@@ -21,6 +21,8 @@ class Belief:
 
     model: POMDP
     probabilities: Floats
+    # Logarithms, so that a long history cannot round a possible state down to an impossible one.
+    _logs: Floats | None = None
 
     @classmethod
     def of(cls, model: POMDP, weights: Any = None) -> "Belief":
@@ -28,7 +30,7 @@ class Belief:
             return cls(model, model.start)
         if isinstance(weights, Belief):
             if weights.model.states == model.states:
-                return cls(model, weights.probabilities)
+                return cls(model, weights.probabilities, weights._logs)
             weights = weights.to_dict()
         try:
             chances = start_distribution(weights, model.states, model.mdp.labels)
@@ -42,22 +44,24 @@ class Belief:
         That a step was taken shows that the state before it was not terminal.
         """
         model = self.model
-        states, seen, chances = self._sightings(action)
+        states, seen, logs = self._sightings(action)
         agrees = seen == model.observations.index(observation)
-        if not (total := chances[agrees].sum()) > 0:
-            possible = model.observations.listing(np.unique(seen[chances > 0]))
+        if not agrees.any():
+            possible = model.observations.listing(np.unique(seen))
             raise ModelError(
                 f"Observation {plain(observation)!r} is impossible after action {plain(action)!r} "
                 f"from {self!r}: only {possible} can follow. Check the history and the start, or "
                 "give the observation a small chance in the model."
             )
-        after = np.zeros(len(model.states))
-        after[states[agrees]] = chances[agrees] / total
-        return Belief(model, frozen(after, np.float64))
+        after = np.full(len(model.states), -np.inf)
+        after[states[agrees]] = logs[agrees] - logs[agrees].max()
+        weights = np.exp(after)
+        return Belief(model, frozen(weights / weights.sum(), np.float64), after)
 
     def predict(self, action: Any) -> dict[Any, float]:
         """The probability of each observation that can follow an action."""
-        _, seen, chances = self._sightings(action)
+        _, seen, logs = self._sightings(action)
+        chances = np.exp(logs - logs.max())
         totals = np.bincount(seen, chances) / chances.sum()
         return {self.model.observations[at]: float(totals[at]) for at in np.flatnonzero(totals)}
 
@@ -74,21 +78,23 @@ class Belief:
         return beliefs
 
     def _sightings(self, action: Any) -> tuple[Any, Any, Floats]:
-        """Each next state and observation that can follow an action, and their joint chance."""
-        mdp, emissions = self.model.mdp, self.model.emissions
+        """Each next state and observation that can follow an action, and their log weight."""
+        mdp, emissions, logs = self.model.mdp, self.model.emissions, self._logs
         taken, count = mdp.actions.index(action), len(mdp.states)
-        live = np.flatnonzero((self.probabilities > 0) & ~mdp.terminal)
-        if not len(live):
+        possible = self.probabilities > 0 if logs is None else logs > -np.inf
+        if not len(live := np.flatnonzero(possible & ~mdp.terminal)):
             raise ModelError("The process has surely ended, so no action can follow.")
         outcomes, first = mdp.pairs.outcomes_of(mdp.pairs.first_pair[live] + taken)
-        flows = np.repeat(self.probabilities[live], np.diff(first))
-        flows *= mdp.pairs.probabilities[outcomes]
-        arriving = np.bincount(mdp.pairs.targets[outcomes], flows)
-        reached = np.flatnonzero(arriving)
+        before = np.log(self.probabilities[live]) if logs is None else logs[live]
+        flows = np.repeat(before, np.diff(first)) + np.log(mdp.pairs.probabilities[outcomes])
+        targets, largest = mdp.pairs.targets[outcomes], np.full(count, -np.inf)
+        np.maximum.at(largest, targets, flows)
+        shares = np.bincount(targets, np.exp(flows - largest[targets]))
+        reached = np.flatnonzero(shares)
         entries, first = members(emissions.first, taken * count + reached)
         states = np.repeat(reached, np.diff(first))
-        chances = arriving[states] * emissions.probabilities[entries]
-        return states, emissions.observations[entries], chances
+        joint = largest[states] + np.log(shares[states] * emissions.probabilities[entries])
+        return states, emissions.observations[entries], joint
 
     def to_dict(self) -> dict[Any, float]:
         """The states that are possible, and their probabilities."""

@@ -67,7 +67,7 @@ class POMDP:
         vars(self).update(
             mdp=mdp,
             observations=names,
-            emissions=emissions.frozen(),
+            emissions=Emissions.of(*emissions),
             sighting_rewards=None if rewards is None else frozen(rewards, np.float64),
         )
 
@@ -157,6 +157,6 @@ def refuse_hidden(model: object, task: str) -> None:
     """For what needs to see the state. `task` is the subject of a sentence."""
     if isinstance(model, POMDP):
         raise ModelError(
-            f"{task} needs a model whose state is seen, but this is a POMDP. Use pomdp.mdp for "
-            "the process behind it, or convert its file to .mdp."
+            f"{task} needs a model whose state is seen, but this is a POMDP. For the process "
+            "behind it, use pomdp.mdp (--observed)."
         )

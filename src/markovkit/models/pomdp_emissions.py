@@ -10,10 +10,26 @@ from markovkit.models.kinds import MDP
 from markovkit.models.names import Names, listing
 from markovkit.models.reading import aligned, as_array, axis_labels, is_mapping, is_sparse
 from markovkit.models.validation import ROW_TOLERANCE
-from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen
+from markovkit.numerics.arrays import (
+    Floats,
+    Indices,
+    Integers,
+    Offsets,
+    frozen,
+    group_of_each,
+    members,
+)
 from markovkit.numerics.stochastic import check_rows
 
 _WHAT = "the observations"
+
+
+class Sightings(NamedTuple):
+    """Every outcome of every pair, with each observation that can follow it."""
+
+    first: Offsets  # of each outcome
+    cells: list[Integers]  # the action, state, next state and observation of each
+    probabilities: Floats  # given the outcome
 
 
 class Emissions(NamedTuple):
@@ -23,14 +39,28 @@ class Emissions(NamedTuple):
     observations: Indices  # rising within a row
     probabilities: Floats  # positive
 
-    def frozen(self) -> "Emissions":
-        return Emissions(*map(frozen, self, (np.int64, np.int32, np.float64)))
+    @classmethod
+    def of(cls, *arrays: Any) -> "Emissions":
+        return cls(*map(frozen, arrays, (np.int64, np.int32, np.float64)))
 
     def rows_after(self, mdp: MDP) -> Offsets:
         """The row that follows each outcome of each pair."""
         outcomes, first = mdp.pairs.outcomes_of(np.arange(mdp.pairs.n_pairs))
         actions = np.repeat(mdp.action_of_pair.astype(np.int64), np.diff(first))
         return actions * len(mdp.states) + mdp.pairs.targets[outcomes]
+
+    def sightings(self, mdp: MDP) -> Sightings:
+        """For an MDP whose pairs have rows of their own, in order."""
+        entries, first = members(self.first, self.rows_after(mdp))
+        outcomes = group_of_each(first)
+        cells = [*(axis[outcomes] for axis in outcome_cells(mdp)), self.observations[entries]]
+        return Sightings(first, cells, self.probabilities[entries])
+
+
+def outcome_cells(mdp: MDP) -> list[Integers]:
+    """The action, state and next state of each outcome, where pairs have rows of their own."""
+    pair = group_of_each(mdp.pairs.first_outcome)
+    return [mdp.action_of_pair[pair], mdp.pairs.state_of_pair()[pair], mdp.pairs.targets]
 
 
 def read_emissions(given: Any, mdp: MDP, names: Iterable[Any] | None) -> tuple[Emissions, Names]:
@@ -57,7 +87,7 @@ def read_emissions(given: Any, mdp: MDP, names: Iterable[Any] | None) -> tuple[E
         )
     rows = vstack([csr_array(array) for array in arrays], format="csr").copy()
     rows.sum_duplicates()
-    emissions = Emissions(rows.indptr, rows.indices, rows.data).frozen()
+    emissions = Emissions.of(rows.indptr, rows.indices, rows.data)
     return emissions, known or Names(range(count), "observation")
 
 
@@ -112,7 +142,7 @@ def checked_emissions(
         raise ModelError(f"{lead} {_row_fault(rows, int(bad[0]), mdp, names)}.{others}")
     possible = np.flatnonzero(checked.probabilities)
     first = np.searchsorted(possible, rows.first)
-    return Emissions(first, checked.targets[possible], checked.probabilities[possible]).frozen()
+    return Emissions.of(first, checked.targets[possible], checked.probabilities[possible])
 
 
 def _row_fault(rows: Emissions, row: int, mdp: MDP, names: Names) -> str:

@@ -21,7 +21,9 @@ _NAME = re.compile(r"[^\W\d][\w.-]*")
 def statements(tokens: Tokens) -> Offsets:
     """The token at which each statement starts, and the end of the last."""
     if not len(tokens):
-        raise ModelError(f"{tokens.path} is empty. It should start with a line like discount: 0.95.")
+        raise ModelError(
+            f"{tokens.path} is empty. It should start with a line like discount: 0.95."
+        )
     opens = tokens.are(*DECLARATIONS, *ENTRIES) & tokens.colons
     opens[:-1] |= tokens.are("start")[:-1] & (tokens.are("include", "exclude") & tokens.colons)[1:]
     opens[1:] &= ~tokens.colons[:-1]

@@ -12,9 +12,9 @@ from markovkit.formats.cassandra.tokens import Tokens
 from markovkit.models.draft import Draft
 from markovkit.models.kinds import MDP
 from markovkit.models.pomdp import POMDP
-from markovkit.models.pomdp_emissions import Emissions, checked_emissions
+from markovkit.models.pomdp_emissions import Emissions, checked_emissions, outcome_cells
 from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import Floats, Offsets, group_of_each, members
+from markovkit.numerics.arrays import Floats, Offsets
 
 
 def read(path: Path, **options: Any) -> MDP | POMDP:
@@ -33,7 +33,7 @@ def read(path: Path, **options: Any) -> MDP | POMDP:
     word = "cost" if preamble.costs else "reward"
     if names is None:
         return _earning(mdp, word, _rewards(mdp, tables["R"]))
-    rows = Emissions(*tables["O"].rows()).frozen()  # type: ignore[arg-type]
+    rows = Emissions.of(*tables["O"].rows())
     emissions = checked_emissions(
         rows, mdp, names, normalize, lambda row: _place(tokens, tables["O"], row)
     )
@@ -63,13 +63,8 @@ def _earning(mdp: MDP, name: str, reward: Reward) -> MDP:
     return MDP.from_fields(mdp.fields() | {"rewards": {name: reward.frozen()}})
 
 
-def _outcome_cells(mdp: MDP) -> list[Any]:
-    pair = group_of_each(mdp.pairs.first_outcome)
-    return [mdp.action_of_pair[pair], mdp.pairs.state_of_pair()[pair], mdp.pairs.targets]
-
-
 def _rewards(mdp: MDP, table: Table) -> Reward:
-    return _simplest(mdp, table.at(_outcome_cells(mdp)))
+    return _simplest(mdp, table.at(outcome_cells(mdp)))
 
 
 def _simplest(mdp: MDP, of_outcome: Floats) -> Reward:
@@ -81,15 +76,12 @@ def _sighting_rewards(mdp: MDP, emissions: Emissions, table: Table) -> tuple[Rew
     """What the MDP earns, and the reward of each sighting if the observation matters."""
     if not table.depends_on(3):
         return _rewards(mdp, table), None
-    rows = emissions.rows_after(mdp)
-    check_size(table.title, int(np.diff(emissions.first)[rows].sum()))
-    entries, first = members(emissions.first, rows)
-    outcomes = group_of_each(first)
-    cells = [*(axis[outcomes] for axis in _outcome_cells(mdp)), emissions.observations[entries]]
+    check_size(table.title, int(np.diff(emissions.first)[emissions.rows_after(mdp)].sum()))
+    first, cells, chances = emissions.sightings(mdp)
     rewards = table.at(cells)
     if (of_outcome := _shared(first, rewards)) is not None:
         return _simplest(mdp, of_outcome), None
-    means = np.add.reduceat(rewards * emissions.probabilities[entries], first[:-1])
+    means = np.add.reduceat(rewards * chances, first[:-1])
     return Reward(of_outcome=means), rewards
 
 

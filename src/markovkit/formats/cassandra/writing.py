@@ -1,0 +1,167 @@
+"""A model as a file that keeps to the grammar, so that other solvers read it too."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from markovkit.errors import ModelError, ModelNote
+from markovkit.formats.cassandra.preamble import DECLARATIONS, ENTRIES
+from markovkit.formats.checkers.contents import Contents
+from markovkit.formats.checkers.export import Export
+from markovkit.formats.checkers.text import packing
+from markovkit.models.model import Model
+from markovkit.models.names import Names, listing
+from markovkit.models.pomdp import POMDP
+from markovkit.models.rewards import Reward
+from markovkit.numerics.arrays import Integers, group_of_each
+
+_RESERVED = {*DECLARATIONS, *ENTRIES, "uniform", "identity", "reset"}
+_RESERVED |= {"reward", "cost", "include", "exclude"}
+_NEVER = r"(?!)"
+_BATCH = 1 << 20  # lines that are in memory at once
+
+
+def write(model: Model | POMDP, path: Path) -> None:
+    mdp, pomdp = (model.mdp, model) if isinstance(model, POMDP) else (model, None)
+    _check_fits(mdp, pomdp, path)
+    writer = _Writer(mdp, pomdp)
+    with packing(path) as file:
+        file.write("".join(f"{line}\n" for line in writer.preamble()).encode())
+        for letter, indices, numbers in writer.entries():
+            file.write(b"\n")
+            _write_lines(file, letter, indices, numbers)
+    if changes := " ".join(writer.changes()):
+        warnings.warn(f"{path} has no place for some of the model. {changes}", ModelNote, 3)
+
+
+def _check_fits(mdp: Model, pomdp: POMDP | None, path: Path) -> None:
+    if pomdp is None and ".pomdp" in map(str.lower, path.suffixes[-2:]):
+        raise ModelError(f"{path}: this model has no observations. Use the suffix .mdp.")
+    if len(mdp.rewards) > 1:
+        raise ModelError(
+            f"{path} can hold one reward, but the model has {listing(list(mdp.rewards))}. "
+            "Keep one with model.replace(rewards=...), or write .npz."
+        )
+    counts = np.diff(mdp.pairs.first_pair)
+    if len(short := np.flatnonzero((counts < len(mdp.actions)) & ~mdp.terminal)):
+        raise ModelError(
+            f"{path} cannot rule an action out, as state {mdp.states[int(short[0])]!r} does. "
+            "Write .npz, .csv or .drn."
+        )
+
+
+class _Writer:
+    def __init__(self, mdp: Model, pomdp: POMDP | None) -> None:
+        self.mdp, self.pomdp = mdp, pomdp
+        self.export = Export(mdp, unfit_word=_NEVER, unfit_label=_NEVER)
+        self.contents: Contents = self.export.contents
+        self.added = self.contents.n_states - len(mdp.states)
+        states = mdp.states
+        if self.added:
+            named = not states.are_positions
+            states = Names([*states, "the-end"] if named else range(len(states) + 1))
+        self.names = {"states": states, "actions": mdp.actions or Names(range(1), "action")}
+        if pomdp is not None:
+            self.names["observations"] = pomdp.observations
+        self.words = {kind: _spelt(names) for kind, names in self.names.items()}
+
+    def preamble(self) -> Iterator[str]:
+        mdp = self.mdp
+        if mdp.discount is not None:
+            yield f"discount: {mdp.discount}"
+        yield f"values: {'cost' if mdp.costs else 'reward'}"
+        for kind, words in self.words.items():
+            yield f"{kind}: {len(self.names[kind]) if words is None else ' '.join(words)}"
+        if mdp.start is None:
+            return
+        if self.pomdp is None and np.count_nonzero(mdp.start) == 1:
+            yield f"start: {np.argmax(mdp.start)}"
+        else:
+            yield f"start: {' '.join(map(str, np.pad(mdp.start, (0, self.added)).tolist()))}"
+
+    def entries(self) -> Iterator[tuple[str, list[Any], Any]]:
+        """Blocks of lines: the letter, a column or a word for each index, and the numbers."""
+        contents, pomdp = self.contents, self.pomdp
+        state_of_pair = group_of_each(contents.first_pair)
+        pair = group_of_each(contents.first_outcome)
+        actions = np.full(len(state_of_pair), -1)  # a terminal state's one pair stands for all
+        if contents.actions is not None:
+            actions = contents.actions[1]
+        pairs = [self._column("actions", actions), self._column("states", state_of_pair)]
+        outcomes = [
+            *(part.gather(pair) for part in pairs),
+            self._column("states", contents.targets),
+        ]
+        yield "T", outcomes, contents.probabilities
+        if pomdp is not None:
+            yield from self._observations(pomdp)
+            if pomdp.sighting_rewards is not None:
+                yield self._sighting_rewards(pomdp)
+                return
+        reward = next(iter(contents.rewards.values()), Reward())
+        numbers = np.zeros(len(state_of_pair)) if reward.of_pair is None else reward.of_pair
+        if reward.of_state is not None:
+            numbers = numbers + reward.of_state[state_of_pair]
+        unseen = ["*"] * (pomdp is not None)
+        if reward.of_outcome is None:
+            yield "R", [*pairs, "*", *unseen], numbers
+        else:
+            yield "R", [*outcomes, *unseen], numbers[pair] + reward.of_outcome
+
+    def _observations(self, pomdp: POMDP) -> Iterator[tuple[str, list[Any], Any]]:
+        first, seen, chances = pomdp.emissions
+        actions, states = np.divmod(group_of_each(first), len(pomdp.states))
+        columns = {"actions": actions, "states": states, "observations": seen}
+        yield "O", [self._column(*column) for column in columns.items()], chances
+        if self.added:
+            yield "O", ["*", str(len(pomdp.states)), "0"], np.ones(1)
+
+    def _sighting_rewards(self, pomdp: POMDP) -> tuple[str, list[Any], Any]:
+        kinds = ("actions", "states", "states", "observations")
+        cells = pomdp.emissions.sightings(pomdp.mdp).cells
+        return "R", list(map(self._column, kinds, cells)), pomdp.sighting_rewards
+
+    def _column(self, kind: str, positions: Integers) -> Any:
+        import polars as pl
+
+        words, count = self.words[kind], len(self.names[kind])
+        every = pl.Series(np.arange(count) if words is None else words).cast(pl.String)
+        return every.append(pl.Series(["*"])).gather(positions)
+
+    def changes(self) -> Iterator[str]:
+        for kind, names in self.names.items():
+            if not names.are_positions and self.words[kind] != list(names):
+                how = "numbered" if self.words[kind] is None else "spelt as its grammar asks"
+                yield f"The {kind} are {how}."
+        if self.mdp.terminal.any():
+            yield "Terminal states stay where they are, and earn nothing more."
+        yield from (change for change in self.export.changes if "names" not in change)
+        if self.mdp.labels:
+            yield "The labels are left out."
+        if self.mdp.discount is None:
+            yield "Other tools will ask for a discount; give one with discount= (--discount)."
+
+
+def _spelt(names: Names) -> list[str] | None:
+    """Distinct words of the grammar for these names, or None if they have to be counted."""
+    if names.are_positions:
+        return None
+    words = [re.sub(r"[^A-Za-z0-9_-]", "_", str(name)) for name in names]
+    words = [w if w[:1].isalpha() and w not in _RESERVED else names.kind[0] + w for w in words]
+    return words if len(set(words) - _RESERVED) == len(words) else None
+
+
+def _write_lines(file: Any, letter: str, indices: list[Any], numbers: Any) -> None:
+    import polars as pl
+
+    written = np.flatnonzero(numbers)
+    for begin in range(0, len(written), _BATCH):
+        rows = written[begin : begin + _BATCH]
+        parts = [pl.lit(part if isinstance(part, str) else part.gather(rows)) for part in indices]
+        head = pl.concat_str(parts, separator=" : ")
+        line = pl.concat_str(pl.lit(f"{letter}:"), head, pl.lit(numbers[rows]), separator=" ")
+        pl.select(line).write_csv(file, include_header=False, quote_style="never")
