@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets
-from markovkit.numerics.equations import TINY, Equations
+from markovkit.numerics.equations import TINY, Equations, load_ahead
 from markovkit.numerics.jit import kernel, rough_kernel, u32, u64
 from markovkit.numerics.pairs import Pairs, outcomes, span
 
@@ -57,6 +57,7 @@ def fold(
         cycle.values[at] = cycle.earlier_changes[at] = 0.0
     copy = cycle.first_pair[0] = cycle.first_outcome[0] = 0
     for at in range(len(states)):
+        load_ahead(equations, states, at)
         state = u32(states[at])
         for pair in span(pairs.first_pair, state):
             if not equations.allowed[pair]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Mask, frozen
+from markovkit.numerics.intrinsics import prefetch
 from markovkit.numerics.jit import i64, inline, kernel, u32
 from markovkit.numerics.pairs import Pairs, outcomes, span
 from markovkit.numerics.precise import ROUNDOFF, Precise
@@ -35,11 +36,27 @@ def are_proved(
     equations: Equations, states: Indices, lower: Floats, upper: Floats, choices: Indices
 ) -> bool:
     """Bounds are true if a backup raises no upper and lowers no lower one. Also sets `choices`."""
-    for state in states:
+    for at, state in enumerate(states):
+        load_ahead(equations, states, at)
         low, high, choices[state] = backup(equations, u32(state), lower, upper)
         if not (-np.inf < lower[state] <= low and high <= upper[state] < np.inf):
             return False
     return True
+
+
+@inline
+def load_ahead(equations: Equations, states: Indices, at: int) -> None:
+    """Start loading what the states soon to come will need, a link of the chain at a time."""
+    pairs = equations.pairs
+    if at + 12 < len(states):
+        prefetch(pairs.first_pair, states[u32(at + 12)])
+        pair = pairs.first_pair[u32(states[u32(at + 8)])]
+        prefetch(pairs.row_of_pair, pair)
+        prefetch(pairs.first_outcome, pair)  # right unless rows are shared
+        prefetch(equations.rewards, pair)
+        row = pairs.row_of_pair[u32(pairs.first_pair[u32(states[u32(at + 4)])])]
+        prefetch(pairs.targets, pairs.first_outcome[u32(row)])
+        prefetch(pairs.probabilities, pairs.first_outcome[u32(row)])
 
 
 @inline

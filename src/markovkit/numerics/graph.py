@@ -8,6 +8,7 @@ import numpy as np
 from markovkit.numerics.arrays import Indices, Mask, frozen
 from markovkit.numerics.components import strong_components
 from markovkit.numerics.inflows import Inflows, inflows
+from markovkit.numerics.intrinsics import prefetch
 from markovkit.numerics.jit import allocating_kernel, inline, kernel, u32
 from markovkit.numerics.pairs import Pairs, outcomes, span
 
@@ -187,6 +188,9 @@ def _close(
             queue[u32(tail)] = state
             tail += 1
     while head < tail:
+        if head + 8 < tail:
+            prefetch(into.first, queue[u32(head + 8)])
+            prefetch(into.pairs, into.first[u32(queue[u32(head + 4)])])
         for inflow in span(into.first, queue[u32(head)]):
             pair = u32(into.pairs[inflow])
             if not clear[pair]:

@@ -11,7 +11,7 @@ import numpy as np
 from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.components import Components
 from markovkit.numerics.cycles import Cycle, fold, sweep
-from markovkit.numerics.equations import Equations, are_proved, backup
+from markovkit.numerics.equations import Equations, are_proved, backup, load_ahead
 from markovkit.numerics.jit import kernel, u32
 
 _WORK_PER_CALL = 10_000_000  # transitions
@@ -54,6 +54,7 @@ def settle(
     while component < len(components.first) - 1 and work < _WORK_PER_CALL:
         begin, end = components.first[u32(component)], components.first[u32(component + 1)]
         if end - begin == 1:
+            load_ahead(equations, components.states, begin)
             state = u32(components.states[u32(begin)])
             lower[state], upper[state], choices[state] = backup(equations, state, lower, upper)
             component, work = component + 1, work + 5
