@@ -2,7 +2,7 @@
 
 A plan is an action and, for each observation, the plan to go on with. Acting by the best vector at
 each belief earns at least that vector's value, provided that the set holds every plan that one of
-its plans goes on with. So the search consults a short list, but the rest stay while they are needed.
+its plans goes on with. So the search consults a short list, but stores the rest while needed.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Mask, Offsets
 from markovkit.numerics.beliefs.dynamics import Dynamics
-from markovkit.numerics.jit import kernel, rough_kernel, u32
+from markovkit.numerics.jit import i64, kernel, rough_kernel, u32
 from markovkit.numerics.pairs import span
 
 STORED, LISTED = range(2)
@@ -137,7 +137,7 @@ def add_plan(plans: Plans, dynamics: Dynamics, action: int) -> int:
 def relist(plans: Plans, chosen: Indices) -> None:
     plans.counts[LISTED] = 0
     for plan in chosen:
-        _list(plans, np.int64(plan))
+        _list(plans, i64(plan))
 
 
 @kernel
@@ -158,7 +158,7 @@ def _mark_dominated(vectors: Floats, chosen: Indices, rivals: Indices, is_domina
 
 
 @kernel
-def _list(plans: Plans, plan: np.int64) -> None:
+def _list(plans: Plans, plan: int) -> None:
     place, width = plans.counts[LISTED], len(plans.sums)
     block, column = plans.columns[place // width], place % width
     for state in range(len(block)):

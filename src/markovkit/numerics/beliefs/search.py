@@ -32,7 +32,6 @@ MEMORY = 2**30  # in bytes; pages are taken from the system only as they fill
 _SLICE = 20_000_000  # of work, in units of roughly a nanosecond
 _DEEPEST = 100_000
 _SMALL_POLICY = 200_000  # numbers
-K = np.array([0.5, 0.8, 0.1, 0, 0, 0, 0, 0])
 
 
 class Ceiling(NamedTuple):
@@ -72,7 +71,8 @@ class Search:
         lower_ceiling(self._points, self._root, float((informed @ start).max()))
         self._path, self._walks = np.empty(_DEEPEST, STEP), np.zeros(1, WALK)
         self._path["node"][0] = self._root
-        self._next_pruning, self._has_room_for_plans = 64 + n_actions, True
+        self._listed_after_pruning, self._work_after_pruning = n_actions, 0
+        self.has_room_for_plans = True
 
     @property
     def lower(self) -> float:
@@ -96,12 +96,15 @@ class Search:
 
     def advance(self, wanted: float) -> Iterator[None]:
         """Work for a while towards a gap of `wanted`, pausing every few tens of milliseconds."""
-        plans, work = self._plans, min(_SLICE, 100_000 + self.work // 8)
+        # Pruning passes over the whole tree, so a larger tree is pruned less often.
+        plans, between = self._plans, 300_000 + 100 * int(self._tree.counts[BRANCHES])
+        work = min(_SLICE, between)
         parts = self._tree, self._points, plans, self._dynamics, self._after
-        run_trials(*parts, self._path, self._walks, wanted, work, K)
+        run_trials(*parts, self._path, self._walks, wanted, work)
         yield
-        is_full = self._has_room_for_plans and plans.counts[STORED] == len(plans.actions)
-        if is_full or plans.counts[LISTED] >= self._next_pruning:
+        is_full = self.has_room_for_plans and plans.counts[STORED] == len(plans.actions)
+        is_long = plans.counts[LISTED] > 1.5 * self._listed_after_pruning + 32
+        if is_full or (is_long and self.work >= self._work_after_pruning + between):
             yield from self._prune()
         if is_full:
             self._collect()
@@ -111,15 +114,18 @@ class Search:
 
     def policy(self) -> tuple[Floats, Indices]:
         """Vectors and their actions, such that acting by the best one earns its value."""
-        plans, n_actions = self._plans, len(self._tree.informed)
+        plans = self._plans
         listed = plans.shortlist[: plans.counts[LISTED]]
         update_floor(self._tree, self._points, plans, self._root)
         kept = plans.needed_by(listed)
-        if len(kept) * plans.vectors.shape[1] > _SMALL_POLICY:  # then keep what the start needs
-            best = self._tree.nodes["plan"][self._root]
-            kept = plans.needed_by(np.append(np.arange(n_actions), best))
+        if len(kept) * plans.vectors.shape[1] > _SMALL_POLICY:
+            kept = self._needed_at_start()
         kept = undominated(plans.vectors, kept)
         return plans.vectors[kept], plans.actions[kept]
+
+    def _needed_at_start(self) -> Indices:
+        blind = np.arange(len(self._tree.informed))
+        return self._plans.needed_by(np.append(blind, self._tree.nodes["plan"][self._root]))
 
     def _prune(self) -> Iterator[None]:
         """List only the plans that are best at some node."""
@@ -135,7 +141,7 @@ class Search:
         for records in (nodes, tree.branches[: tree.counts[BRANCHES]]):
             records["seen"] = kept_before[records["seen"]]
         relist(plans, listed[is_best[listed]])
-        self._next_pruning = 64 + int(1.5 * plans.counts[LISTED])
+        self._listed_after_pruning, self._work_after_pruning = plans.counts[LISTED], self.work
 
     def _collect(self) -> None:
         """Free the plans that no listed plan needs, or if they are few, that the start does not."""
@@ -143,10 +149,9 @@ class Search:
         listed, enough = plans.shortlist[: plans.counts[LISTED]], 0.75 * len(plans.actions)
         kept = plans.needed_by(listed)
         if len(kept) > enough:
-            best = tree.nodes["plan"][self._root]
-            kept = plans.needed_by(np.append(np.arange(len(tree.informed)), best))
+            kept = self._needed_at_start()
         if len(kept) > enough:
-            self._has_room_for_plans = False
+            self.has_room_for_plans = False
             return
         number = plans.keep(kept)
         relist(plans, np.arange(len(kept), dtype=np.int32))

@@ -20,15 +20,13 @@ from markovkit.numerics.beliefs.points import (
     lower_ceiling,
     sawtooth,
 )
-from markovkit.numerics.jit import inline, kernel
+from markovkit.numerics.jit import i64, inline, kernel
 
 BRANCHES, WORK, OPEN_CHOICE, OPEN_BRANCHES = range(4)
 
-# `seen` is a length of the plans' short list, and `time` is by the points' clock. All start at zero.
+# `seen` is a length of the plans' short list, and `time` is by the points' clock.
 NODE = np.dtype([("lower", "f8"), ("plan", "i4"), ("seen", "i4"), ("is_started", "i8")])
-CHOICE = np.dtype(
-    [("reward", "f8"), ("upper", "f8"), ("time", "i8"), ("first", "i8")]
-)
+CHOICE = np.dtype([("reward", "f8"), ("upper", "f8"), ("time", "i8"), ("first", "i8")])
 BRANCH = np.dtype(
     [(name, "f8") for name in ("mass", "lower", "upper", "share")]
     + [(name, "i4") for name in ("child", "point", "plan", "seen")]
@@ -52,7 +50,7 @@ def update_floor(tree: Tree, points: Points, plans: Plans, node: int) -> float:
         here.lower = dot(states, weights, plans.vectors[here.plan])
     tree.counts[WORK] += len(states) * (plans.counts[LISTED] - here.seen) // 8
     here.plan, here.lower = best_plan(
-        plans, states, weights, np.int64(here.seen), np.int64(here.plan), here.lower
+        plans, states, weights, i64(here.seen), i64(here.plan), here.lower
     )
     here.seen = plans.counts[LISTED]
     return float(here.lower)
@@ -100,7 +98,7 @@ def back_up_ceiling(
         for number in range(len(branches)):
             branch = branches[number]
             states, weights = successor(after, number)
-            known = np.int64(branch.child), np.int64(branch.point)
+            known = i64(branch.child), i64(branch.point)
             ceiling, branch.point, branch.share, work = sawtooth(
                 points, states, weights, choice.time, known
             )
@@ -124,7 +122,7 @@ def update_branches(tree: Tree, plans: Plans, after: Successors, branches: Any) 
             branch.lower = dot(states, weights, plans.vectors[branch.plan])
         tree.counts[WORK] += len(states) * (listed - branch.seen) // 8
         branch.plan, branch.lower = best_plan(
-            plans, states, weights, np.int64(branch.seen), np.int64(branch.plan), branch.lower
+            plans, states, weights, i64(branch.seen), i64(branch.plan), branch.lower
         )
         branch.seen = listed
         ahead += branch.lower
@@ -158,7 +156,8 @@ def back_up_floor(
         for number in range(len(branches)):
             sequels[after.observations[number]] = branches[number].plan
         add_plan(plans, dynamics, best)
-        tree.counts[WORK] += 4 * (len(dynamics.moves.items) // len(tree.informed))
+        terms = (len(dynamics.moves.items) + len(dynamics.signals.items)) // len(tree.informed)
+        tree.counts[WORK] += 2 * terms + 15 * len(plans.ahead)
         update_floor(tree, points, plans, node)
 
 
@@ -169,7 +168,7 @@ def update_floors(
     """Go on through the nodes for so much work, and say how many are done."""
     end = tree.counts[WORK] + work
     while done < len(nodes) and tree.counts[WORK] < end:
-        update_floor(tree, points, plans, np.int64(nodes[done]))
+        update_floor(tree, points, plans, i64(nodes[done]))
         done += 1
     return done
 

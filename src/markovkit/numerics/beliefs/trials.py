@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.beliefs.dynamics import Dynamics, Successors, successor
 from markovkit.numerics.beliefs.plans import Plans
 from markovkit.numerics.beliefs.points import NONE, POINTS, Points, add_point, lower_ceiling
@@ -17,7 +18,12 @@ from markovkit.numerics.beliefs.tree import (
     update_branches,
     update_floor,
 )
-from markovkit.numerics.jit import inline, kernel
+from markovkit.numerics.jit import i64, inline, kernel
+from markovkit.numerics.sampling import draw, open_stream, uniform
+
+_AIM = 0.5  # the part of the gap at the start that a trial may leave
+_NEGLECT = 0.1  # the part of that which may be lost to gains too small for a new plan
+_MOSTLY = 0.8
 
 STEP = np.dtype([("node", "i8"), ("allowed", "f8")])  # the gap that may be left at the node
 WALK = np.dtype([("length", "i8"), ("is_returning", "i8"), ("trials", "i8")])
@@ -34,24 +40,23 @@ def run_trials(
     walks: Any,
     wanted: float,
     work: int,
-    K: Any,
 ) -> None:
     """Narrow the gap at `path[0]` to `wanted`, or until the work is spent or the tree is full.
 
     The next call takes up a trial where this one left it.
     """
     walk, end = walks[0], tree.counts[WORK] + work
-    neglect = K[2] / dynamics.duration  # of the allowed gap, in gains too small for a new plan
+    neglect = _NEGLECT / dynamics.duration
     while tree.counts[WORK] < end and has_room(tree, points, dynamics):
         if walk.length == 0:
             gap = points.ceilings[path[0].node] - update_floor(tree, points, plans, path[0].node)
             if gap <= wanted:
                 return
-            path[0].allowed, walk.length, walk.is_returning = max(K[0] * gap, 0.95 * wanted), 1, 0
+            path[0].allowed, walk.length, walk.is_returning = max(_AIM * gap, 0.95 * wanted), 1, 0
             walk.trials += 1
         node, allowed = path[walk.length - 1].node, path[walk.length - 1].allowed
         action = back_up_ceiling(tree, points, dynamics, after, node)
-        tree.counts[WORK] += 100
+        tree.counts[WORK] += 300
         if walk.is_returning:
             back_up_floor(tree, points, plans, dynamics, after, node, neglect * allowed)
             walk.length -= 1
@@ -61,7 +66,10 @@ def run_trials(
             allowed *= (1 - neglect) / dynamics.discount
             branches = tree.branches[open_choice(tree, points, dynamics, after, node, action)]
             update_branches(tree, plans, after, branches)
-            child = _next_node(tree, points, plans, after, branches, allowed, K)
+            drawn = _draw_branch(branches, allowed, open_stream(walk.trials, walk.length))
+            if drawn != NONE:
+                belief = successor(after, drawn)
+                child = _node_for(tree, points, plans, branches[drawn], belief, allowed)
         if child == NONE:
             walk.is_returning = 1
         else:
@@ -81,35 +89,43 @@ def has_room(tree: Tree, points: Points, dynamics: Dynamics) -> bool:
 
 
 @inline
-def _next_node(
-    tree: Tree, points: Points, plans: Plans, after: Successors, branches: Any, allowed: float, K: Any
-) -> int:
-    """The node for the open branch whose gap is most in excess, if any is."""
-    widest, most = NONE, 0.0
+def _draw_branch(branches: Any, allowed: float, stream: Any) -> int:
+    """A branch, with a chance in proportion to its gap beyond what is allowed, if any has one."""
+    drawn, total = NONE, 0.0
     for number in range(len(branches)):
         branch = branches[number]
         excess = branch.upper - branch.lower - allowed * branch.mass
-        if K[3] and excess > 0:
-            most += excess
-            if np.random.random() * most <= excess:
-                widest = number
-        elif excess > most:
-            widest, most = number, excess
-    if widest == NONE:
-        return NONE
-    branch = branches[widest]
-    if branch.child == NONE:
-        # Where a known point accounts for most of the gap, work on it serves many beliefs.
-        point = np.int64(branch.point)
-        if point != NONE:
-            gap = points.ceilings[point] - update_floor(tree, points, plans, point)
-            if gap > allowed and branch.share * gap > K[1] * (branch.upper - branch.lower):
-                return int(point)
-        states, weights = successor(after, widest)
-        if len(states) == 1:
-            branch.child = states[0]
-        else:
-            branch.child = add_point(points, states, weights)
-            tree.nodes[branch.child].plan = branch.plan
-            lower_ceiling(points, np.int64(branch.child), branch.upper / branch.mass)
-    return int(branch.child)
+        if excess > 0:
+            total += excess
+            stream, bits = draw(stream)
+            if uniform(bits) * total <= excess:
+                drawn = number
+    return drawn
+
+
+@inline
+def _node_for(
+    tree: Tree,
+    points: Points,
+    plans: Plans,
+    branch: Any,
+    belief: tuple[Indices, Floats],
+    allowed: float,
+) -> int:
+    """Where to work on a branch: at its own belief, or at a point that its gap mostly comes from.
+
+    Work at such a point serves many beliefs, and keeps the tree small.
+    """
+    if branch.child != NONE:
+        return int(i64(branch.child))
+    point, (states, weights) = i64(branch.point), belief
+    if point != NONE:
+        gap = points.ceilings[point] - update_floor(tree, points, plans, point)
+        if gap > allowed and branch.share * gap > _MOSTLY * (branch.upper - branch.lower):
+            return int(point)
+    child = i64(states[0]) if len(states) == 1 else add_point(points, states, weights)
+    if len(states) > 1:
+        tree.nodes[child].plan = branch.plan
+        lower_ceiling(points, child, branch.upper / branch.mass)
+    branch.child = child
+    return child

@@ -19,8 +19,8 @@ from markovkit.planning.pomdp.tolerance import Tolerance
 from markovkit.planning.settings import OutOfTime, Progress
 
 PATIENCE = 60.0  # seconds, where none are given
-HORIZON_WORK = 3_000_000_000  # a few seconds, but the same on every machine
-_FULL = "The search stopped because it filled its memory."
+HORIZON_WORK = 2_000_000_000  # about two seconds, but the same on every machine
+_FULL = "The search filled its memory, so more time would gain little."
 
 
 def solve(problem: BeliefProblem) -> BeliefSolution:
@@ -46,7 +46,7 @@ def solve(problem: BeliefProblem) -> BeliefSolution:
         converged=False,
         method="auto",
         rounds=search.trials,
-        notes=() if search.has_room else (_FULL,),
+        notes=() if search.has_room and search.has_room_for_plans else (_FULL,),
         _ceiling=search.ceiling(),
         _rounding=problem.rounding,
     )
@@ -54,12 +54,13 @@ def solve(problem: BeliefProblem) -> BeliefSolution:
 
 
 def _narrow(search: Search, problem: BeliefProblem, tolerance: Tolerance) -> Iterator[None]:
-    settings, rounding = problem.question.settings, problem.rounding
+    settings = problem.question.settings
     while search.has_room:
         lower, upper = search.lower, search.upper
+        rounding = problem.rounding.around(lower, upper)
         settings.reached = Progress(search.trials, (upper - lower) / 2 + rounding)
         allowed = 0.999 * tolerance.between(lower - rounding, upper + rounding)
-        wanted = max(2 * (allowed - rounding), rounding / 8)
+        wanted = max(2 * (allowed - rounding), rounding / 16)
         if upper - lower <= wanted:
             return
         if problem.steps is not None and settings.seconds is None and search.work > HORIZON_WORK:

@@ -1,4 +1,4 @@
-"""A POMDP and an objective as numbers to maximise, and what rounding can do to them."""
+"""A POMDP and an objective as numbers to maximise."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,9 +8,9 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.models.objectives import Discounted, Horizon
 from markovkit.models.pomdp import POMDP
-from markovkit.numerics.arrays import Floats, largest_magnitude, members
+from markovkit.numerics.arrays import Floats, Offsets, members
 from markovkit.numerics.beliefs.dynamics import Dynamics, Rows
-from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW
+from markovkit.numerics.beliefs.rounding import Rounding
 from markovkit.planning.horizon import _final_values
 from markovkit.planning.question import Question
 
@@ -32,7 +32,7 @@ class BeliefProblem:
         return self.objective.steps if isinstance(self.objective, Horizon) else None
 
     @cached_property
-    def pair_of(self) -> np.ndarray:
+    def pair_of(self) -> Offsets:
         """The pair of each [action, state]. A terminal state's only pair stands for all."""
         mdp = self.model.mdp
         return mdp.pairs.first_pair[:-1] + np.outer(np.arange(len(mdp.actions)), ~mdp.terminal)
@@ -60,21 +60,9 @@ class BeliefProblem:
         return np.pad(belief, (0, self.dynamics.rewards.shape[1] - len(belief)))
 
     @cached_property
-    def rounding(self) -> float:
-        """The most that rounding moves either bound, or what the policy earns.
-
-        A backup errs by a few roundoffs for each term of its sums, times the size of the values
-        that can win it, and the errors of later steps fade by the discount. Those values lie
-        between the worst of the safest action and the best reward, so a penalty that can be
-        avoided does not count.
-        """
-        dynamics, rewards = self.dynamics, self.dynamics.rewards
-        terms = len(self.model.states) + dynamics.n_observations + 8
-        terms += dynamics.moves.longest() + dynamics.signals.longest()
-        size = 2 * rewards.max(initial=0.0) - min(rewards.min(axis=1).max(), 0.0)
-        lost = UNDERFLOW * rewards.size * (1 + largest_magnitude(rewards)) * rewards.any()
-        each = terms * (4 * ROUNDOFF * size + lost) * dynamics.duration
-        return float((each + self.question.whole.rewards.cancellation_error()) * dynamics.duration)
+    def rounding(self) -> Rounding:
+        lost = self.question.whole.rewards.cancellation_error()
+        return Rounding.of(self.dynamics, len(self.model.states), lost)
 
 
 def _unrolled(dynamics: Dynamics, steps: int, final: Floats) -> Dynamics:

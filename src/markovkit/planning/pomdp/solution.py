@@ -9,6 +9,7 @@ import numpy as np
 from markovkit.models.objectives import Objective
 from markovkit.models.pomdp import POMDP
 from markovkit.numerics.arrays import Floats
+from markovkit.numerics.beliefs.rounding import Rounding
 from markovkit.numerics.beliefs.search import Ceiling
 from markovkit.planning.pomdp.policy import BeliefPolicy
 from markovkit.planning.solution import Estimate
@@ -27,7 +28,7 @@ class BeliefSolution:
     notes: tuple[str, ...]
     # In the solver's sign, which maximises.
     _ceiling: Ceiling
-    _rounding: float
+    _rounding: Rounding
     _floor: Floats | None = None  # vectors, where the policy may not earn its own
 
     @property
@@ -52,7 +53,8 @@ class BeliefSolution:
             value = floor + (ceiling - floor) / 2
         else:
             floor, value = float(np.max(self._floor @ chances)), ceiling
-        lower, upper = floor - self._rounding, ceiling + self._rounding
+        margin = self._rounding.around(floor, ceiling)
+        lower, upper = floor - margin, ceiling + margin
         if self.minimize:
             return Estimate(0.0 - value, 0.0 - upper, 0.0 - lower)
         return Estimate(value, lower, upper)
