@@ -9,11 +9,6 @@ from markovkit.cli import app
 ROVER = "example:mars_rover --discount 0.9"
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def run(line, status=0):
     result = CliRunner().invoke(app, line, catch_exceptions=False)
     assert result.exit_code == status, result.output
@@ -29,7 +24,8 @@ def test_the_seed_that_is_printed_repeats_the_run():
 
 
 @pytest.mark.parametrize("file", ["policy.csv", "policy.json"])
-def test_evaluate_reads_the_policy_that_was_written(file):
+def test_evaluate_reads_the_policy_that_was_written(file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     model = "gym:FrozenLake-v1 --discount 0.99"
     assert "+-" in run(f"learn {model} --seed 0 --seeds 2 --out {file}").stdout
     answer = json.loads(run(f"evaluate {model} --policy {file} --json").stdout)
@@ -49,6 +45,7 @@ def test_an_environment_without_a_model_has_returns_but_no_gap():
         (f"{ROVER} --learner td", "--policy"),
         (f"{ROVER} --trace-decay 0.5", "Leave it out"),
         (f"{ROVER} --step-size fast", "1:0.01"),
+        (f"{ROVER} --seeds 99999999999", "at most 100,000"),
         (f"{ROVER} --seeds 0", "from 1 upwards"),
         ("gym:Blackjack-v1 --start 3", "only --discount"),
     ],

@@ -91,6 +91,15 @@ def test_the_curve_is_the_true_distance_from_the_optimum():
     assert gap > 1
 
 
+def test_the_gap_of_costs_is_the_excess_and_that_of_the_best_policy_is_zero():
+    moves = [[[0.75, 0.25], [1, 0]], [[0, 1], [1, 0]]]
+    machine = mk.MDP(moves, [[1.5, 20], [10, 20]], costs=True, discount=0.9)
+    assert mk.learn(machine, mk.QLearning(), 100_000, seed=0).curve["gap"][-1] == 0
+    idle = mk.learn_many(machine, mk.QLearning(step_size=0), 20)  # whose policies are arbitrary
+    excess = idle.curve["value"].to_numpy() - mk.solve(machine).values.mean()
+    assert idle.curve["gap"].to_numpy() == pytest.approx(excess, rel=1e-4)
+
+
 def test_many_seeds_are_single_runs_with_students_interval():
     runs = mk.learn_many(ROVER, mk.QLearning(), 2000, seeds=5, threads=2, confidence=0.9)
     singles = [mk.learn(ROVER, mk.QLearning(), 2000, seed) for seed in range(5)]

@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import Callable, Iterator
-from math import inf
+from math import inf, isclose
 from time import monotonic
 from typing import Any
 
@@ -17,13 +17,10 @@ from markovkit.tables.writing import replacing, write_frame
 
 _STATES_SHOWN = 12
 _SECONDS_BETWEEN_LINES = 3.0
-_MOST_SEEDS = 100_000
 
 
 def run(keywords: dict[str, Any], output: Output) -> None:
     seed, count = keywords.pop("seed"), checked_count(keywords.pop("seeds"), "seeds")
-    if count > _MOST_SEEDS:
-        raise mk.ModelError(f"--seeds is {count:,}. Give at most {_MOST_SEEDS:,}.")
     seed = secrets.randbits(32) if seed is None else checked_count(seed, "seed", least=0)
     progress = _progress(count * keywords["steps"])
     runs = mk.learn_many(**keywords, seeds=range(seed, seed + count), progress=progress)
@@ -80,8 +77,10 @@ def _summary(runs: mk.Runs, curve: list[dict[str, Any]], output: Output) -> Iter
 def _measure(row: dict[str, Any], name: str) -> str:
     if row[name] is None:
         return ""
-    upper = row.get(f"{name}_upper")
-    return f"{row[name]:.4g}" + ("" if upper is None else f" +- {upper - row[name]:.2g}")
+    mean, upper = row[name], row.get(f"{name}_upper")
+    if upper is None:
+        return f"{mean:.4g}"
+    return f"{mean:.4g} +- {0 if isclose(upper, mean) else upper - mean:.2g}"
 
 
 def _row(learned: mk.Learned, at: int) -> dict[str, str]:

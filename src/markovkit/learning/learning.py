@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from itertools import compress
+from itertools import compress, islice
 from numbers import Real
 from threading import Event
 from typing import Any, TypedDict, Unpack
@@ -24,6 +24,7 @@ from markovkit.simulation.process import checked_policy
 from markovkit.simulation.settings import check_memory, checked_count, key_of
 
 ENVIRONMENT_DISCOUNT = 0.99
+MOST_SEEDS = 100_000
 
 
 class LearningOptions(TypedDict, total=False):
@@ -72,13 +73,13 @@ def learn_many(
         raise ModelError(f"confidence= (--confidence) is {confidence!r:.60}. Give one like 0.95.")
     training = _training(model_or_env, learner, steps, options)
     if not isinstance(seeds, Iterable):
-        count = checked_count(seeds, "seeds")
-        size = (
-            10_000 + 200 * len(training.task.model.states) + 8 * training.task.model.pairs.n_pairs
-        )
-        check_memory(count * size, f"{count:,} runs", "Ask for fewer seeds.")
-        seeds = range(count)
-    listed = tuple(checked_count(seed, "seeds", least=0) for seed in seeds)
+        seeds = range(checked_count(seeds, "seeds"))
+    if len(given := list(islice(seeds, MOST_SEEDS + 1))) > MOST_SEEDS:
+        raise ModelError(f"seeds= (--seeds) asks for too many runs. Give at most {MOST_SEEDS:,}.")
+    model = training.task.model
+    size = 200 * len(model.states) + 8 * model.pairs.n_pairs
+    check_memory(len(given) * size, f"{len(given):,} runs", "Ask for fewer seeds.")
+    listed = tuple(checked_count(seed, "seeds", least=0) for seed in given)
     if not listed or len(set(listed)) < len(listed):
         raise ModelError("seeds= must list at least one seed, and none of them twice.")
     threads = available_threads() if threads is None else checked_count(threads, "threads")

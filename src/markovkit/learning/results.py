@@ -14,7 +14,6 @@ from markovkit.models.names import Names
 from markovkit.models.policy import Policy
 from markovkit.numerics.arrays import Floats, Integers
 from markovkit.numerics.mixtures import Mixture
-from markovkit.planning.solving import evaluate
 from markovkit.simulation.settings import check_memory
 
 if TYPE_CHECKING:
@@ -111,16 +110,11 @@ class Learned:
         if task.policy is not None:
             errors = ((values - task.truth.values)[self.visits > 0] for values in found)
             return {"error": np.array([np.sqrt(np.mean(error**2)) for error in errors])}
-        earned: list[float] = []
+        rows: list[tuple[float, float]] = []
         for at, chosen in enumerate(found):
-            if at and np.array_equal(chosen, found[at - 1]):
-                earned.append(earned[-1])
-                continue
-            policy = Policy.from_mixture(task.model, Mixture.deterministic(chosen))
-            earned.append(task.at_start(evaluate(task.model, policy, reward=task.reward).values))
-        best = task.at_start(task.truth.values)
-        gaps = [0.0 if value == best else max(task.sign * (best - value), 0.0) for value in earned]
-        return {"value": np.array(earned), "gap": np.array(gaps)}
+            is_unchanged = at and np.array_equal(chosen, found[at - 1])
+            rows.append(rows[-1] if is_unchanged else task.value_and_gap(chosen))
+        return dict(zip(("value", "gap"), np.transpose(rows), strict=True))
 
     def __repr__(self) -> str:
         last = self._checkpoints[-1]

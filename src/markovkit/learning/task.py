@@ -14,7 +14,8 @@ from markovkit.learning.loops import Ground, compiled, roam
 from markovkit.learning.mind import Mind
 from markovkit.models.model import Model
 from markovkit.models.policy import Policy
-from markovkit.numerics.arrays import Floats, frozen
+from markovkit.numerics.arrays import Floats, Indices, frozen
+from markovkit.numerics.mixtures import Mixture
 from markovkit.numerics.sampling import alias_table
 from markovkit.planning.solution import Solution
 from markovkit.planning.solving import evaluate, solve
@@ -82,7 +83,17 @@ class ModelTask(Task):
             return solve(self.model, reward=self.reward)
         return evaluate(self.model, self.policy, reward=self.reward)
 
-    def at_start(self, values: Floats) -> float:
+    def value_and_gap(self, chosen: Indices) -> tuple[float, float]:
+        """What these pairs earn from the start, and how far that is from the optimum."""
+        policy = Policy.from_mixture(self.model, Mixture.deterministic(chosen))
+        own, best = evaluate(self.model, policy, reward=self.reward), self.truth
+        low, high = (best, own) if self.model.costs else (own, best)
+        value = self._at_start(own.values)
+        if self._at_start(low.upper) >= self._at_start(high.lower):  # no bound tells them apart
+            return value, 0.0
+        return value, abs(self._at_start(best.values) - value)
+
+    def _at_start(self, values: Floats) -> float:
         starts = self.start > 0
         return float(self.start[starts] @ values[starts])
 
