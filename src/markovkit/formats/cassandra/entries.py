@@ -57,7 +57,7 @@ class Entries:
     def _depths(self, heads: Offsets, ends: Offsets) -> Offsets:
         """How many indices each statement gives."""
         stops = np.append(np.flatnonzero(~self.tokens.colons), len(self.tokens))
-        depths = stops[np.searchsorted(stops, heads)] - heads
+        depths: Offsets = stops[np.searchsorted(stops, heads)] - heads
         most = len(self.axes)
         if len(bad := heads[(depths > most) | (depths < most - 2)]):
             form = " : ".join(names.kind for names in self.axes)

@@ -28,7 +28,7 @@ def read(path: Path, **options: Any) -> MDP | POMDP:
         letter: Entries(tokens, preamble, letter).table(first)
         for letter in ("TR" if names is None else "TOR")
     }
-    declared = {"discount": preamble.discount, "costs": preamble.costs, "start": preamble.start}
+    declared = {name: getattr(preamble, name) for name in ("discount", "costs", "start")}
     mdp = MDP.from_draft(_draft(tokens, preamble, tables["T"]), **declared | options)
     word = "cost" if preamble.costs else "reward"
     if names is None:
