@@ -7,6 +7,7 @@ from typing import Any
 from markovkit.cli.digits import outward
 from markovkit.cli.json_pieces import estimate, opening
 from markovkit.cli.options import Output, check_target
+from markovkit.cli.policies import read_policy
 from markovkit.cli.terminal import emit, show
 from markovkit.errors import ModelError
 from markovkit.models.pomdp import POMDP
@@ -63,11 +64,7 @@ def read_belief_policy(model: POMDP, given: str | None, otherwise: str | None) -
     if given is None:
         return None
     name, path = name_from_text(given), Path(given).expanduser()
-    if name in model.actions or name == "uniform":
-        return name
-    if not path.exists():
-        raise ModelError(
-            f"The policy {given!r} is not a file that solve --out saved, an action or 'uniform'. "
-            f"{model.actions.suggest(name)}"
-        )
-    return BeliefPolicy.load(path, model)
+    if name not in model.actions and name != "uniform" and path.exists():
+        return BeliefPolicy.load(path, model)
+    read_policy(model.mdp, given, None)  # says what is wrong with an unknown name
+    return name

@@ -11,10 +11,11 @@ from markovkit.formats.checkers.text import Text
 from markovkit.models.names import Names
 from markovkit.models.rewards import LARGEST_REWARD
 from markovkit.numerics.arrays import Floats, Integers, Mask, Offsets
-from markovkit.numerics.jit import kernel
+from markovkit.numerics.jit import inline, kernel
 
 ALL = -1  # the position that * stands for
 _UNKNOWN = -2
+_STAR = ord("*")
 _COMMENT = re.compile(rb"#[^\n]*")
 _LOOSE_SIGN = re.compile(rb"([-+])(?<![^\s:*][-+])(\s+)(?=[\d.])")
 _STARTS_NUMBER = np.isin(np.arange(256), list(b"0123456789+-."))
@@ -29,9 +30,8 @@ class Tokens(Text):
         super().__init__(path)
         self.data = _LOOSE_SIGN.sub(rb"\2\1", _COMMENT.sub(b"", self.data))
         self.bytes = np.frombuffer(self.data, np.uint8)
-        spans = _spans(self.bytes)
+        spans, self.colons = self._split()
         self.starts = spans[:, 0].copy()
-        self.colons = self._colons()
         is_number = _STARTS_NUMBER[self.bytes[self.starts]]
         self.numbers = np.full(len(spans), np.nan)
         self.numbers[is_number] = self._numbers(spans[is_number])
@@ -42,14 +42,13 @@ class Tokens(Text):
     def __len__(self) -> int:
         return len(self.starts)
 
-    def _colons(self) -> Mask:
-        places = np.flatnonzero(self.bytes == scanning.COLON)
-        owners = np.searchsorted(self.starts, places) - 1
-        if len(stray := np.flatnonzero(np.diff(owners, prepend=-1) == 0)):
-            raise self.misread(places[stray[0]], "a word, a number or * before each colon")
-        colons = np.zeros(len(self), np.bool_)
-        colons[owners] = True
-        return colons
+    def _split(self) -> tuple[Offsets, Mask]:
+        room = scanning.census(self.bytes)[1] + 2 * self.data.count(b"*")
+        spans, colons = np.empty((room, 2), np.int64), np.zeros(room, np.bool_)
+        count, stray = _find_tokens(self.bytes, spans, colons)
+        if stray >= 0:
+            raise self.misread(stray, "a word, a number or * before each colon")
+        return spans[:count], colons[:count]
 
     def _numbers(self, spans: Offsets) -> Floats:
         numbers = np.empty(len(spans))
@@ -94,14 +93,28 @@ class Tokens(Text):
         return self.misread(self.starts[token], expected)
 
 
-def _spans(text: scanning.Bytes) -> Offsets:
-    """Where each token starts and ends. A star is a token wherever it stands."""
-    star = text == ord("*")
-    inside = (text > scanning.SPACE) & (text != scanning.COLON)
-    joinable = inside & ~star
-    joined = joinable[1:] & joinable[:-1]
-    starts = np.flatnonzero(inside & ~np.append(False, joined))
-    return np.column_stack([starts, np.flatnonzero(inside & ~np.append(joined, False)) + 1])
+@kernel
+def _find_tokens(text: scanning.Bytes, spans: Offsets, colons: Mask) -> tuple[int, int]:
+    """Gives their number, and where a colon follows none, or -1. A star always stands alone."""
+    count = at = 0
+    while at < len(text):
+        start, code = at, scanning.byte(text, at)
+        at += 1
+        if code == scanning.COLON:
+            if count == 0 or colons[count - 1]:
+                return count, start
+            colons[count - 1] = True
+        elif code > scanning.SPACE:
+            while code != _STAR and _continues_word(scanning.byte(text, at)):
+                at += 1
+            spans[count, 0], spans[count, 1] = start, at
+            count += 1
+    return count, -1
+
+
+@inline
+def _continues_word(code: int) -> bool:
+    return code > scanning.SPACE and code != scanning.COLON and code != _STAR
 
 
 @kernel
