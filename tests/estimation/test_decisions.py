@@ -1,5 +1,6 @@
 """Logs with actions: what is fitted, and what is never invented."""
 
+import pickle
 import runpy
 from pathlib import Path
 
@@ -19,11 +20,15 @@ LOG = {
 }
 
 
-def test_a_pair_that_was_never_tried_is_not_available():
+def test_a_pair_that_was_never_tried_is_not_available(tmp_path):
     for options in ({"unseen": "stay"}, {"unseen": "uniform", "prior": 1}):
-        model = mk.fit(LOG, **options).model
-        solution = mk.solve(model, mk.Discounted(0.5))
-        assert [list(solution.q_of(state)) for state in "abc"] == [["go", "wait"], ["go"], []]
+        mk.write(mk.fit(LOG, **options).model, tmp_path / "model.npz")
+        solution = mk.solve(mk.read(tmp_path / "model.npz"), mk.Discounted(0.5))
+        assert [list(solution.q_of(state)) for state in "abc"] == [
+            ["go", "wait"],
+            ["go"],
+            ["unseen"],
+        ]
 
 
 def test_counts_and_intervals_go_by_action():
@@ -76,7 +81,7 @@ def test_a_simulated_log_gives_the_same_model_as_its_table():
 
 
 def test_the_clone_has_the_logged_shares_and_no_advice_elsewhere():
-    clone = mk.fit(LOG).behaviour
+    clone = pickle.loads(pickle.dumps(mk.fit(LOG).behaviour))
     advice = [clone[state] for state in ("a", "b", "c", "never seen")]
     assert advice == [{"go": 0.75, "wait": 0.25}, "go", None, None]
 

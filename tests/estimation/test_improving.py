@@ -25,16 +25,24 @@ def worth(model, policy, objective, **options):
     return mk.evaluate(model, policy, objective, otherwise="uniform", **options).start.value
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_intervals_cover_a_policys_value(method):
-    policy, objective, covered = np.tile([0.8, 0.2], (6, 1)), mk.Discounted(0.9), 0
-    for seed in range(50):
+def test_intervals_cover_a_policys_value():
+    policy, objective, ends = np.tile([0.8, 0.2], (6, 1)), mk.Discounted(0.9), []
+    for seed in range(100):
         model = small(seed, costs=seed % 2 == 0)
         target = mk.Policy(model, policy)
-        found = mk.appraise(fitted(model, 150, seed, steps=5), target, objective, method=method)
-        covered += found.lower <= worth(model, target, objective) <= found.upper
-        assert found.upper - found.lower < 2
-    assert covered >= 45
+        fit, truth = fitted(model, 150, seed, steps=5), worth(model, target, objective)
+        found = [mk.appraise(fit, target, objective, method=method) for method in METHODS]
+        ends.append([(one.lower - truth, one.upper - truth) for one in found])
+    lower, upper = np.transpose(ends)
+    assert ((lower <= 0) & (upper >= 0)).sum(axis=1).min() >= 90
+    assert (upper - lower).mean(axis=1).max() < 1.2
+
+
+def test_intervals_cover_a_total_of_which_few_endings_are_seen():
+    moves = np.array([[[0.998, 0.002]] * 2, [[0, 1]] * 2])
+    model = mk.MDP(moves, [1, 0], terminal=[1], start=0)
+    found = [mk.appraise(fitted(model, 60, seed, steps=100), None, TOTAL) for seed in range(40)]
+    assert sum(one.lower <= 500 <= one.upper for one in found) >= 38
 
 
 def test_intervals_cover_the_gain():

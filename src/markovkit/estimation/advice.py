@@ -9,6 +9,7 @@ from markovkit.errors import ModelError
 from markovkit.estimation.counts import Counts
 from markovkit.estimation.estimator import Estimator
 from markovkit.estimation.log import Log
+from markovkit.models.model import Model
 from markovkit.models.policy import Policy
 from markovkit.numerics.arrays import Floats, group_of_each
 from markovkit.numerics.mixtures import Mixture
@@ -43,6 +44,9 @@ class Advice(Policy):
     def probabilities(self, state: Any) -> dict[Any, float]:
         return super().probabilities(state) if state in self else {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self.model, self.mixture)
+
     def to_frame(self) -> "pl.DataFrame":
         """State, action and probability, for the states in which there is advice."""
         import polars as pl
@@ -57,7 +61,11 @@ class Advice(Policy):
         )
 
 
-def _mixture(model: Any, counts: Counts, shares: Floats) -> Mixture:
+def _unpickled(model: Model, mixture: Mixture) -> Advice:
+    return Advice.from_mixture(model, Mixture.of(*mixture))  # pickling makes arrays writeable
+
+
+def _mixture(model: Model, counts: Counts, shares: Floats) -> Mixture:
     """The model's pairs are the tried ones in order, and one for each terminal state."""
     weights = np.ones(model.pairs.n_pairs)
     weights[~model.terminal[model.pairs.state_of_pair()]] = shares[

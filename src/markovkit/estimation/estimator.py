@@ -8,8 +8,8 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.estimation.counts import Counts
-from markovkit.estimation.log import Log
-from markovkit.models.draft import NO_ACTION, Draft
+from markovkit.estimation.log import Log, with_new_name
+from markovkit.models.draft import Draft
 from markovkit.models.kinds import MDP, MRP, Chain
 from markovkit.models.reading import as_floats
 from markovkit.models.rewards import Reward
@@ -52,14 +52,15 @@ class Estimator:
         draft = Draft(log.states, owners, rows.indptr, rows.indices, probabilities, rewards=rewards)
         kind: type[Chain | MRP | MDP] = MRP if rewards else Chain
         if counts.pairs is not None:
-            taken = np.append(counts.pairs.columns, NO_ACTION)[counted]
-            kind, draft = MDP, replace(draft, actions=log.actions, action_of_pair=taken)
+            taken = np.append(counts.pairs.columns, len(log.actions))[counted]
+            actions = with_new_name(log.actions, "unseen") if (counted < 0).any() else log.actions
+            kind, draft = MDP, replace(draft, actions=actions, action_of_pair=taken)
         return kind.from_draft(
             draft, terminal=log.terminal, start=log.start, discount=discount, costs=log.costs
         )
 
     def _completed(self, rows: Any, owners: Integers, log: Log) -> tuple[Any, Integers]:
-        """With a row, but no action, for each state that has none."""
+        """With a row for each state that has none."""
         from scipy.sparse import csr_array, vstack
 
         size = len(log.states)

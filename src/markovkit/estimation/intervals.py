@@ -49,7 +49,7 @@ class Intervals:
 
     @property
     def upper_if_never_seen(self) -> Floats:
-        """For each state, or tried pair, the upper limit of a transition that was never seen from it."""
+        """For each state, or tried pair, the upper limit of a transition never seen from it."""
         return self._limits(np.zeros(1, np.int64), self.counts.trials)[1]
 
     def to_frame(self) -> "pl.DataFrame":

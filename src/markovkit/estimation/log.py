@@ -125,6 +125,12 @@ def with_states(log: Log, states: Names) -> Log:
     )
 
 
+def with_new_name(names: Names, name: str) -> Names:
+    while name in names:
+        name += "_"
+    return Names([*names, name], names.kind)
+
+
 def _start(count: int, state: Indices, begins: Mask, weight: Integers | None) -> Floats:
     """An episode starts in the first of its states that is known."""
     rows = np.flatnonzero(begins)
@@ -146,10 +152,7 @@ def _with_endings(log: Log, rows: Integers) -> Log:
     log.terminal[last[~goes_on]] = True
     if not goes_on.any():
         return log
-    name = END
-    while name in log.states:
-        name += "_"
-    log = with_states(log, Names([*log.states, name]))
+    log = with_states(log, with_new_name(log.states, END))
     log.next_state[rows[goes_on]] = len(log.states) - 1
     log.terminal[-1] = True
     return log

@@ -50,7 +50,8 @@ class Table:
             if title.strip() or column.null_count() < len(column)
         }
         lines = range(first_line, first_line + cells.height)
-        table = cls(cells.select(*kept), tuple(kept.values()), source, lines, separator)
+        cells = pl.DataFrame([cells[name] for name in kept])  # select() would copy the batches
+        table = cls(cells, tuple(kept.values()), source, lines, separator)
         may_have_blanks = kept and all(column.has_nulls() for column in table.cells)
         return table.without(pl.all_horizontal(pl.all().is_null())) if may_have_blanks else table
 

@@ -81,7 +81,7 @@ def appraisal_of(
     sample, task = found.sample, found.sample.task
     influence, lost = Influence.on(found), found.visits * found.lost
     variance = influence.thin.sum() + start_variance(task, found.values)
-    down, up = margins(influence.of_step, unit, variance, confidence, generator)
+    down, up = margins(sample, influence.of_step, unit, variance, confidence, generator)
     value, doubt = float(task.start @ found.values), lost.sum() * np.ptp(sample.limits)
     lower, upper = value - down, value + up + doubt
     if method == "model":
@@ -91,11 +91,14 @@ def appraisal_of(
         weighted = Weighted(found)
         is_plain = method == "importance"
         value, of_episode = weighted.importance() if is_plain else weighted.doubly_robust()
-        own = margins(of_episode, bundles(len(of_episode), generator), 0, confidence, generator)
+        unit = bundles(len(of_episode), generator)
+        own = margins(sample, of_episode, unit, influence.thin.sum(), confidence, generator)
+        effective = weighted.effective
+        if is_plain:  # a weighted mean of few episodes understates its own spread
+            own = own[0] / (1 - 2 / effective), own[1] / (1 - 2 / effective)
         # A few heavy weights hide their own variance, and never tell more than the model does.
         lower = min(value - max(own[0], down), lower if doubt else np.inf)
         upper = max(value + max(own[1], up), upper if doubt else -np.inf)
-        effective = weighted.effective
     if isinstance(task.objective, Reach):
         value, lower, upper = np.clip([value, lower, upper], *sample.limits)
     beyond = np.flatnonzero(lost)

@@ -156,7 +156,7 @@ def _gain(
     variance += untested**2 @ logged.spread + _cloning_variance(
         visits * (findings.pair < 0), logged
     )
-    down, up = margins(new.of_step - old.of_step, unit, variance, confidence, generator)
+    down, up = margins(held, new.of_step - old.of_step, unit, variance, confidence, generator)
     lost = after.visits * after.lost - before.visits * before.lost
     doubts = np.append(lost * np.ptp(logged.sample.limits), untested @ findings.advantage)
     value, if_unlucky, if_lucky = task.start @ gains, doubts.clip(max=0).sum(), doubts.clip(0).sum()

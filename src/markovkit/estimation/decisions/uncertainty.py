@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovkit.estimation.decisions.sample import Valuation, ratio
+from markovkit.estimation.decisions.sample import Sample, Valuation, ratio
 from markovkit.estimation.decisions.task import Task
 from markovkit.numerics.arrays import Floats, Indices
 
-_RESAMPLES = 1000
+_RESAMPLES, _MOST_STRETCHED = 1000, 20
 
 
 class Influence(NamedTuple):
@@ -40,8 +40,24 @@ def start_variance(task: Task, values: Floats) -> float:
     return float(task.start @ (values - task.start @ values) ** 2 / task.starters)
 
 
+def _for_rare_endings(sample: Sample, deviations: float) -> float:
+    """A total grows as one over the rate of ending, which is far from linear if few are seen."""
+    task = sample.task
+    if task.discount < 1:
+        return 1.0
+    endings = max(sample.seen[task.stops[sample.targets]].sum(), 1)
+    share = len(sample.rows) / task.fit.counts.departures.sum()
+    cut_off = max(1 - endings / (share * (len(task.fit.stacked.first_row) - 1)), 0)
+    return float(1 / max(1 - deviations * (cut_off / endings) ** 0.5, 1 / _MOST_STRETCHED))
+
+
 def margins(
-    influence: Floats, unit: Indices, variance: float, confidence: float, generator: Any
+    sample: Sample,
+    influence: Floats,
+    unit: Indices,
+    variance: float,
+    confidence: float,
+    generator: Any,
 ) -> tuple[float, float]:
     """How far the interval reaches down and up. `variance` is what resampling cannot see."""
     from scipy.special import ndtri, stdtrit
@@ -52,6 +68,7 @@ def margins(
     drawn += generator.normal(0, variance**0.5, _RESAMPLES)
     # Student's allowance for few units, and no side shorter than the normal law's.
     stretch = stdtrit(max(count - 1, 1), tail) / ndtri(tail) * (count / max(count - 1, 1)) ** 0.5
+    stretch *= _for_rare_endings(sample, -ndtri(tail))
     low, high = np.quantile(drawn, [tail, 1 - tail])
     least = -ndtri(tail) * drawn.std()
     return float(stretch * max(-low, least)), float(stretch * max(high, least))

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from markovkit.errors import ModelError
 from markovkit.estimation.log import UNKNOWN
 from markovkit.models.names import Names, all_plain
-from markovkit.numerics.arrays import Indices
+from markovkit.numerics.arrays import Indices, Mask
+from markovkit.numerics.jit import kernel, u32
 
 
 def code_array(values: NDArray[Any]) -> tuple[Names, Indices]:
@@ -54,12 +55,24 @@ def _code_integers(values: NDArray[Any]) -> tuple[Names, Indices]:
         distinct = np.unique(values)
         return Names(distinct.tolist()), np.searchsorted(distinct, values).astype(np.int32)
     is_seen = np.zeros(high + 1, np.bool_)
-    for part in np.array_split(values, len(values) // 500_000 + 1):
-        is_seen[part] = True
-        if is_seen.all():
-            return Names(range(high + 1)), values.astype(np.int32)
-    positions = is_seen.cumsum(dtype=np.int32) - 1
-    return Names(np.flatnonzero(is_seen).tolist()), positions[values]
+    codes = values.astype(np.int32)
+    _mark(codes, is_seen)
+    if is_seen.all():
+        return Names(range(high + 1)), codes
+    _renumber(codes, is_seen.cumsum(dtype=np.int32) - 1)
+    return Names(np.flatnonzero(is_seen).tolist()), codes
+
+
+@kernel
+def _mark(codes: Indices, is_seen: Mask) -> None:
+    for code in codes:
+        is_seen[u32(code)] = True
+
+
+@kernel
+def _renumber(codes: Indices, positions: Indices) -> None:
+    for at in range(len(codes)):
+        codes[at] = positions[u32(codes[at])]
 
 
 def _is_blank(name: Any) -> bool:
