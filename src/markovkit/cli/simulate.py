@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+import markovkit as mk
 from markovkit.cli.analyze import Followed, policy_if_given
 from markovkit.cli.evaluate import OtherwiseOption
 from markovkit.cli.groups import with_groups
@@ -43,9 +44,13 @@ def simulate(
 ) -> None:
     """Run episodes, and write them as a log that fit reads."""
     with session():
+        from markovkit.cli.belief_answers import read_belief_policy
         from markovkit.cli.simulate_report import check_log, run
 
         check_log(output, source.model, *filter(None, (policy, otherwise)))
-        model = source.read()
-        chosen = policy_if_given(model, policy, otherwise)
+        model = source.read_any()
+        if isinstance(model, mk.POMDP):
+            chosen = read_belief_policy(model, policy, otherwise)
+        else:
+            chosen = policy_if_given(model, policy, otherwise)
         run(model, chosen, vars(sampling), confidence, output)

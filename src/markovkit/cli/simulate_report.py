@@ -25,13 +25,17 @@ def check_log(output: Output, *inputs: str) -> None:
 
 
 def run(
-    model: mk.Model, policy: Any, keywords: dict[str, Any], confidence: float, output: Output
+    model: mk.Model | mk.POMDP,
+    policy: Any,
+    keywords: dict[str, Any],
+    confidence: float,
+    output: Output,
 ) -> None:
     seed = secrets.randbits(32) if keywords["seed"] is None else keywords["seed"]
     with showing_progress("Simulating") as update:
         keywords = keywords | {"seed": seed, "progress": lambda steps: update(f"{steps:,} steps")}
         episodes, mean = mk.simulate(model, policy, **keywords), None
-        if model.rewards:
+        if episodes.model.rewards:
             with warnings.catch_warnings(action="ignore", category=mk.ModelNote):  # said already
                 found = mk.monte_carlo(model, policy, confidence=confidence, **keywords)
             mean = {key: getattr(found, key) for key in ("value", "lower", "upper", "confidence")}
@@ -47,14 +51,13 @@ def run(
         "return": mean,
         "out": output.out and str(output.out),
     }
-    show([json.dumps(facts)] if output.json else _summary(episodes, facts, keywords["steps"]))
+    summary = (repr(model)[1:-1], "", *_summary(episodes, facts, keywords["steps"]))
+    show([json.dumps(facts)] if output.json else summary)
 
 
 def _summary(episodes: mk.Episodes, facts: dict[str, Any], limit: int | None) -> Iterator[str]:
     model, visits = episodes.model, int(episodes.lengths[0]) + 1
     path = [model.states[at] for at in episodes.tape.states[: min(visits, _STATES_SHOWN)].tolist()]
-    yield repr(model)[1:-1]
-    yield ""
     yield (
         "Episodes: {episodes:,} ({terminated:,} terminated), steps in all: {steps:,}, seed: {seed}"
     ).format(**facts)

@@ -9,6 +9,7 @@ from typing import Any, cast
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
 from markovkit.models.pomdp import POMDP
+from markovkit.numerics.team import Team
 
 # These modules have read(path, **options) and write(model, path).
 _BY_SUFFIX = {
@@ -37,12 +38,26 @@ _WITH_OBSERVATIONS = (".pomdp", ".pomdp.gz", ".npz")
 _BY_PREFIX = {"example:": "example", "gym:": "gym"}
 
 
-def read(source: str | PathLike[str], *, sheet: str | None = None, **options: Any) -> Model | POMDP:
+def read(
+    source: str | PathLike[str],
+    *,
+    sheet: str | None = None,
+    communicator: Any = None,
+    **options: Any,
+) -> Model | POMDP:
     """The model in a file, or a ready-made one named "example:NAME" or "gym:ID".
 
     `options` are the keywords of the constructors, and override what the source says. `sheet`
-    picks a sheet of a workbook.
+    picks a sheet of a workbook. With an mpi4py `communicator`, every rank makes this call, and
+    loads only its own rows of an .npz file; any other source it loads whole.
     """
+    with (team := Team(communicator)).together():
+        return _read(source, sheet, team, options)
+
+
+def _read(
+    source: str | PathLike[str], sheet: str | None, team: Team, options: dict[str, Any]
+) -> Model | POMDP:
     options = {name: value for name, value in options.items() if value is not None}
     if sheet is not None:
         if not fspath(source).lower().endswith(".xlsx"):
@@ -56,6 +71,8 @@ def read(source: str | PathLike[str], *, sheet: str | None = None, **options: An
         raise ModelError(
             f"There is no file {source}. Give the path of a model, example:NAME or gym:ID."
         )
+    if path.name.lower().endswith(".npz"):
+        options["team"] = team
     return cast(Model | POMDP, format_of(path).read(path, **options))
 
 
@@ -63,6 +80,8 @@ def write(model: Model | POMDP, path: str | PathLike[str]) -> None:
     """Save a model in the format that the suffix names. Only .npz keeps everything."""
     if not isinstance(model, Model | POMDP):
         raise ModelError(f"write takes a model and then a path, not {model!r:.60}.")
+    if isinstance(model, Model):
+        model.require_all_rows()
     path = Path(path).expanduser()
     module = format_of(path)
     if isinstance(model, POMDP) and not path.name.lower().endswith(_WITH_OBSERVATIONS):

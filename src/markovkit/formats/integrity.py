@@ -11,9 +11,12 @@ from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.stochastic import row_rounding
 
 
-def check_integrity(model: Model) -> None:
-    """Raise ValueError at the first broken promise. Each check relies on those before it."""
-    _check_transitions(model.pairs, len(model.states))
+def check_layout(model: Model) -> None:
+    """Raise ValueError at the first broken promise. Each check relies on those before it.
+
+    No outcome is read: `check_outcomes` is for those, once a rank knows which are its own.
+    """
+    _check_pairs(model.pairs, len(model.states))
     _check_actions(model)
     _check_rewards(model)
     count, start = len(model.states), model.start
@@ -23,6 +26,18 @@ def check_integrity(model: Model) -> None:
         or (len(start) == count and start.min() >= 0 and abs(start.sum() - 1) < 1e-13),
         "the start is not a distribution over the states",
     )
+
+
+def check_outcomes(model: Model) -> None:
+    pairs = model.pairs
+    _require(
+        _lie_within(pairs.targets, 0, pairs.n_states), "a transition leads to an unknown state"
+    )
+    _check_chances(pairs.probabilities, pairs.first_outcome, np.diff(pairs.first_outcome))
+    for name, reward in model.rewards.items():
+        for numbers in reward.parts().values():
+            usable = largest_magnitude(numbers) <= LARGEST_REWARD
+            _require(usable, f"the reward {name!r} is too large or not a number")
 
 
 def check_emissions(pomdp: POMDP) -> None:
@@ -42,14 +57,13 @@ def check_emissions(pomdp: POMDP) -> None:
         _require(largest_magnitude(rewards) <= LARGEST_REWARD, "a reward is too large")
 
 
-def _check_transitions(pairs: Pairs, n_states: int) -> None:
+def _check_pairs(pairs: Pairs, n_states: int) -> None:
     _require(0 < n_states == pairs.n_states, "the number of states is wrong")
     _require(pairs.n_pairs <= MAX_INDEX, "there are too many pairs")
     _check_offsets(pairs.first_pair, pairs.n_pairs, 1, "first_pair")
     lengths = _check_offsets(pairs.first_outcome, len(pairs.targets), 0, "first_outcome")
     _require(_lie_within(pairs.row_of_pair, 0, len(lengths)), "a pair uses an unknown row")
-    _require(_lie_within(pairs.targets, 0, n_states), "a transition leads to an unknown state")
-    _check_chances(pairs.probabilities, pairs.first_outcome, lengths)
+    _require(len(pairs.probabilities) == len(pairs.targets), "probabilities has the wrong length")
 
 
 def _check_chances(chances: Floats, first: Offsets, lengths: Offsets) -> None:
@@ -83,8 +97,6 @@ def _check_rewards(model: Model) -> None:
     for name, reward in model.rewards.items():
         for part, numbers in reward.parts().items():
             _require(len(numbers) == lengths[part], f"the reward {name!r} has the wrong length")
-            usable = largest_magnitude(numbers) <= LARGEST_REWARD
-            _require(usable, f"the reward {name!r} is too large or not a number")
         if reward.of_pair is not None:
             after_the_end = reward.of_pair[pairs.first_pair[:-1][model.terminal]]
             _require(not after_the_end.any(), "a terminal state has an action's reward")

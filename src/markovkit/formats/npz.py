@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from markovkit.errors import ModelError
-from markovkit.formats.integrity import check_emissions, check_integrity
+from markovkit.formats.integrity import check_emissions, check_layout, check_outcomes
 from markovkit.formats.mapped_arrays import MappedArrays, save_arrays
 from markovkit.formats.stored_names import StoredNames, encode_names, json_bytes
 from markovkit.models.kinds import MDP, MRP, Chain
@@ -23,8 +23,10 @@ from markovkit.models.names import Names
 from markovkit.models.pomdp import POMDP
 from markovkit.models.pomdp_emissions import Emissions
 from markovkit.models.rewards import Reward
+from markovkit.models.space import Space
 from markovkit.models.validation import checked_discount
 from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.team import ALONE, Team, own_rows
 from markovkit.tables.writing import replacing
 
 VERSION = 1
@@ -54,7 +56,7 @@ def write(given: Model | POMDP, path: Path) -> None:
     model = given.mdp if isinstance(given, POMDP) else given
     arrays: dict[str, NDArray[Any]] = {name: getattr(model.pairs, name) for name in _TRANSITIONS}
     arrays["action_of_pair"] = model.action_of_pair
-    header = {
+    header: dict[str, Any] = {
         "version": VERSION,
         "kind": next(name for name, kind in _KINDS.items() if isinstance(model, kind)),
         "discount": model.discount,
@@ -72,7 +74,10 @@ def write(given: Model | POMDP, path: Path) -> None:
             arrays["sighting_rewards"] = given.sighting_rewards
     for member, names in named.items():
         header[member] = {"count": len(names), "named": not names.are_positions}
-        if not names.are_positions:
+        if isinstance(names, Space):
+            ranges = names.variables.items()
+            header[member]["variables"] = {name: [r.start, r.stop, r.step] for name, r in ranges}
+        elif not names.are_positions:
             arrays[member] = encode_names(names)
     if model.start is not None:
         arrays["start"] = model.start
@@ -84,13 +89,17 @@ def write(given: Model | POMDP, path: Path) -> None:
         save_arrays({_HEADER: json_bytes(header), **arrays}, unfinished)
 
 
-def read(path: Path, **options: Any) -> Model | POMDP:
+def read(path: Path, team: Team = ALONE, **options: Any) -> Model | POMDP:
     with path.open("rb") as file:
         try:
             arrays = MappedArrays(file)
             header = _header(arrays, path)
-            seen = _model(header, arrays, path)
-            check_integrity(seen)
+            if header["kind"] == "POMDP" and not team.is_alone:
+                raise ModelError(
+                    "A POMDP is not solved across ranks. Leave out communicator= (--mpi)."
+                )
+            check_layout(seen := _model(header, arrays, path, team))
+            check_outcomes(seen := seen if team.is_alone else _own_part(seen, team))
             model = _pomdp(seen, header, arrays, path) if header["kind"] == "POMDP" else seen
         except ModelError:
             raise
@@ -101,6 +110,13 @@ def read(path: Path, **options: Any) -> Model | POMDP:
             ) from None
     options.pop("normalize", None)  # the rows sum to one already
     return model.replace(**options) if options else model
+
+
+def _own_part(model: Model, team: Team) -> Model:
+    held = team.divide(model.pairs.work_before())
+    pairs, outcomes = own_rows(model.pairs, team)
+    rewards = {name: one.take(slice(None), outcomes) for name, one in model.rewards.items()}
+    return model.from_fields(model.fields() | {"pairs": pairs, "rewards": rewards, "held": held})
 
 
 def _header(arrays: MappedArrays, path: Path) -> Any:
@@ -123,6 +139,15 @@ def _names(kind: str, header: Any, arrays: MappedArrays, path: Path) -> Names:
     positions = range(count)
     if not header[member]["named"]:
         return Names(positions, kind)
+    if "variables" in header[member]:
+        try:
+            ranges = dict(header[member]["variables"]).items()
+            space = Space.of({name: range(*ends) for name, ends in ranges}, kind)
+        except ModelError:
+            space = None
+        if space is None or len(space) != count:
+            raise ValueError(f"the variables of the {member} are wrong")
+        return space
     return Names(StoredNames(arrays.get(member, np.uint8), len(positions), str(path)), kind)
 
 
@@ -137,12 +162,16 @@ def _pomdp(mdp: Any, header: Any, arrays: MappedArrays, path: Path) -> POMDP:
     return pomdp
 
 
-def _model(header: Any, arrays: MappedArrays, path: Path) -> Model:
+def _model(header: Any, arrays: MappedArrays, path: Path, team: Team) -> Model:
+    def get(name: str, dtype: type[np.generic] = np.float64) -> NDArray[Any]:
+        is_by_outcome = name in ("targets", "probabilities") or name.endswith("_of_outcome")
+        return arrays.get(name, dtype, team if is_by_outcome else ALONE)
+
     def reward(number: int, parts: list[str]) -> Reward:
-        return Reward(**{part: arrays.get(f"reward_{number}_{part}", np.float64) for part in parts})
+        return Reward(**{part: get(f"reward_{number}_{part}") for part in parts})
 
     fields = {
-        "pairs": Pairs(**{name: arrays.get(name, dtype) for name, dtype in _TRANSITIONS.items()}),
+        "pairs": Pairs(**{name: get(name, dtype) for name, dtype in _TRANSITIONS.items()}),
         "action_of_pair": arrays.get("action_of_pair", np.int32),
         "states": _names("state", header, arrays, path),
         "actions": _names("action", header, arrays, path),

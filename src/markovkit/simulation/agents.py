@@ -11,7 +11,10 @@ from markovkit.models.gymnasium import SINK
 from markovkit.models.model import Model
 from markovkit.models.names import Names, plain
 from markovkit.models.policy import Policy
+from markovkit.planning.pomdp.policy import BeliefPolicy
+from markovkit.simulation.belief_agent import BeliefAgent
 from markovkit.simulation.environment import ModelEnv
+from markovkit.simulation.hidden_environment import HiddenEnv
 
 Act: TypeAlias = Callable[[Any, dict[str, Any]], Any]
 
@@ -28,7 +31,14 @@ class Agent(Protocol):
 
 def way_of_acting(agent: Any, env: Any, rng: np.random.Generator) -> Act:
     """The function that chooses for an agent, a policy or a plain function, for one episode."""
+    hidden = env.unwrapped if isinstance(env.unwrapped, HiddenEnv) else None
+    if isinstance(agent, BeliefPolicy):
+        if hidden is None:
+            raise ModelError("This policy acts on beliefs. Run it in mk.to_env(pomdp).")
+        return BeliefAgent(agent, model=hidden.pomdp, start=hidden.start).act
     if isinstance(agent, Policy):
+        if hidden is not None:
+            raise ModelError("This policy needs the state, which a POMDP hides. Solve the POMDP.")
         return _Follower(agent, env, rng).act
     if isinstance(agent, type):
         raise ModelError(f"{agent.__name__} is a class. Give an agent, as {agent.__name__}(...).")

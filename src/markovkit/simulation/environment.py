@@ -4,7 +4,7 @@ import warnings
 from bisect import bisect
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 import gymnasium
 import numpy as np
@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from markovkit.errors import ModelError, ModelNote
 from markovkit.models.model import Model
+from markovkit.models.pomdp import POMDP
 from markovkit.models.rewards import Reward
 from markovkit.numerics.arrays import Floats, Mask
+from markovkit.simulation.hidden_environment import HiddenEnv
 from markovkit.simulation.process import Process
 from markovkit.simulation.settings import checked_count
 
@@ -22,15 +24,28 @@ _Outcome: TypeAlias = tuple[float, int, float, bool]  # probability, next state,
 _MOST_REMEMBERED = 200_000  # outcomes, which take some tens of megabytes
 
 
+@overload
 def to_env(
     model: Model, *, steps: int | None = None, start: Any = None, reward: str | None = None
-) -> "ModelEnv":
+) -> "ModelEnv": ...
+@overload
+def to_env(
+    model: POMDP, *, steps: int | None = None, start: Any = None, reward: str | None = None
+) -> HiddenEnv: ...
+def to_env(
+    model: Model | POMDP, *, steps: int | None = None, start: Any = None, reward: str | None = None
+) -> "ModelEnv | HiddenEnv":
     """A Gymnasium environment that behaves as the model does, truncated after `steps` steps.
 
     Observations and actions are positions in `model.states` and `model.actions`. `info` holds the
     `state` by name and the `action_mask`. Costs come as negative rewards. A terminal state with a
     reward of its own takes one more step, by any action, to pay it.
+
+    A POMDP shows positions in `model.observations`, and one past the last before the first step.
+    Its `info` holds only the `observation` by name.
     """
+    if isinstance(model, POMDP):
+        return HiddenEnv(model, to_env(model.mdp, steps=steps, start=start, reward=reward))
     if not isinstance(model, Model):
         raise ModelError(f"to_env takes a model, not {model!r:.60}. Make one with mk.MDP.")
     limit = None if steps is None else checked_count(steps, "steps")
@@ -74,7 +89,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
             if self._state < 0:
                 raise gymnasium.error.ResetNeeded("Call reset() before the first step().")
             return self._state, 0.0, True, False, self._info()
-        key = self._state, action if type(action) is int else self._position(action)
+        key = self._state, action if type(action) is int else self.position_of(action)
         cuts, outcomes = self._moves.get(key) or self._learn_move(*key)
         outcome = outcomes[bisect(cuts, self.np_random.random()) if cuts else 0]
         _, self._state, reward, self._is_over = outcome
@@ -101,7 +116,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         name, mask = self._views.get(self._state) or self._learn_view(self._state)
         return {"state": name, "action_mask": mask.copy()}
 
-    def _position(self, action: Any) -> int:
+    def position_of(self, action: Any) -> int:
         if isinstance(action, np.ndarray) and action.size == 1:
             action = action.item()
         if isinstance(action, int | np.integer):

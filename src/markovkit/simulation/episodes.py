@@ -1,14 +1,15 @@
 """What simulating gives back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
+from markovkit.models.names import Names
 from markovkit.numerics.arrays import Floats, Indices, Mask, Offsets, group_of_each
 from markovkit.numerics.rollouts import Tape
 from markovkit.simulation.discounting import discount_of, returns_within
@@ -20,18 +21,27 @@ if TYPE_CHECKING:
 _BYTES_PER_ROW = 80
 
 
+class Sighted(NamedTuple):
+    """What a POMDP showed after each step, at that step's place on the tape."""
+
+    names: Names
+    positions: Indices
+
+
 @dataclass(frozen=True, eq=False)
 class Episode:
     """One path, by name. Step t takes `actions[t]` in `states[t]` and earns `rewards[t]`.
 
     `states` ends with where the last step led. If that is a terminal state which pays, `rewards`
     ends with its reward. A model without actions or rewards leaves those empty.
+    In a POMDP, `observations[t]` is seen after step t.
     """
 
     states: list[Any]
     actions: list[Any]
     rewards: Floats
     terminated: bool
+    observations: list[Any] = field(default_factory=list)
 
     def __len__(self) -> int:
         """The number of steps."""
@@ -44,6 +54,7 @@ class Episodes(Sequence[Episode]):
 
     model: Model
     tape: Tape  # a place for every visit, so one more than an episode has steps
+    sighted: Sighted | None = None
 
     @cached_property
     def lengths(self) -> Offsets:
@@ -77,6 +88,7 @@ class Episodes(Sequence[Episode]):
 
         A terminal state that pays, or in which an episode starts, gets a last row of its own with
         no action and no next state. In a model of costs, the reward column is named `cost`.
+        A POMDP adds the `observation` that came with the next state.
         """
         import polars as pl
 
@@ -92,15 +104,20 @@ class Episodes(Sequence[Episode]):
             is_row[last] |= tape.rewards[last] != 0
         rows, names = np.flatnonzero(is_row), name_column("state", model.states)
         episode, actions, rewards = episode[rows], pl.lit(None, pl.String), pl.lit(None, pl.Float64)
-        return pl.select(
+        seen: dict[str, Any] = {}
+        if self.sighted is not None:
+            seen["observation"] = name_column("", self.sighted.names, self.sighted.positions[rows])
+        frame: pl.DataFrame = pl.select(
             episode=pl.Series(episode, dtype=pl.Int64),
             step=pl.Series(rows - tape.offsets[episode]),
             state=take(names, tape.states[rows]),
             action=name_column("", model.actions, tape.actions[rows]) if model.actions else actions,
             reward=pl.Series(tape.rewards[rows]) if model.rewards else rewards,
             next_state=take(names, following[rows]),
+            **seen,
             terminated=pl.Series(ends[rows]),
-        ).rename({"reward": "cost"} if model.costs else {})
+        )
+        return frame.rename({"reward": "cost"} if model.costs else {})
 
     def __len__(self) -> int:
         return len(self.tape.offsets) - 1
@@ -112,11 +129,13 @@ class Episodes(Sequence[Episode]):
         first, end = self.tape.offsets[number : number + 2]
         states, actions = self.model.states[:], self.model.actions[:]
         rewards = self.tape.rewards[first:end]
+        names, seen = self.sighted or ((), self.tape.states[:0])
         return Episode(
             [states[at] for at in self.tape.states[first:end].tolist()],
             [actions[at] for at in self.tape.actions[first : end - 1].tolist()],
             (rewards if rewards[-1:].any() else rewards[:-1]).copy(),
             bool(self.terminated[number]),
+            [names[at] for at in seen[first : end - 1].tolist()],
         )
 
     def __repr__(self) -> str:

@@ -8,12 +8,16 @@ import gymnasium
 
 from markovkit.errors import ModelError
 from markovkit.models.policy import Policy
+from markovkit.planning.pomdp.policy import BeliefPolicy
 from markovkit.simulation.agents import Agent, way_of_acting
+from markovkit.simulation.belief_agent import BeliefAgent
 from markovkit.simulation.environment import ModelEnv
+from markovkit.simulation.hidden_environment import HiddenEnv
 from markovkit.simulation.process import checked_limit
 from markovkit.simulation.settings import checked_count, key_of
 
 LONGEST_UNASKED = 1_000_000
+_OURS = (ModelEnv, HiddenEnv)
 _HOW_TO_STOP = "Say how long to run with steps=, in run_episode or in to_env."
 
 
@@ -43,7 +47,7 @@ class Episode:
 
 def run_episode(
     env: Any,
-    agent: Agent | Policy | Callable[..., Any],
+    agent: Agent | Policy | BeliefPolicy | Callable[..., Any],
     *,
     steps: int | None = None,
     seed: Any = None,
@@ -89,11 +93,12 @@ def _limit(env: Any, agent: Any, steps: Any) -> int | None:
             f"run_episode takes an environment, not {env!r:.60}. "
             "Make one with mk.to_env(model) or gymnasium.make."
         )
-    limit = checked_limit(agent if isinstance(agent, Policy) else None, steps)
+    policy = agent.policy if isinstance(agent, BeliefAgent) else agent
+    limit = checked_limit(policy if isinstance(policy, Policy | BeliefPolicy) else None, steps)
     if limit is not None:
         return checked_count(limit, "steps")
-    if isinstance(env, ModelEnv) and env.limit is None and not env.model.terminal.any():
+    if isinstance(env, _OURS) and env.limit is None and not env.model.terminal.any():
         raise ModelError(f"This model has no terminal state, so no episode ends. {_HOW_TO_STOP}")
-    own = env.unwrapped.limit if isinstance(env.unwrapped, ModelEnv) else None
+    own = env.unwrapped.limit if isinstance(env.unwrapped, _OURS) else None
     declared: int | None = own or getattr(env.spec, "max_episode_steps", None)
     return declared

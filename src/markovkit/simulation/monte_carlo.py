@@ -12,12 +12,14 @@ from markovkit.errors import ModelError
 from markovkit.models.keywords import checks_keywords
 from markovkit.models.model import Model
 from markovkit.models.objectives import MAX_STEPS
+from markovkit.models.pomdp import POMDP
 from markovkit.numerics.arrays import Floats, largest_magnitude
 from markovkit.numerics.betting import mean_interval
 from markovkit.numerics.precise import ROUNDOFF
 from markovkit.planning.solution import Estimate
 from markovkit.simulation.discounting import discount_of, horizon_for
-from markovkit.simulation.process import Process, checked_limit
+from markovkit.simulation.hidden_process import process_of
+from markovkit.simulation.process import Process
 from markovkit.simulation.settings import SamplingOptions, checked_count, key_of
 from markovkit.simulation.variance import return_variance
 
@@ -64,7 +66,7 @@ class MonteCarlo:
 
 @checks_keywords
 def monte_carlo(
-    model: Model,
+    model: Model | POMDP,
     policy: Any = None,
     episodes: int = 1000,
     steps: int | None = None,
@@ -81,7 +83,8 @@ def monte_carlo(
     """
     count, key = checked_count(episodes, "episodes"), key_of(seed)
     confidence = _checked_share(confidence, "confidence= (--confidence)")
-    process = Process.of(model, policy, options)
+    process = process_of(model, policy, options)
+    model = process.model
     model.reward(options.get("reward"))  # a chain has no value
     discount = discount_of(model, discount)
     limit, truncation = _cut(process, steps, discount)
@@ -103,10 +106,11 @@ def monte_carlo(
 
 def _cut(process: Process, steps: Any, discount: float) -> tuple[int | None, float]:
     """Where to stop episodes, and by how much that can change the return that was asked for."""
-    if discount < 1 and checked_limit(process.policy, steps) is None:
+    if discount < 1 and process.asked(steps) is None:
         limit = horizon_for(_SHARE_CUT_OFF / (1 - discount), discount)
         if limit <= MAX_STEPS:
-            largest = sum(map(largest_magnitude, process.reward.parts().values()))
+            parts = process.reward.parts() | {"of_outcome": process.outcome_rewards}
+            largest = sum(map(largest_magnitude, parts.values()))
             return limit, discount**limit * largest / (1 - discount)
     return process.limit(steps), 0.0
 
@@ -129,12 +133,12 @@ def _possible_returns(process: Process, limit: int, discount: float) -> tuple[fl
         return np.array([found.min(), found.max()]) if len(found) else np.zeros(2)
 
     by_pair = extremes(world.pair_rewards, process.used_pairs & ~is_last)
-    ends = model.terminal[model.pairs.targets] if len(world.outcome_rewards) else is_last
-    going_on = by_pair + extremes(world.outcome_rewards, ~ends)
+    ends = model.terminal[model.pairs.targets] if len(process.outcome_rewards) else is_last
+    going_on = by_pair + extremes(process.outcome_rewards, ~ends)
     weight = limit if discount == 1 else (1 - discount**limit) / (1 - discount)
     if not is_last.any():
         return float(weight * going_on[0]), float(weight * going_on[1])
-    ending = by_pair + extremes(world.outcome_rewards, ends)
+    ending = by_pair + extremes(process.outcome_rewards, ends)
     parts = np.array([weight * going_on, ending, extremes(world.pair_rewards, is_last)])
     return float(parts[:, 0].clip(max=0).sum()), float(parts[:, 1].clip(min=0).sum())
 

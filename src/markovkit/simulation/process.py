@@ -1,6 +1,7 @@
 """A model, a policy and a start: all that is needed to run episodes."""
 
 import warnings
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ from markovkit.errors import ModelError, ModelNote
 from markovkit.models.model import Model
 from markovkit.models.objectives import MAX_STEPS, checked_steps
 from markovkit.models.policy import Policy
+from markovkit.models.pomdp import refuse_hidden
 from markovkit.models.rewards import Reward
 from markovkit.models.selection import start_distribution
 from markovkit.numerics.arrays import Floats, Mask, frozen
@@ -21,6 +23,8 @@ from markovkit.numerics.mixtures import Mixture
 from markovkit.numerics.rollouts import Chooser, Tape, World, launch, walk
 from markovkit.numerics.sampling import Words, outcome_table
 from markovkit.numerics.splicing import walk_in_pieces
+from markovkit.planning.pomdp.policy import BeliefPolicy
+from markovkit.simulation.episodes import Sighted
 from markovkit.simulation.settings import SamplingOptions, check_memory, checked_count
 
 _BYTES_PER_EPISODE = 100
@@ -79,9 +83,17 @@ class Process:
         moves = self.used_pairs & ~graph.pairs_of(terminal)
         return graph.can_reach(~graph.can_reach(terminal, moves), moves)
 
+    @property
+    def outcome_rewards(self) -> Floats:
+        """What each outcome earns, or the least and the most where that is left to chance."""
+        return self.world.outcome_rewards
+
+    def asked(self, steps: Any) -> int | None:
+        return checked_limit(self.policy, steps)
+
     def limit(self, steps: Any) -> int | None:
         """The most steps that an episode takes, or None if each is sure to end by itself."""
-        limit = checked_limit(self.policy, steps)
+        limit = self.asked(steps)
         if limit is None and len(starts := np.flatnonzero(self.endless & (self.start > 0))):
             raise ModelError(
                 f"An episode from state {self.model.states[int(starts[0])]!r} may never end. "
@@ -121,6 +133,11 @@ class Process:
             if taken == before:
                 return
 
+    def record(self, walkers: Any, limit: int | None, tape: Tape) -> Sighted | None:
+        """Fill the tape, and give what was seen if that is not the state."""
+        deque(self.run(walkers, limit, tape=tape), maxlen=0)
+        return None
+
     def closing_rewards(self, walkers: Any, limit: int | None) -> Floats:
         """What each episode earns in its terminal state, which takes one more step to collect."""
         if self.reward.of_state is None:
@@ -142,10 +159,12 @@ class Process:
 
 def checked_policy(model: Model, policy: Any) -> Policy | None:
     """The policy of a model with actions, and None for one without."""
+    refuse_hidden(model, "This")
     if not isinstance(model, Model):
         raise ModelError(
             f"Expected a model, not {model!r:.60}. Make one with mk.Chain, mk.MRP or mk.MDP."
         )
+    model.require_all_rows()
     if not model.actions:
         if not (policy is None or isinstance(policy, Policy)):
             raise ModelError(
@@ -161,7 +180,7 @@ def checked_policy(model: Model, policy: Any) -> Policy | None:
     return Policy(model, "uniform" if policy is None else policy)
 
 
-def checked_limit(policy: Policy | None, steps: Any) -> int | None:
+def checked_limit(policy: Policy | BeliefPolicy | None, steps: Any) -> int | None:
     """The steps asked for, or else those that the policy covers, or else None."""
     horizon = None if policy is None else policy.horizon
     limit = horizon if steps is None else checked_steps(steps, "steps= (--steps)")

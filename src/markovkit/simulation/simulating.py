@@ -1,6 +1,5 @@
 """Sample episodes and keep their paths."""
 
-from collections import deque
 from typing import Any, Unpack
 
 import numpy as np
@@ -8,16 +7,18 @@ import numpy as np
 from markovkit.models.draft import NO_ACTION
 from markovkit.models.keywords import checks_keywords
 from markovkit.models.model import Model
+from markovkit.models.pomdp import POMDP
 from markovkit.numerics.arrays import Offsets, offsets_from
 from markovkit.numerics.rollouts import Tape
 from markovkit.simulation.episodes import Episodes
+from markovkit.simulation.hidden_process import HiddenProcess, process_of
 from markovkit.simulation.process import Process
 from markovkit.simulation.settings import SamplingOptions, check_memory, checked_count, key_of
 
 
 @checks_keywords
 def simulate(
-    model: Model,
+    model: Model | POMDP,
     policy: Any = None,
     episodes: int = 1000,
     steps: int | None = None,
@@ -27,7 +28,8 @@ def simulate(
     """Run episodes, each until it reaches a terminal state or has taken `steps` steps.
 
     `policy` is anything that `Policy` takes. `steps` is required unless episodes surely end or the
-    policy has a horizon. A `seed` fixes each episode, however many others there are. Options:
+    policy has a horizon. A `seed` fixes each episode, however many others there are.
+    A POMDP takes the policy of its solution, an action's name or "uniform". Options:
 
     - `start`: in place of the model's own.
     - `reward`: which of several named rewards to record.
@@ -35,27 +37,29 @@ def simulate(
     - `progress`: a function that is called with the number of steps so far, many times a second.
     """
     count, key = checked_count(episodes, "episodes"), key_of(seed)
-    process = Process.of(model, policy, options)
+    process = process_of(model, policy, options)
+    model = process.model
     limit = process.limit(steps)
     offsets = _measure(process, key, count, limit)
     tape = Tape.of(offsets, bool(model.actions), bool(model.rewards))
     if not (model.actions or model.rewards or model.terminal.any()):
         tape = tape._replace(is_lockstep=True)
     walkers = process.launch(key, count)
-    deque(process.run(walkers, limit, tape=tape), maxlen=0)
+    sighted = process.record(walkers, limit, tape)
     last = offsets[1:] - 1
     tape.states[last] = walkers["state"]
     if model.actions:
         tape.actions[last] = NO_ACTION
     if model.rewards:
         tape.rewards[last] = process.closing_rewards(walkers, limit)
-    return Episodes(model, tape)
+    return Episodes(model, tape, sighted)
 
 
 def _measure(process: Process, key: int, count: int, limit: int | None) -> Offsets:
     """Where each episode's visits start. If lengths vary, a dry run with the same streams tells."""
     model = process.model
     bytes_per_visit = 4 + 4 * bool(model.actions) + 8 * bool(model.rewards)
+    bytes_per_visit += 4 * isinstance(process, HiddenProcess)
 
     def check(steps: int) -> None:
         check_memory(

@@ -1,0 +1,218 @@
+"""Episodes of an agent that carries its belief along, as a kernel."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats, Indices, Mask, Offsets
+from markovkit.numerics.jit import inline, kernel, u32, u64
+from markovkit.numerics.pairs import Pairs, span
+from markovkit.numerics.rollouts import Chooser, Tape, World, choose, earned
+from markovkit.numerics.sampling import Words, draw, open_stream, pick, row_at, row_of, size_of
+
+_WORK_BETWEEN_LOOKS = 20_000_000
+_WORK_OF_A_STEP = 20
+_REMEMBERED = 1 << 16  # beliefs whose action a thread keeps
+_LEAST_CHANCE = 1e-200  # so that a state which is possible never drops out of the belief
+
+
+class Senses(NamedTuple):
+    """Emissions that are ready to be sampled. Without sighting rewards the last two are empty."""
+
+    first: Offsets
+    observations: Indices
+    probabilities: Floats
+    slots: Words
+    first_sighting: Offsets
+    rewards: Floats
+
+
+class Plans(NamedTuple):
+    """A policy's vectors, step after step, and the first belief. A blind policy has none."""
+
+    first: Offsets  # of each step; the last one serves from then on
+    values: Floats  # [state, vector], to be maximised
+    actions: Indices
+    start_states: Indices
+    start_chances: Floats
+
+
+class Minds(NamedTuple):
+    """A row for each thread: the belief of the episode that it is running, and scratch space."""
+
+    ends: Offsets  # of the thread's block of episodes
+    sizes: Offsets
+    states: Indices
+    chances: Floats
+    reached: Indices
+    is_reached: Mask
+    arriving: Floats
+    scores: Floats
+    prints: Words  # of beliefs that were met before
+    choices: Indices  # and what was chosen there
+
+    @classmethod
+    def of(cls, ends: list[int], plans: Plans) -> "Minds":
+        count, is_blind = len(ends), not len(plans.actions)
+        # The margin keeps two threads from writing to one cache line.
+        by_state, known = (count, len(plans.values) + 64), (count, 1 if is_blind else _REMEMBERED)
+        return cls(
+            np.array(ends, np.int64),
+            np.zeros(count, np.int64),
+            np.zeros(by_state, np.int32),
+            np.zeros(by_state),
+            np.zeros(by_state, np.int32),
+            np.zeros(by_state, np.bool_),
+            np.zeros(by_state),
+            np.zeros((count, len(plans.actions) + 8)),
+            np.zeros(known, np.uint64),
+            np.zeros(known, np.int32),
+        )
+
+
+@kernel
+def walk_hidden(
+    begin: int,
+    end: int,
+    world: World,
+    senses: Senses,
+    chooser: Chooser,
+    plans: Plans,
+    minds: Minds,
+    walkers: Any,
+    tape: Tape,
+    seen: Indices,
+    until: int,
+    discount: float,
+) -> tuple[int, int]:
+    """Return the first episode that has further to go, and the number of steps taken."""
+    pairs, mind, tracks = world.pairs, 0, len(plans.actions) > 0
+    while minds.ends[mind] != end:
+        mind += 1
+    size, taken, work = minds.sizes[mind], 0, 0
+    while begin < end and work < _WORK_BETWEEN_LOOKS:
+        walker = walkers[begin]
+        if walker.steps >= until or not size_of(walker.row):
+            begin += 1
+            continue
+        if tracks:
+            size = _first_belief(plans, minds, mind) if walker.steps == 0 else size
+            action, effort = _best_action(plans, minds, mind, size, walker.steps)
+            pair, work = u32(pairs.first_pair[walker.state] + action), work + effort
+        else:
+            walker.stream, pair = choose(chooser, walker.state, walker.stream)
+            action = world.action_of_pair[pair]
+        place = tape.offsets[begin] + walker.steps if len(seen) else 0
+        if len(seen):
+            tape.states[place] = walker.state
+        observation, reward = _step(world, senses, walker, pair)
+        if len(seen):
+            tape.actions[place], seen[place] = action, observation
+        if len(tape.rewards):
+            tape.rewards[place] = reward
+        if tracks:
+            size = _update(pairs, senses, minds, mind, size, action, observation)
+        walker.total += walker.weight * reward
+        walker.weight = walker.weight * discount if walker.weight > 1e-290 else 0.0
+        taken, work = taken + 1, work + _WORK_OF_A_STEP * (1 + size)
+    minds.sizes[mind] = size
+    return begin, taken
+
+
+@inline
+def _step(world: World, senses: Senses, walker: Any, pair: Any) -> tuple[Any, Any]:
+    """Move the walker, and give what it sees and earns."""
+    stream, bits = draw(walker.stream)
+    outcome, walker.row = pick(world.slots, row_of(world.pairs, pair), bits)
+    walker.state, walker.steps = world.pairs.targets[outcome], walker.steps + 1
+    row = world.action_of_pair[pair] * (len(world.pairs.first_pair) - 1) + walker.state
+    walker.stream, bits = draw(stream)
+    entry, _ = pick(senses.slots, row_at(senses.first, row), bits)
+    if len(senses.rewards):
+        sighting = u64(senses.first_sighting[outcome]) + entry - u64(senses.first[row])
+        return senses.observations[entry], senses.rewards[sighting]
+    return senses.observations[entry], earned(world, pair, outcome)
+
+
+@inline
+def _first_belief(plans: Plans, minds: Minds, mind: int) -> int:
+    for at in range(len(plans.start_states)):
+        minds.states[mind, at] = plans.start_states[at]
+        minds.chances[mind, at] = plans.start_chances[at]
+    return len(plans.start_states)
+
+
+@inline
+def _best_action(plans: Plans, minds: Minds, mind: int, size: int, step: int) -> tuple[Any, int]:
+    """Also gives the work done, which is none for a belief whose 64-bit print is remembered."""
+    stage = min(step, len(plans.first) - 2)
+    mark = open_stream(0, stage)
+    for at in range(size):
+        bits = np.float64(minds.chances[mind, at]).view(np.uint64)
+        mark = draw(draw(mark + u64(minds.states[mind, at]))[1] ^ bits)[1]
+    slot = mark & u64(_REMEMBERED - 1)
+    if minds.prints[mind, slot] == mark:
+        return minds.choices[mind, slot], 0
+    first, last = plans.first[stage], plans.first[stage + 1]
+    scores, best = minds.scores[mind, first:last], 0
+    for vector in range(len(scores)):
+        scores[vector] = 0.0
+    for at in range(size):
+        values, chance = plans.values[minds.states[mind, at], first:last], minds.chances[mind, at]
+        for vector in range(len(scores)):
+            scores[vector] += chance * values[vector]
+    for vector in range(len(scores)):
+        best = vector if scores[vector] > scores[best] else best
+    minds.prints[mind, slot], minds.choices[mind, slot] = mark, plans.actions[first + best]
+    return plans.actions[first + best], size * len(scores)
+
+
+@inline
+def _update(
+    pairs: Pairs, senses: Senses, minds: Minds, mind: int, size: int, action: Any, observation: Any
+) -> int:
+    """Bayes' rule. Gives the number of states that are still possible."""
+    states, chances = minds.states[mind], minds.chances[mind]
+    count, kept, total = _push_forward(pairs, minds, mind, size, action), 0, 0.0
+    for at in range(count):
+        state = u32(minds.reached[mind, at])
+        row = action * (len(pairs.first_pair) - 1) + minds.reached[mind, at]
+        likelihood = _likelihood(senses, row, observation)
+        if likelihood > 0:
+            states[kept] = state
+            chances[kept] = max(minds.arriving[mind, state] * likelihood, _LEAST_CHANCE)
+            total += chances[kept]
+            kept += 1
+        minds.arriving[mind, state], minds.is_reached[mind, state] = 0.0, False
+    for at in range(kept):
+        chances[at] /= total
+    return kept
+
+
+@inline
+def _push_forward(pairs: Pairs, minds: Minds, mind: int, size: int, action: Any) -> int:
+    reached, is_reached = minds.reached[mind], minds.is_reached[mind]
+    arriving, count = minds.arriving[mind], 0
+    for at in range(size):
+        state, chance = minds.states[mind, at], minds.chances[mind, at]
+        # A terminal state has one pair, whose row is empty.
+        pair = min(pairs.first_pair[state] + action, pairs.first_pair[state + 1] - 1)
+        for outcome in span(pairs.first_outcome, pairs.row_of_pair[pair]):
+            target = u32(pairs.targets[outcome])
+            reached[u32(count)] = target
+            count += not is_reached[target]
+            is_reached[target] = True
+            arriving[target] += chance * pairs.probabilities[outcome]
+    return count
+
+
+@inline
+def _likelihood(senses: Senses, row: Any, observation: Any) -> Any:
+    low, high = senses.first[row], senses.first[row + 1] - 1
+    while low < high:
+        middle = (low + high) >> 1
+        if senses.observations[u64(middle)] < observation:
+            low = middle + 1
+        else:
+            high = middle
+    return senses.probabilities[low] if senses.observations[low] == observation else 0.0

@@ -1,0 +1,54 @@
+import json
+
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+from markovkit.cli import app
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(line, status=0):
+    result = CliRunner().invoke(app, line, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def test_a_converted_file_is_solved_and_its_policy_simulated():
+    assert json.loads(run("convert example:tiger t.pomdp --json").stdout)["observations"] == 2
+    answer = json.loads(run("solve t.pomdp --out policy.npz --json").stdout)
+    assert answer["start"]["lower"] <= 19.37137 <= answer["start"]["upper"]
+    assert answer["action"] == "listen"
+    line = "simulate t.pomdp --policy policy.npz --steps 200 --seed 0 --out log.csv --json"
+    assert json.loads(run(line).stdout)["return"]["value"] == pytest.approx(19.37, abs=3)
+    assert set(pl.read_csv("log.csv")["observation"]) == {"hear-left", "hear-right"}
+
+
+def test_what_was_reached_is_shown_and_saved_when_it_is_not_enough():
+    result = run("solve example:tiger --rtol 1e-15 --atol 0 --out policy.npz", status=3)
+    assert "between 19.37" in result.stdout
+    assert "POMDP" in run("simulate example:tiger --policy policy.npz --steps 5").stdout
+
+
+def test_observed_takes_the_mdp_behind_a_pomdp():
+    answer = json.loads(run("solve example:tiger --observed --json").stdout)
+    assert answer["start"]["value"] == pytest.approx(10 / 0.05)
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("solve example:tiger --out policy.csv", ".npz"),
+        ("evaluate example:tiger --policy listen", "--observed"),
+        ("analyze example:tiger", "--observed"),
+        ("convert example:tiger t.csv", "--observed"),
+        ("simulate example:tiger --steps 3", "--policy"),
+        ("simulate example:tiger --steps 3 --policy lissen", "'listen'"),
+    ],
+)
+def test_a_request_that_does_not_fit_names_its_remedy(line, remedy):
+    assert remedy in run(line, status=2).stderr
