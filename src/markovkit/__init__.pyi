@@ -58,6 +58,7 @@ from .planning.solving import evaluate as evaluate
 from .planning.solving import iterates as iterates
 from .planning.solving import solve as solve
 from .simulation.agents import Agent as Agent
+from .simulation.belief_agent import BeliefAgent as BeliefAgent
 from .simulation.discounting import horizon_for as horizon_for
 from .simulation.discounting import returns as returns
 from .simulation.environment import to_env as to_env
