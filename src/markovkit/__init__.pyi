@@ -23,8 +23,8 @@ from .learning.learners.actor_critic import ActorCritic as ActorCritic
 from .learning.learners.double_q import DoubleQLearning as DoubleQLearning
 from .learning.learners.dyna_q import DynaQ as DynaQ
 from .learning.learners.expected_sarsa import ExpectedSARSA as ExpectedSARSA
+from .learning.learners.model_based import ModelBased as ModelBased
 from .learning.learners.monte_carlo import MonteCarloPrediction as MonteCarloPrediction
-from .learning.learners.optimistic import Optimistic as Optimistic
 from .learning.learners.q_learning import QLearning as QLearning
 from .learning.learners.reinforce import Reinforce as Reinforce
 from .learning.learners.sarsa import SARSA as SARSA
@@ -57,6 +57,8 @@ from .planning.solution import Solution as Solution
 from .planning.solving import evaluate as evaluate
 from .planning.solving import iterates as iterates
 from .planning.solving import solve as solve
+from .plots.drawing import plot as plot
+from .plots.report.writing import report as report
 from .simulation.agents import Agent as Agent
 from .simulation.belief_agent import BeliefAgent as BeliefAgent
 from .simulation.discounting import horizon_for as horizon_for

@@ -14,6 +14,7 @@ from markovkit.cli.evaluate import evaluate
 from markovkit.cli.fit import fit
 from markovkit.cli.improve import improve
 from markovkit.cli.learn import learn
+from markovkit.cli.report import report
 from markovkit.cli.session import stop_at_lost_interrupt
 from markovkit.cli.simulate import simulate
 from markovkit.cli.solve import solve
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (solve, evaluate, analyze, simulate, fit, improve, learn, convert):
+for command in (solve, evaluate, analyze, simulate, fit, improve, learn, convert, report):
     app.command()(command)
 
 

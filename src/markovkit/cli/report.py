@@ -1,0 +1,68 @@
+"""markovkit report"""
+
+from dataclasses import fields, make_dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+import markovkit as mk
+from markovkit.cli.fit import LogSource, names_from
+from markovkit.cli.groups import with_groups
+from markovkit.cli.options import Effort, Question, Source, check_target, flag
+from markovkit.cli.session import NOT_CONVERGED, session
+from markovkit.cli.terminal import show, tell
+
+# The flags of a log, without those that a model has too.
+Layout: Any = make_dataclass(
+    "Layout",
+    [
+        (f.name, f.type, f.default)
+        for f in fields(LogSource)
+        if f.name not in ("log", "reward", "sheet")
+    ],
+)
+
+
+@with_groups
+def report(
+    source: Source,
+    question: Question,
+    effort: Effort,
+    layout: Layout,
+    log: Annotated[bool, flag("--log", "Read the file as a log, whatever its columns.")] = False,
+    title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
+    out: Annotated[Path, Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
+) -> None:
+    """Write a web page about a model or a log, for a colleague who does not program."""
+    with session():
+        from markovkit.cli.progress import showing_progress
+        from markovkit.plots.report.sources import is_log
+        from markovkit.plots.report.writing import check_path
+
+        check_path(out)
+        check_target(out, source.model)
+        keywords = question.keywords(source.discount) | vars(effort)
+        if log or any(vars(layout).values()) or is_log(source.model, source.sheet):
+            subject: Any = _fitted(source, layout, keywords.pop("reward"))
+        else:
+            subject = source.read()
+        heading = title or Path(source.model).name
+        try:
+            with showing_progress() as progress:
+                page = mk.report(subject, out, title=heading, progress=progress, **keywords)
+        except mk.NotConverged as error:
+            tell(f"Error: {error}")
+            raise Exit(NOT_CONVERGED) from None
+        show([*page.findings, *page.cautions, "", f"The report is in {out}."])
+        if not page.converged:
+            raise Exit(NOT_CONVERGED)
+
+
+def _fitted(source: Source, layout: Any, reward: str | None) -> "mk.Fit":
+    for name in ("start", "costs", "normalize", "observed"):
+        if getattr(source, name):
+            raise mk.ModelError(f"{source.model} is read as a log, which takes no --{name}.")
+    columns = LogSource(source.model, reward=reward, sheet=source.sheet, **vars(layout)).layout()
+    terminal = names_from(source.terminal)
+    return mk.fit(source.model, **columns, terminal=terminal, discount=source.discount)

@@ -1,0 +1,61 @@
+"""What a log shows: a fit's probabilities, and the changes that an improvement makes."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from markovkit.estimation.decisions.improvement import Improvement
+from markovkit.estimation.fitting import Fit
+from markovkit.plots import canvas
+
+_MOST_ROWS, _STANDARD_ERRORS = 18, 2
+
+
+def draw_fit(ax: Axes, fit: Fit, confidence: float = 0.95) -> None:
+    """The commonest transitions, each with its share of the steps and its interval."""
+    counts, intervals, labels, rows = fit.counts, fit.intervals(confidence), [], []
+    seen = counts.tally.counts
+    cells = np.sort(np.argsort(-seen, kind="stable")[:_MOST_ROWS])
+    for cell, row in zip(cells, counts.tally.rows()[cells], strict=True):
+        source = [counts.states[counts.state_of_row[row]]]
+        if counts.pairs is not None:
+            source.append(counts.actions[counts.pairs.columns[row]])
+        target = counts.states[counts.tally.columns[cell]]
+        names = ", ".join(canvas.short(name, 16) for name in source)
+        labels.append(f"{names} → {canvas.short(target, 16)}")
+        rows.append((seen[cell] / counts.trials[row], *intervals[*source, target]))
+    shares, lower, upper = np.transpose(rows)
+    ax.errorbar(
+        shares, range(len(rows)), None, [shares - lower, upper - shares], "o", ms=4, capsize=3
+    )
+    ax.set_xlim(-0.02, 1.02)
+    _name_rows(ax, labels)
+    title = f"The {len(cells)} commonest of {len(seen):,} transitions"
+    across = f"observed share, with its {100 * confidence:g}% interval"
+    canvas.titled(ax, title if len(cells) < len(seen) else "Observed transitions", across)
+
+
+def draw_improvement(ax: Axes, result: Improvement) -> None:
+    changes = result.changes[:_MOST_ROWS]
+    if not changes:
+        ax.text(0.5, 0.5, "No change has enough evidence.", ha="center", transform=ax.transAxes)
+        ax.set_axis_off()
+        return
+    rows = np.arange(len(changes))
+    numbers = [(change.advantage, change.error, change.held_out) for change in changes]
+    advantages, errors, held_out = np.array(numbers, np.float64).T
+    chosen = ax.errorbar(advantages, rows, xerr=_STANDARD_ERRORS * errors, fmt="o", capsize=3)
+    (checked,) = ax.plot(held_out, rows, "D", markersize=5, color=canvas.colour(1), zorder=3)
+    ax.axvline(0, color=canvas.GREY, linewidth=1)
+    _name_rows(ax, [f"{canvas.short(c.state, 16)}: {canvas.short(c.action, 16)}" for c in changes])
+    entries = [(chosen, "when chosen, ± 2 standard errors"), (checked, "in the data set aside")]
+    canvas.legend(ax, entries, loc="best", fontsize="small")
+    gain = "Gain {} ({} to {})".format(*map(canvas.figure_text, result.gain))
+    part = f"; the first {len(changes)} of {len(result.changes):,} changes"
+    title = gain + part * (len(changes) < len(result.changes))
+    canvas.titled(ax, title, "advantage of one step over what was done")
+
+
+def _name_rows(ax: Axes, labels: list[str]) -> None:
+    ax.set_yticks(range(len(labels)), labels, size="small", **canvas.AS_TEXT)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.grid(axis="y", color="#eeeeee")

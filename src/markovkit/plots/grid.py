@@ -1,0 +1,107 @@
+"""Values as colours on a grid, and the policy as arrows."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from markovkit.models.policy import Policy
+from markovkit.numerics.arrays import Floats, Integers
+from markovkit.plots import canvas
+from markovkit.plots.cells import Cells, directions
+from markovkit.plots.choices import likeliest_actions
+
+_MOST_PIXELS, _MOST_MARKS = 1000, 26  # along a side
+_SHADES = ListedColormap(colormaps["YlGnBu"](np.linspace(0, 0.55, 256)))  # light, under black ink
+_INFINITIES = {-np.inf: "#f4b6b0", np.inf: "#d7bde8"}
+
+
+def draw_grid(
+    ax: Axes, cells: Cells, values: Floats | None, policy: Policy | None, measure: str = "value"
+) -> None:
+    (height, width), (top, left) = cells.states.shape, cells.corner
+    side = min(np.divide(canvas.size_in_points(ax), (1.15 * width, height)))  # in points
+    has_figures = values is not None and side >= 24
+    _shade(ax, cells, values, measure, has_figures)
+    if has_figures and values is not None:
+        for row, column in np.argwhere(cells.states >= 0).tolist():
+            text = canvas.figure_text(values[cells.states[row, column]])
+            lowered = 0.3 * (policy is not None and bool(policy.model.actions))
+            size = min(10, 0.28 * side, 1.5 * side / len(text))
+            ax.text(left + column, top + row + lowered, text, size=size, ha="center", va="center")
+    title = measure.capitalize()
+    if policy is not None and policy.model.actions:
+        title = f"{title} and policy" if values is not None else "Policy"
+        title += _mark_actions(ax, cells, policy, side, 0.12 * has_figures)
+    if side >= 10:
+        ax.hlines(top + np.arange(1, height) - 0.5, left - 0.5, left + width - 0.5, "white", lw=1)
+        ax.vlines(left + np.arange(1, width) - 0.5, top - 0.5, top + height - 0.5, "white", lw=1)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    canvas.titled(ax, title, "column", "row")
+
+
+def _shade(ax: Axes, cells: Cells, values: Floats | None, measure: str, has_figures: bool) -> None:
+    (height, width), (top, left) = cells.states.shape, cells.corner
+    shown = cells.states[:: -(-height // _MOST_PIXELS), :: -(-width // _MOST_PIXELS)]
+    numbers = np.where(shown < 0, np.nan, 0 if values is None else values[shown])
+    frame: dict[str, Any] = {
+        "extent": (left - 0.5, left + width - 0.5, top + height - 0.5, top - 0.5),
+        "aspect": "equal" if 1 / 12 <= height / width <= 12 else "auto",
+        "interpolation": "nearest",
+    }
+    shades = ListedColormap(["#e8edf3"]) if values is None else _SHADES
+    image = ax.imshow(canvas.finite(numbers), cmap=shades.with_extremes(bad="#666666"), **frame)
+    if len(np.unique(numbers[np.isfinite(numbers)])) > (values is None or has_figures):
+        ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=measure)
+    entries = []
+    for infinity, ink in _INFINITIES.items():
+        if (is_met := numbers == infinity).any():
+            ax.imshow(np.where(is_met, 0, np.nan), cmap=ListedColormap([ink]), **frame)
+            entries.append((Patch(color=ink), canvas.figure_text(infinity)))
+    if not has_figures:
+        canvas.legend(ax, entries, loc="lower left", bbox_to_anchor=(1, 1), frameon=False)
+
+
+def _mark_actions(ax: Axes, cells: Cells, policy: Policy, side: float, raised: float) -> str:
+    """Returns what the title must add."""
+    model, every = policy.model, -(-max(cells.states.shape) // _MOST_MARKS)
+    down, across = (slice(min(every, length) // 2, None, every) for length in cells.states.shape)
+    marked = np.zeros(cells.states.shape, np.bool_)
+    marked[down, across] = True
+    marked &= cells.states >= 0
+    states, places = cells.states[marked], np.argwhere(marked) + cells.corner - (raised, 0)
+    ends = places[model.terminal[states]]
+    ax.plot(ends[:, 1], ends[:, 0], "s", color=canvas.INK, markersize=min(8, 0.3 * side * every))
+    if (arrows := directions(model, cells)) is not None:
+        _arrows(ax, policy, states, places, arrows * every * (0.7 - 2 * raised))
+    else:
+        letters = int(max(3, side * every / 4.5))
+        for (row, column), action in zip(places, likeliest_actions(policy)[states], strict=True):
+            text = canvas.short(model.actions[action], letters) if action >= 0 else ""
+            size = min(11, 0.55 * side * every, 1.6 * side * every / max(len(text), 1))
+            ax.text(column, row, text, size=size, ha="center", va="center", **canvas.AS_TEXT)
+    first = " at the first step" * (policy.horizon is not None)
+    return first + (f", marked every {every:,} cells" if every > 1 else "")
+
+
+def _arrows(ax: Axes, policy: Policy, states: Integers, places: Floats, arrows: Floats) -> None:
+    """A random policy gets a shorter arrow for each of its actions, from the middle of the cell."""
+    offsets, pairs, weights = policy.mixture
+    marks = [
+        (*place, *arrows[action] * max(weights[at], 0.3) ** 0.5, weights[at] == 1)
+        for state, place in zip(states, places, strict=True)
+        for at in range(*offsets[state : state + 2])
+        if (action := policy.model.action_of_pair[pairs[at]]) >= 0
+    ]
+    rows, columns, down, across, is_sure = np.array(marks).reshape(-1, 5).T
+    stays = (down == 0) & (across == 0)
+    ax.plot(columns[stays], rows[stays], ".", color=canvas.INK)
+    tails = columns - is_sure * across / 2, rows - is_sure * down / 2
+    shaft = 0.07 * np.abs(arrows).max()
+    style: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "units": "x", "minlength": 0}
+    ax.quiver(*tails, across, down, scale=1, width=shaft, headwidth=4.5, color=canvas.INK, **style)

@@ -1,0 +1,1 @@
+"""One self-contained page, for a reader who does not program."""

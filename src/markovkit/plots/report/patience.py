@@ -1,0 +1,94 @@
+"""How the advice changes with the weight of the future, or with the steps that are left."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.models.objectives import Discounted, Objective, Total
+from markovkit.numerics.arrays import Integers, Mask
+from markovkit.planning.solution import Solution
+from markovkit.plots.report import words
+from markovkit.plots.report.margins import Scores
+from markovkit.plots.report.page import Section, Table
+from markovkit.plots.report.worth import value_text
+
+DISCOUNTS = (0.5, 0.8, 0.9, 0.95, 0.99, 0.999)
+DISCOUNT_HEADING = "If the future counted for more, or less"
+DISCOUNT_MEANING = (
+    "The discount says how much each step counts against the one before it. At 0.5 only the next "
+    "few steps matter, and at 0.99 about a hundred do."
+)
+
+_STEPS_LEFT, _MOST_STATES = (1, 2, 5, 20, 100), 200
+
+
+def other_discounts(
+    solution: Solution, is_decided: Mask, resolve: Callable[[Objective], Solution]
+) -> list[Section]:
+    if not isinstance(solution.objective, Discounted | Total):
+        return []
+    own = getattr(solution.objective, "discount", 1)
+
+    def variants() -> Iterable[tuple[str, Solution]]:
+        for discount in sorted({*DISCOUNTS, own}):
+            try:
+                yield (
+                    f"{discount:.10g}",
+                    solution if discount == own else resolve(Discounted(discount)),
+                )
+            except ModelError:  # such as values that overflow at a discount that nobody asked for
+                continue
+
+    parts = _compared(solution, is_decided, "Discount", variants())
+    return [Section(DISCOUNT_HEADING, [DISCOUNT_MEANING, *parts])]
+
+
+def other_steps(solution: Solution, is_decided: Mask) -> list[Section]:
+    if (horizon := solution.policy.horizon or 0) < 2:
+        return []
+    lefts = sorted({horizon, *(left for left in _STEPS_LEFT if left < horizon)}, reverse=True)
+    variants = ((f"{left:,}", solution.at(horizon - left)) for left in lefts)
+    opening = (
+        "The advice above is for the first step, and the figures assume that it is adapted as time "
+        "runs out. Here are some of the later steps."
+    )
+    parts = _compared(solution, is_decided, "Steps left", variants)
+    return [Section("As time runs out", [opening, *parts])]
+
+
+def _compared(
+    solution: Solution, is_decided: Mask, heading: str, variants: Iterable[tuple[str, Solution]]
+) -> list[str | Table]:
+    """A state counts as changed only where the advice is provably beaten, so ties never do."""
+    model, chosen = solution.model, solution.policy.mixture.pairs
+    summary, columns = [], dict[str, Integers]()
+    for title, variant in variants:
+        other = variant.policy.mixture.pairs
+        lead, doubt = Scores.of(variant).lead(other, chosen)
+        is_beaten = is_decided & (lead > doubt)
+        title += " (this report)" * (variant is solution)
+        columns[title] = np.where(is_beaten, other, chosen)
+        count = "at least " * (not variant.converged) + f"{np.count_nonzero(is_beaten):,}"
+        summary.append({heading: title, "States where another action is better": count})
+        if variant.start is not None:
+            name = f"{words.value_title(solution.objective, model)} from the start"
+            summary[-1][name] = value_text(variant, *variant.start)
+    changed = np.flatnonzero(np.any([pairs != chosen for pairs in columns.values()], axis=0))
+    overview = Table(summary, tuple(summary[0])[1:])
+    if not len(changed):
+        return [overview, "None of these gives a reason to change the advice."]
+    rows = [
+        {"State": str(model.states[state])}
+        | {
+            t: str(model.actions[model.action_of_pair[pairs[state]]])
+            for t, pairs in columns.items()
+        }
+        for state in changed[:_MOST_STATES].tolist()
+    ]
+    cut = f" The first {_MOST_STATES} are shown." * (len(changed) > _MOST_STATES)
+    sentence = (
+        f"The advice changes in {words.counted(len(changed), 'state')}, as follows, with a column "
+        f"for each line above.{cut}"
+    )
+    return [overview, sentence, Table(rows, is_searchable=len(rows) > 15)]

@@ -1,0 +1,107 @@
+"""Numbers, names and objectives in plain words."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from markovkit.models.model import Model
+from markovkit.models.objectives import Average, CostToReach, Discounted, Horizon, Objective, Reach
+from markovkit.numerics.arrays import Floats, Integers
+from markovkit.plots.report.page import MOST_ROWS
+
+_DIGITS, _MOST_NAMED = 4, 5
+
+
+def amount(number: float, digits: int = _DIGITS) -> str:
+    """Whole units are never rounded away, up to where an exponent is easier to read."""
+    if math.isinf(number):
+        return "unlimited" if number > 0 else "minus unlimited"
+    if 10 ** (digits - 1) <= abs(number) < 1e15:
+        return f"{number:,.0f}"
+    return f"{number + 0.0:.{digits}g}"
+
+
+def percent(chance: float) -> str:
+    """Only what is certain is called 100%."""
+    text = amount(100 * chance)
+    return "over 99.99%" if text == "100" and chance < 1 else f"{text}%"
+
+
+def at_most(number: float) -> str:
+    """Rounded upwards to one digit."""
+    if not 1e-300 < number < 1e300:
+        return amount(number)
+    unit = 10.0 ** math.floor(math.log10(number))
+    rounded = math.ceil(number / unit) * unit
+    return f"{rounded:.12f}".rstrip("0") if 1e-10 <= rounded < 1e-3 else amount(rounded)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count != 1)}"
+
+
+def quoted(name: Any) -> str:
+    return f"“{name}”"
+
+
+def named(names: Sequence[Any], positions: Any = None, last: str = "and") -> str:
+    """The first few of these names."""
+    positions = range(len(names)) if positions is None else positions
+    shown = [quoted(names[int(at)]) for at in positions[:_MOST_NAMED]]
+    if (more := len(positions) - len(shown)) > 0:
+        shown.append(f"{more:,} more")
+    return f" {last} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def measure(objective: Objective, model: Model) -> str:
+    """What a value is, to follow the word "the"."""
+
+    def states(which: Any) -> str:
+        return named(model.states, np.flatnonzero(model.select(which)), "or")
+
+    noun = "cost" if model.costs else "reward"
+    match objective:
+        case Discounted(discount):
+            return f"expected total {noun}, {_weighting(discount)}"
+        case Horizon(steps, discount):
+            discount = model.discount if discount is None else discount
+            weighting = "" if discount is None or discount == 1 else f", {_weighting(discount)}"
+            return f"expected total {noun} of the next {counted(steps, 'step')}{weighting}"
+        case CostToReach(goal):
+            what = "total cost" if model.rewards else "number of steps"
+            return f"expected {what} until {states(goal)} is reached"
+        case Reach(goal, avoid, within):
+            avoiding = "" if avoid is None else f" without meeting {states(avoid)}"
+            limit = "" if within is None else f" within {counted(within, 'step')}"
+            return f"chance of reaching {states(goal)}{avoiding}{limit}"
+        case Average():
+            return f"average {noun} per step in the long run"
+    return f"expected total {noun} over all the steps to come"
+
+
+def _weighting(discount: float) -> str:
+    return f"where each step counts {100 * discount:.10g}% as much as the one before it"
+
+
+def value_title(objective: Objective, model: Model) -> str:
+    if isinstance(objective, Reach):
+        return "Chance"
+    if isinstance(objective, CostToReach):
+        return "Cost" if model.rewards else "Steps"
+    return "Cost" if model.costs else "Worth"
+
+
+def listed(importance: Floats, start: Floats | None, which: str) -> tuple[Integers, str]:
+    """The states that get a row, in their own order, and a sentence if some are left out."""
+    if len(importance) <= MOST_ROWS:
+        return np.arange(len(importance)), ""
+    if start is not None and np.count_nonzero(start) <= MOST_ROWS // 10:
+        importance = np.where(start > 0, np.inf, importance.clip(max=np.finfo(float).max))
+        which = f"the start, and {which}"
+    kept = np.sort(np.argsort(-importance, kind="stable")[:MOST_ROWS])
+    return kept, (
+        f"The table and its search hold only {MOST_ROWS:,} of the {len(importance):,} states: "
+        f"{which}. Whoever made this page can save all of them as a spreadsheet."
+    )
