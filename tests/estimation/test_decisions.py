@@ -62,6 +62,11 @@ def test_a_step_without_its_action_is_refused():
         mk.fit(LOG | {"action": ["go", "go", None, "go", "go"]})
 
 
+def test_an_empty_column_of_states_is_named():
+    with pytest.raises(mk.ModelError, match="'state' is empty"):
+        mk.fit(LOG | {"state": [None] * 5})
+
+
 def test_what_the_action_explains_is_not_taken_for_memory_or_change():
     # The actions repeat the state before last, and decide the next one.
     states = [0, 0, 1, 1] * 50

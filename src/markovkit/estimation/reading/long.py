@@ -34,6 +34,11 @@ Roles = dict[str, int]
 def read_long(table: Table, reading: Reading, state: int) -> Log:
     reading.allow({*TITLES, "sheet"} - {"path"}, "a table with a row per step")
     roles = _roles(table, reading, state)
+    if table.column(state).null_count() == len(table):
+        raise ModelError(
+            f"{table.source}: the column {table.titles[state]!r} is empty. Fill in the states, or "
+            "name the column that holds them with state= (--state)."
+        )
     weight = None
     if "count" in roles:
         (counts,) = counts_in(table, roles["count"])
