@@ -52,6 +52,7 @@ from .models.policy import Policy as Policy
 from .models.pomdp import POMDP as POMDP
 from .models.space import Space as Space
 from .planning.pomdp.policy import BeliefPolicy as BeliefPolicy
+from .planning.pomdp.solution import BeliefSolution as BeliefSolution
 from .planning.solution import Estimate as Estimate
 from .planning.solution import NotConverged as NotConverged
 from .planning.solution import Solution as Solution
