@@ -93,7 +93,7 @@ def _coded(items: Any) -> tuple[Names, Indices, Integers]:
     lengths = np.fromiter(map(len, episodes), np.int64, len(episodes))
     kinds = {(e.dtype.kind, e.ndim) if isinstance(e, np.ndarray) else None for e in episodes}
     if kinds in ({("i", 1)}, {("u", 1)}, {("f", 1)}):
-        return *code_array(np.concatenate(episodes)), lengths
+        return *code_array(np.concatenate(episodes), overwrite=True), lengths
     return *code_objects(list(chain.from_iterable(episodes))), lengths
 
 

@@ -15,9 +15,9 @@ from markovkit.numerics.arrays import Indices, Mask
 from markovkit.numerics.jit import kernel, u32
 
 
-def code_array(values: NDArray[Any]) -> tuple[Names, Indices]:
+def code_array(values: NDArray[Any], *, overwrite: bool = False) -> tuple[Names, Indices]:
     if values.dtype.kind in "iu" and len(values):
-        return _code_integers(values)
+        return _code_integers(values, overwrite)
     if values.dtype.kind != "f":
         return code_objects(values.tolist())
     distinct, codes = np.unique(values, return_inverse=True)
@@ -49,13 +49,13 @@ def _in_order(names: Sequence[Any]) -> tuple[Names, Indices]:
     return Names([names[at] for at in kept]), positions
 
 
-def _code_integers(values: NDArray[Any]) -> tuple[Names, Indices]:
+def _code_integers(values: NDArray[Any], overwrite: bool) -> tuple[Names, Indices]:
     low, high = int(values.min()), int(values.max())
     if low < 0 or high > min(2 * len(values) + 1000, 2**31 - 2):
         distinct = np.unique(values)
         return Names(distinct.tolist()), np.searchsorted(distinct, values).astype(np.int32)
     is_seen = np.zeros(high + 1, np.bool_)
-    codes = values.astype(np.int32)
+    codes = values.astype(np.int32, copy=not overwrite)
     _mark(codes, is_seen)
     if is_seen.all():
         return Names(range(high + 1)), codes
