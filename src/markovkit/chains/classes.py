@@ -14,6 +14,7 @@ from markovkit.numerics.arrays import Indices, Integers, Mask, offsets_from
 from markovkit.numerics.components import strong_components
 from markovkit.numerics.levels import periods_and_phases
 from markovkit.numerics.pairs import Pairs
+from markovkit.tables.display import notebook_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -155,6 +156,9 @@ class Classification:
             f"{closed:,} recurrent class{'es' * (closed != 1)}, "
             f"{passing:,} transient state{'s' * int(passing != 1)}"
         )
+
+    def _repr_html_(self) -> str:
+        return notebook_table(self, ({"state": s, **self[s]._asdict()} for s in self.states))
 
     def __repr__(self) -> str:
         return f"<Classification: {self}>"

@@ -9,6 +9,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from markovkit.models.names import Names
 from markovkit.numerics.arrays import Floats
 from markovkit.planning.solution import Estimate, Solution
+from markovkit.tables.display import notebook_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -66,6 +67,14 @@ class StateValues(NDArrayOperatorsMixin):
         """A Polars row for each state."""
         return frame_of(self.states, {self.title: self.values})
 
+    def _repr_html_(self) -> str:
+        return notebook_table(
+            f"{len(self.states):,} states", map(self._row, range(len(self.states)))
+        )
+
+    def _row(self, at: int) -> dict[str, Any]:
+        return {"state": self.states[at], self.title: self._values[at]}
+
     def __repr__(self) -> str:
         first = zip(self.states, self.values[:_MOST_SHOWN], strict=False)
         shown = ", ".join(f"{state!r}: {value:.6g}" for state, value in first)
@@ -83,6 +92,9 @@ class BoundedValues(StateValues):
     @property
     def start(self) -> Estimate | None:
         return self._solution.start
+
+    def _row(self, at: int) -> dict[str, Any]:
+        return super()._row(at) | {"lower": self.lower[at], "upper": self.upper[at]}
 
     def bounds(self, state: Any) -> tuple[float, float]:
         return self._solution[state][1:]

@@ -25,6 +25,7 @@ from markovkit.models.selection import select_states
 from markovkit.models.validation import checked_discount
 from markovkit.numerics.independence import Verdict
 from markovkit.simulation.episodes import Episodes
+from markovkit.tables.display import notebook_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -93,6 +94,9 @@ class Fit:
         weights = self.estimator.weights(self.counts, self.stacked.terminal)
         rows, columns = self.counts.tally.rows(), self.counts.tally.columns
         return frame.with_columns(probability=weights[rows, columns] / weights.sum(axis=1)[rows])
+
+    def _repr_html_(self) -> str:
+        return notebook_table(self, self.to_frame().iter_rows(named=True))
 
     def __repr__(self) -> str:
         facts = [f"{int(self.counts.departures.sum()):,} steps", f"{len(self.states):,} states"]

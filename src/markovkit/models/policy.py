@@ -12,6 +12,7 @@ from markovkit.models.draft import NO_ACTION
 from markovkit.models.model import Model
 from markovkit.numerics.arrays import Floats, Indices, group_of_each
 from markovkit.numerics.mixtures import Mixture
+from markovkit.tables.display import notebook_table
 
 
 class Policy:
@@ -158,6 +159,11 @@ class Policy:
 
     def keys(self) -> Sequence[Any]:
         return self.model.states
+
+    def _repr_html_(self) -> str:
+        first = "" if self.horizon is None else f", at the first of {self.horizon:,} steps"
+        rows = ({"state": state, "action": self[state]} for state in self)
+        return notebook_table(f"Policy for {len(self):,} states{first}", rows)
 
     def __repr__(self) -> str:
         shown = [f"{state!r}: {self[state]!r}" for state in self.model.states[:8]]

@@ -15,6 +15,7 @@ from markovkit.models.objectives import Objective
 from markovkit.models.policy import Policy
 from markovkit.numerics.arrays import Floats, group_of_each
 from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW, Precise
+from markovkit.tables.display import notebook_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -153,6 +154,13 @@ class Solution:
         if self.policy.horizon is not None and self.model.actions:
             columns.insert(0, pl.Series("step", np.zeros(len(states), np.int64)))
         return pl.DataFrame(columns)
+
+    def _repr_html_(self) -> str:
+        def row(state: Any) -> dict[str, Any]:
+            action = {"action": self.policy[state]} if self.model.actions else {}
+            return {"state": state, **self[state]._asdict(), **action}
+
+        return notebook_table(self, map(row, self.model.states))
 
     def __repr__(self) -> str:
         facts = [f"{len(self.values):,} states", repr(self.objective)]

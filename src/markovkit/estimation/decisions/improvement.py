@@ -23,6 +23,7 @@ from markovkit.estimation.intervals import checked_confidence
 from markovkit.models.objectives import Objective
 from markovkit.numerics.arrays import Indices
 from markovkit.simulation.settings import checked_count, key_of
+from markovkit.tables.display import notebook_table
 from markovkit.tables.writing import name_column
 
 if TYPE_CHECKING:
@@ -78,6 +79,9 @@ class Improvement:
             else pl.Series(title, cells, pl.Int64 if title == "tries" else pl.Float64)
             for title, cells in zip(Change._fields, columns, strict=True)
         )
+
+    def _repr_html_(self) -> str:
+        return notebook_table(self, (change._asdict() for change in self.changes))
 
     def __repr__(self) -> str:
         (value, lower, upper), count = self.gain, len(self.changes)

@@ -1,0 +1,34 @@
+"""How a model or a result shows itself in a notebook."""
+
+from collections.abc import Iterable, Mapping
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from html import escape
+from itertools import islice
+from typing import Any
+
+_MOST_ROWS, _MOST_LETTERS, _DIGITS = 12, 80, 7
+_OUTWARDS = {"lower": ROUND_FLOOR, "upper": ROUND_CEILING}  # so that a printed bound still holds
+
+
+def notebook_table(thing: object, rows: Iterable[Mapping[str, Any]]) -> str:
+    """A caption, or a `repr`, above its first rows. No more rows are asked for, and all text is escaped."""
+    first = list(islice(rows, _MOST_ROWS + 1))
+    heading = f"<p><b>{escape(thing if isinstance(thing, str) else repr(thing)[1:-1])}</b></p>"
+    if not first:
+        return heading
+    lines = ["".join(f"<th>{escape(title)}</th>" for title in first[0])]
+    for row in first[:_MOST_ROWS]:
+        lines.append("".join(f"<td>{escape(_text(*cell))}</td>" for cell in row.items()))
+    if len(first) > _MOST_ROWS:
+        lines.append("<td>…</td>" * len(first[0]))
+    table = "".join(f"<tr>{line}</tr>" for line in lines)
+    # A notebook would take text between dollar signs for a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}<table>{table}</table></div>'
+
+
+def _text(title: str, cell: Any) -> str:
+    if isinstance(cell, float) and title not in ("state", "next_state", "action"):
+        rounded = Context(_DIGITS, _OUTWARDS.get(title)).create_decimal_from_float(cell)
+        return f"{float(rounded) + 0.0:.{_DIGITS}g}"
+    text = "" if cell is None else str(cell)
+    return text if len(text) <= _MOST_LETTERS else f"{text[:_MOST_LETTERS]}…"
