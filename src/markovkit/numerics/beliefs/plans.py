@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Mask, Offsets
+from markovkit.numerics.beliefs.columns import WIDTH, best_column, empty_columns, locate
 from markovkit.numerics.beliefs.dynamics import Dynamics
-from markovkit.numerics.jit import i64, kernel, rough_kernel, u32
+from markovkit.numerics.jit import i64, inline, kernel, u32
 from markovkit.numerics.pairs import span
 
 STORED, LISTED = range(2)
-_WIDTH = 128
 _MOST_COMPARISONS = 2_000_000
 
 
@@ -25,7 +25,7 @@ class Plans(NamedTuple):
     actions: Indices
     sequels: Indices  # [plan, observation]; never a later plan
     shortlist: Indices  # rising
-    columns: Floats  # the listed vectors as [block, state, place], to try many at a time
+    columns: Floats  # the listed vectors
     sums: Floats
     ahead: Floats
 
@@ -34,15 +34,14 @@ class Plans(NamedTuple):
         """With a plan for each action that repeats it for ever, and room for more."""
         n_actions, n_states = blind.shape
         room = max(memory // (16 * n_states + 4 * n_observations + 8), 2 * n_actions)
-        width = min(_WIDTH, room)
         plans = cls(
             np.array([n_actions, 0], np.int64),
             np.empty((room, n_states)),
             np.empty(room, np.int32),
             np.empty((room, n_observations), np.int32),
             np.empty(room, np.int32),
-            np.empty((-(-room // width), n_states, width)),
-            np.empty(width),
+            empty_columns(room, n_states),
+            np.empty(WIDTH),
             np.empty(n_states),
         )
         each = np.arange(n_actions, dtype=np.int32)
@@ -79,36 +78,15 @@ def undominated(vectors: Floats, chosen: Indices) -> Indices:
     return chosen[~is_dominated[chosen]]
 
 
-@rough_kernel
+@inline
 def best_plan(
     plans: Plans, states: Indices, weights: Floats, since: int, plan: int, value: float
 ) -> tuple[int, float]:
     """The best at a belief of `plan`, worth `value`, and those listed from place `since` on."""
-    width, listed = len(plans.sums), plans.counts[LISTED]
-    while since < listed:
-        block, begin = plans.columns[since // width], since % width
-        count = min(width - begin, listed - since)
-        sums, end = plans.sums[:count], begin + count
-        sums[:] = 0.0
-        whole = len(states) - len(states) % 4
-        for at in range(0, whole, 4):  # four states a pass, to spare loads and stores
-            a, b = block[states[at], begin:end], block[states[at + 1], begin:end]
-            c, d = block[states[at + 2], begin:end], block[states[at + 3], begin:end]
-            p, q, r, s = weights[at], weights[at + 1], weights[at + 2], weights[at + 3]
-            for place in range(count):
-                sums[place] += p * a[place] + q * b[place] + r * c[place] + s * d[place]
-        for at in range(whole, len(states)):
-            a, p = block[states[at], begin:end], weights[at]
-            for place in range(count):
-                sums[place] += p * a[place]
-        better = 0
-        for place in range(count):
-            better += sums[place] > value
-        for place in range(count if better else 0):
-            if sums[place] > value:
-                plan, value = plans.shortlist[since + place], sums[place]
-        since += count
-    return plan, value
+    place, value = best_column(
+        plans.columns, since, plans.counts[LISTED], states, weights, value, plans.sums
+    )
+    return (plan if place < 0 else i64(plans.shortlist[place])), value
 
 
 @kernel
@@ -159,11 +137,10 @@ def _mark_dominated(vectors: Floats, chosen: Indices, rivals: Indices, is_domina
 
 @kernel
 def _list(plans: Plans, plan: int) -> None:
-    place, width = plans.counts[LISTED], len(plans.sums)
-    block, column = plans.columns[place // width], place % width
-    for state in range(len(block)):
-        block[state, column] = plans.vectors[plan, state]
-    plans.shortlist[place] = plan
+    block, place = locate(plans.columns, plans.counts[LISTED])
+    for state in range(len(plans.ahead)):
+        plans.columns[block, state, place] = plans.vectors[plan, state]
+    plans.shortlist[plans.counts[LISTED]] = plan
     plans.counts[LISTED] += 1
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets
+from markovkit.numerics.beliefs.columns import empty_columns, locate
 from markovkit.numerics.beliefs.dynamics import dot
 from markovkit.numerics.jit import inline, kernel, u32
 from markovkit.numerics.pairs import span
@@ -33,9 +34,10 @@ class Points(NamedTuple):
     latest: Indices
     links: Any
     dense: Floats  # zero between calls
+    columns: Floats  # where states are few: each point in full, and then its ceiling
 
     @classmethod
-    def corners(cls, ceilings: Floats, room: int, entries: int) -> "Points":
+    def corners(cls, ceilings: Floats, room: int, entries: int, is_small: bool) -> "Points":
         n = len(ceilings)
         points = cls(
             np.array([n, 0], np.int64),
@@ -46,9 +48,12 @@ class Points(NamedTuple):
             np.full(n, NONE, np.int32),
             np.zeros(n + room, _LINK),
             np.zeros(n),
+            empty_columns((n + room) * is_small, n + 1),
         )
         points.first[: n + 1], points.states[:n] = np.arange(n + 1), np.arange(n)
         points.weights[:n], points.ceilings[:n] = 1.0, ceilings
+        for corner in range(n * is_small):
+            _copy_to_column(points, corner)
         return points
 
     def trimmed(self) -> "Points":
@@ -61,6 +66,7 @@ class Points(NamedTuple):
             weights=self.weights[:entries].copy(),
             ceilings=self.ceilings[:count].copy(),
             links=self.links[:count].copy(),
+            columns=self.columns[: count // self.columns.shape[2] + 1].copy(),
         )
 
 
@@ -90,6 +96,7 @@ def add_point(points: Points, states: Indices, weights: Floats) -> int:
     points.first[point + 1] = end
     points.counts[POINTS] += 1
     points.ceilings[point] = dot(states, weights, points.ceilings) / mass
+    _copy_to_column(points, point)
     return int(point)
 
 
@@ -98,6 +105,7 @@ def lower_ceiling(points: Points, point: int, ceiling: float) -> None:
     if not ceiling < points.ceilings[point]:
         return
     points.ceilings[point] = ceiling
+    _copy_to_column(points, point)
     if point < len(points.latest):
         return
     links, link, state = points.links, points.links[point], points.states[points.first[point]]
@@ -121,7 +129,7 @@ def sawtooth(
 ) -> tuple[float, int, float, int]:
     """A ceiling for a belief, by the `known` points and those lowered after time `since`.
 
-    Also gives the point that was used, its share, and the number of points looked at.
+    Also gives the point that was used, its share, and the work that it took.
     """
     dense, links = points.dense, points.links
     for entry in range(len(states)):
@@ -143,10 +151,20 @@ def sawtooth(
                 if share > 0 and share * _measure_depth(points, point) > drop:
                     best, best_share, drop = point, share, share * link.depth
             point = link.older
-            work += 1
+            work += 8
     for state in states:
         dense[u32(state)] = 0.0
     return dot(states, weights, points.ceilings) - drop, best, best_share, work
+
+
+@kernel
+def _copy_to_column(points: Points, point: int) -> None:
+    if len(points.columns):
+        block, place = locate(points.columns, point)
+        points.columns[block, :, place] = 0.0
+        for entry in span(points.first, point):
+            points.columns[block, points.states[entry], place] = points.weights[entry]
+        points.columns[block, -1, place] = points.ceilings[point]
 
 
 @inline

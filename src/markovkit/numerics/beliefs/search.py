@@ -7,6 +7,7 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.beliefs.dynamics import Dynamics, Successors
+from markovkit.numerics.beliefs.hull import Simplex, lowest_mixture
 from markovkit.numerics.beliefs.plans import LISTED, STORED, Plans, relist, undominated
 from markovkit.numerics.beliefs.points import (
     NONE,
@@ -30,6 +31,7 @@ from markovkit.numerics.beliefs.trials import STEP, WALK, has_room, run_trials
 
 MEMORY = 2**30  # in bytes; pages are taken from the system only as they fill
 _SLICE = 20_000_000  # of work, in units of roughly a nanosecond
+_FEW_STATES = 16  # up to here, mixing many points gains more than it costs
 _DEEPEST = 100_000
 _SMALL_POLICY = 200_000  # numbers
 
@@ -46,6 +48,11 @@ class Ceiling(NamedTuple):
             return ceiling
         states = np.flatnonzero(belief).astype(np.int32)
         points = self.points._replace(dense=np.zeros_like(self.points.dense))  # for other threads
+        if len(points.columns):
+            n = len(points.dense)
+            room = np.full(n, NONE, np.int32), np.empty(n)
+            mixture = lowest_mixture(points, Simplex.room_for(n), states, belief[states], *room)
+            ceiling = min(ceiling, mixture[0])
         return min(ceiling, sawtooth(points, states, belief[states], 0, (NONE, NONE))[0])
 
 
@@ -54,17 +61,25 @@ class Search:
 
     def __init__(self, dynamics: Dynamics, start: Floats, blind: Floats, informed: Floats) -> None:
         n_actions, n_states = blind.shape
-        room = MEMORY // 8 // (n_actions * CHOICE.itemsize + 80) + 2
-        branches = MEMORY // 4 // BRANCH.itemsize + n_actions * dynamics.n_observations
+        is_small = n_states <= _FEW_STATES
+        mixed = n_states if is_small else 1
+        room = MEMORY // 8 // (n_actions * CHOICE.itemsize + 8 * mixed + 80) + 2
+        branches = MEMORY // 4 // (BRANCH.itemsize + 12 * mixed)
+        branches += n_actions * dynamics.n_observations
         self._dynamics, self._after = dynamics, Successors.room_for(dynamics)
         self._plans = Plans.repeating(blind, dynamics.n_observations, MEMORY // 2)
-        self._points = Points.corners(informed.max(axis=0), room, MEMORY // 96 + 2 * n_states)
+        self._points = Points.corners(
+            informed.max(axis=0), room, MEMORY // 96 + 2 * n_states, is_small
+        )
         self._tree = Tree(
             np.array([0, 0, NONE, 0], np.int64),
             np.zeros(n_states + room, NODE),
             np.zeros((n_states + room, n_actions), CHOICE),
             np.empty(branches, BRANCH),
+            np.empty((branches, mixed), np.int32),
+            np.empty((branches, mixed)),
             informed,
+            Simplex.room_for(mixed),
         )
         states = np.flatnonzero(start).astype(np.int32)
         self._root = add_point(self._points, states, start[states])

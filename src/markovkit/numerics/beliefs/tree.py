@@ -1,7 +1,7 @@
 """The beliefs that the search has met, and the backups of their bounds.
 
-Each branch remembers the point and the plan that served it best, and when it last looked, so that a
-later backup tries only what is new.
+Each branch remembers the points and the plan that served it best, and when it last looked, so that
+a later backup tries only what is new.
 """
 
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 from markovkit.numerics.arrays import Floats, Indices, Offsets
 from markovkit.numerics.beliefs.dynamics import Dynamics, Successors, branch_out, dot, successor
 from markovkit.numerics.beliefs.first_bounds import best_of
+from markovkit.numerics.beliefs.hull import Simplex, lowest_mixture
 from markovkit.numerics.beliefs.plans import LISTED, STORED, Plans, add_plan, best_plan
 from markovkit.numerics.beliefs.points import (
     CLOCK,
@@ -28,8 +29,8 @@ BRANCHES, WORK, OPEN_CHOICE, OPEN_BRANCHES = range(4)
 NODE = np.dtype([("lower", "f8"), ("plan", "i4"), ("seen", "i4"), ("is_started", "i8")])
 CHOICE = np.dtype([("reward", "f8"), ("upper", "f8"), ("time", "i8"), ("first", "i8")])
 BRANCH = np.dtype(
-    [(name, "f8") for name in ("mass", "lower", "upper", "share")]
-    + [(name, "i4") for name in ("child", "point", "plan", "seen")]
+    [(name, "f8") for name in ("mass", "lower", "upper")]
+    + [(name, "i4") for name in ("child", "plan", "seen")]
 )
 
 
@@ -38,7 +39,10 @@ class Tree(NamedTuple):
     nodes: Any  # one for each point
     choices: Any  # [node, action]
     branches: Any  # of a choice, one for each observation that it can bring
+    mixed: Indices  # [branch, k]: the points that its ceiling comes from
+    shares: Floats
     informed: Floats
+    simplex: Simplex
 
 
 @kernel
@@ -74,7 +78,8 @@ def open_choice(
             branch = tree.branches[choice.first + number]
             states, weights = successor(after, number)
             branch.mass, branch.upper = weights.sum(), best_of(tree.informed, states, weights)
-            branch.child = branch.point = NONE
+            branch.child = NONE
+            tree.mixed[choice.first + number] = NONE
             branch.plan = branch.seen = 0
     return slice(choice.first, choice.first + counts[OPEN_BRANCHES])
 
@@ -96,15 +101,8 @@ def back_up_ceiling(
         choice, ahead = choices[action], 0.0
         branches = tree.branches[open_choice(tree, points, dynamics, after, node, action)]
         for number in range(len(branches)):
-            branch = branches[number]
-            states, weights = successor(after, number)
-            known = i64(branch.child), i64(branch.point)
-            ceiling, branch.point, branch.share, work = sawtooth(
-                points, states, weights, choice.time, known
-            )
-            branch.upper = min(branch.upper, ceiling)
-            ahead += branch.upper
-            tree.counts[WORK] += 8 * work
+            belief = successor(after, number)
+            ahead += _interpolate(tree, points, choice.first + number, belief, choice.time)
         choice.upper = min(choice.upper, choice.reward + dynamics.discount * ahead)
         choice.time, action = now, _most_promising(choices)
     lower_ceiling(points, node, choices[action].upper)
@@ -140,7 +138,7 @@ def back_up_floor(
     least_gain: float,
 ) -> None:
     """Add the best plan for a node, if it gains enough and there is room."""
-    best, value = NONE, update_floor(tree, points, plans, node) + least_gain
+    best, value = i64(NONE), update_floor(tree, points, plans, node) + least_gain
     for action in range(len(tree.informed)):
         choice = tree.choices[node, action]
         if choice.upper > value:
@@ -171,6 +169,26 @@ def update_floors(
         update_floor(tree, points, plans, i64(nodes[done]))
         done += 1
     return done
+
+
+@inline
+def _interpolate(
+    tree: Tree, points: Points, number: int, belief: tuple[Indices, Floats], since: int
+) -> float:
+    """Lower a branch's ceiling to what the points allow."""
+    branch, mixed, shares = tree.branches[number], tree.mixed[number], tree.shares[number]
+    states, weights = belief
+    if len(points.columns):
+        ceiling, work = lowest_mixture(points, tree.simplex, states, weights, mixed, shares)
+        # The simplex may stop short, and work at the branch's own node must never be in vain.
+        known, since = (i64(branch.child), i64(NONE)), points.counts[CLOCK]
+        ceiling = min(ceiling, sawtooth(points, states, weights, since, known)[0])
+    else:
+        known = i64(branch.child), i64(mixed[0])
+        ceiling, mixed[0], shares[0], work = sawtooth(points, states, weights, since, known)
+    tree.counts[WORK] += work
+    branch.upper = min(branch.upper, ceiling)
+    return float(branch.upper)
 
 
 @inline

@@ -64,12 +64,9 @@ def run_trials(
         child, gap = NONE, points.ceilings[node] - update_floor(tree, points, plans, node)
         if gap > allowed and walk.length < len(path):
             allowed *= (1 - neglect) / dynamics.discount
-            branches = tree.branches[open_choice(tree, points, dynamics, after, node, action)]
-            update_branches(tree, plans, after, branches)
-            drawn = _draw_branch(branches, allowed, open_stream(walk.trials, walk.length))
-            if drawn != NONE:
-                belief = successor(after, drawn)
-                child = _node_for(tree, points, plans, branches[drawn], belief, allowed)
+            opened = open_choice(tree, points, dynamics, after, node, action)
+            stream = open_stream(walk.trials, walk.length)
+            child = _next_node(tree, points, plans, after, opened, allowed, stream)
         if child == NONE:
             walk.is_returning = 1
         else:
@@ -89,6 +86,29 @@ def has_room(tree: Tree, points: Points, dynamics: Dynamics) -> bool:
 
 
 @inline
+def _next_node(
+    tree: Tree,
+    points: Points,
+    plans: Plans,
+    after: Successors,
+    opened: slice,
+    allowed: float,
+    stream: Any,
+) -> int:
+    branches = tree.branches[opened]
+    update_branches(tree, plans, after, branches)
+    drawn = _draw_branch(branches, allowed, stream)
+    if drawn == NONE:
+        return NONE
+    if branches[drawn].child == NONE:
+        stream = open_stream(stream, drawn)
+        point = _draw_point(tree, points, plans, opened.start + drawn, allowed, stream)
+        if point != NONE:
+            return point
+    return _own_node(tree, points, branches[drawn], successor(after, drawn))
+
+
+@inline
 def _draw_branch(branches: Any, allowed: float, stream: Any) -> int:
     """A branch, with a chance in proportion to its gap beyond what is allowed, if any has one."""
     drawn, total = NONE, 0.0
@@ -104,28 +124,33 @@ def _draw_branch(branches: Any, allowed: float, stream: Any) -> int:
 
 
 @inline
-def _node_for(
-    tree: Tree,
-    points: Points,
-    plans: Plans,
-    branch: Any,
-    belief: tuple[Indices, Floats],
-    allowed: float,
+def _draw_point(
+    tree: Tree, points: Points, plans: Plans, number: int, allowed: float, stream: Any
 ) -> int:
-    """Where to work on a branch: at its own belief, or at a point that its gap mostly comes from.
+    """One of the points that a branch's ceiling comes from, if its gap mostly does too.
 
     Work at such a point serves many beliefs, and keeps the tree small.
     """
-    if branch.child != NONE:
-        return int(i64(branch.child))
-    point, (states, weights) = i64(branch.point), belief
-    if point != NONE:
-        gap = points.ceilings[point] - update_floor(tree, points, plans, point)
-        if gap > allowed and branch.share * gap > _MOSTLY * (branch.upper - branch.lower):
-            return int(point)
-    child = i64(states[0]) if len(states) == 1 else add_point(points, states, weights)
-    if len(states) > 1:
+    drawn, total, branch = NONE, 0.0, tree.branches[number]
+    for k in range(tree.mixed.shape[1]):
+        point = i64(tree.mixed[number, k])
+        if point != NONE:
+            gap = points.ceilings[point] - update_floor(tree, points, plans, point)
+            if gap > allowed:
+                total += tree.shares[number, k] * gap
+                stream, bits = draw(stream)
+                if uniform(bits) * total < tree.shares[number, k] * gap:
+                    drawn = point
+    return drawn if total > _MOSTLY * (branch.upper - branch.lower) else NONE
+
+
+@inline
+def _own_node(tree: Tree, points: Points, branch: Any, belief: tuple[Indices, Floats]) -> int:
+    states, weights = belief
+    if branch.child == NONE and len(states) == 1:
+        branch.child = states[0]
+    elif branch.child == NONE:
+        branch.child = child = add_point(points, states, weights)
         tree.nodes[child].plan = branch.plan
         lower_ceiling(points, child, branch.upper / branch.mass)
-    branch.child = child
-    return child
+    return int(i64(branch.child))
