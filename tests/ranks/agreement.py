@@ -56,9 +56,9 @@ assert not late.converged
 with pytest.raises(mk.ModelError, match="rtol is -1"):
     mk.solve(model, slow, rtol=-1 if last else None, communicator=WORLD)
 
+progress = (lambda _: 1 / 0) if last else None
+traps = mk.MRP(np.eye(3), [1, 2, 3], discount=1 - 1e-12)
 with pytest.raises(ZeroDivisionError):
-    progress = (lambda _: 1 / 0) if last else None
-    traps = mk.MRP(np.eye(3), [1, 2, 3], discount=1 - 1e-12)
     mk.solve(traps, method="value_iteration", seconds=60, progress=progress, communicator=WORLD)
 
 if WORLD.size > 1:

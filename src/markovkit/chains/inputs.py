@@ -15,6 +15,7 @@ from markovkit.numerics.pairs import Pairs
 def check_chain(chain: Model) -> None:
     if not isinstance(chain, Model):
         raise ModelError(f"Expected a chain, not {chain!r:.60}. Make one with mk.Chain or mk.read.")
+    chain.require_all_rows()
     if chain.actions:
         raise ModelError(
             "This model has actions, so it is a chain only once a policy is fixed. "

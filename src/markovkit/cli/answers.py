@@ -38,6 +38,7 @@ def answer(
     question: Question,
     effort: Effort,
     output: Output,
+    rank: int,
 ) -> None:
     try:
         with showing_progress() as progress:
@@ -49,8 +50,11 @@ def answer(
         note(sentence)
     if isinstance(solution, BeliefSolution):
         belief_answers.hand_out(solution, output)
-    else:
+    elif rank == 0:
         _hand_out(solution, output)
+    elif output.out is not None:
+        for step in _steps_to_write(solution):  # rank 0 needs help to work them out again
+            solution.at(step)
     if not solution.converged:
         tell(_advice(effort, isinstance(model, POMDP)))
         raise typer.Exit(NOT_CONVERGED)

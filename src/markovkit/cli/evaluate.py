@@ -7,8 +7,8 @@ from typer import Option
 
 import markovkit as mk
 from markovkit.cli.groups import with_groups
-from markovkit.cli.options import Effort, Output, Question, Source
-from markovkit.cli.session import session
+from markovkit.cli.options import Effort, Output, Question, Scale, Source
+from markovkit.cli.ranks import session_on_ranks
 
 PolicyOption = Annotated[
     str,
@@ -32,14 +32,20 @@ def evaluate(
     otherwise: OtherwiseOption = None,
     question: Question,
     effort: Effort,
+    scale: Scale,
     output: Output,
 ) -> None:
     """Find the value of every state under a policy of your own."""
-    with session():
+    with session_on_ranks(scale.mpi) as world:
         from markovkit.cli.answers import answer, check_output
         from markovkit.cli.policies import read_policy
+        from markovkit.numerics.team import Team
 
         check_output(output, source.model, policy, otherwise or policy)
-        model = source.read()
-        method = partial(mk.evaluate, policy=read_policy(model, policy, otherwise))
-        answer(method, model, source, question, effort, output)
+        model = source.read(world)
+        method = partial(
+            mk.evaluate,
+            policy=read_policy(model, policy, otherwise),
+            **scale.keywords(model, world),
+        )
+        answer(method, model, source, question, effort, output, Team(world).rank)

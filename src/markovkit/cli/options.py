@@ -36,15 +36,15 @@ class Source:
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
     observed: Annotated[bool, flag("--observed", "Take the MDP behind a POMDP.")] = False
 
-    def read(self) -> "mk.Model":
+    def read(self, communicator: Any = None) -> "mk.Model":
         """For a command that needs to see the state."""
         from markovkit.models.pomdp import refuse_hidden
 
-        model = self.read_any()
+        model = self.read_any(communicator)
         refuse_hidden(model, "This command")
         return cast("mk.Model", model)
 
-    def read_any(self) -> "mk.Model | mk.POMDP":
+    def read_any(self, communicator: Any = None) -> "mk.Model | mk.POMDP":
         model = mk.read(
             self.model,
             discount=self.discount,
@@ -53,6 +53,7 @@ class Source:
             costs=self.costs or None,
             normalize=self.normalize or None,
             sheet=self.sheet,
+            communicator=communicator,
         )
         return model.mdp if self.observed and isinstance(model, mk.POMDP) else model
 
@@ -133,6 +134,24 @@ class Effort:
     threads: Annotated[
         int | None, Option(metavar="N", help="Use at most N threads; all cores by default.")
     ] = None
+
+
+@dataclass(frozen=True)
+class Scale:
+    """For models that take long."""
+
+    warm_start: Annotated[
+        Path | None, Option(metavar="FILE", help="Start from the values that --out wrote.")
+    ] = None
+    mpi: Annotated[bool, flag("--mpi", "Share the work among the ranks of mpiexec.")] = False
+
+    def keywords(self, model: "mk.Model | mk.POMDP", communicator: Any) -> dict[str, Any]:
+        if self.warm_start is None:
+            return {"communicator": communicator}
+        from markovkit.formats.values import read_values
+
+        values = read_values(self.warm_start, model.states)
+        return {"communicator": communicator, "warm_start": values}
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from markovkit.numerics.arrays import frozen
+from markovkit.numerics.team import ALONE, Team
 
 _ALIGNMENT = 64  # an .npy header is a multiple of this long, so the numbers are aligned too
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra fields
@@ -44,9 +45,12 @@ class MappedArrays:
     def __contains__(self, name: str) -> bool:
         return f"{name}.npy" in self._archive.namelist()
 
-    def get(self, name: str, dtype: type[np.generic]) -> NDArray[Any]:
-        """A read-only array, after a look at its checksum, type and length."""
-        member = self._member(self._archive.getinfo(f"{name}.npy"))
+    def get(self, name: str, dtype: type[np.generic], team: Team = ALONE) -> NDArray[Any]:
+        """A read-only array, after a look at its checksum, type and length.
+
+        The ranks of a team each read a part of it for the checksum.
+        """
+        member = self._member(self._archive.getinfo(f"{name}.npy"), team)
         header = io.BytesIO(member[:_LONGEST_NPY_HEADER])
         npy.read_magic(header)
         shape, _, stored = npy.read_array_header_1_0(header)
@@ -57,12 +61,16 @@ class MappedArrays:
             raise ValueError(f"{name} has the wrong shape")
         return frozen(np.require(array, requirements="A"), dtype)
 
-    def _member(self, info: zipfile.ZipInfo) -> memoryview:
+    def _member(self, info: zipfile.ZipInfo, team: Team) -> memoryview:
         if info.compress_type != zipfile.ZIP_STORED:  # packed again by another program
             return memoryview(self._archive.read(info))
         lengths = _LOCAL_HEADER.unpack_from(self._bytes, info.header_offset)
         begin = info.header_offset + _LOCAL_HEADER.size + sum(lengths)
         member = self._bytes[begin : begin + info.file_size]
-        if zlib.crc32(member) != info.CRC:
+        checksum, size = 0, len(member)
+        for rank in range(team.size):
+            part = member[rank * size // team.size : (rank + 1) * size // team.size]
+            [checksum] = team.gather([zlib.crc32(part, checksum)] if rank == team.rank else [])
+        if checksum != info.CRC:
             raise ValueError(f"{info.filename} does not match its checksum")
         return member

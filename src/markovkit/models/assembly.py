@@ -13,6 +13,7 @@ from markovkit.models.names import Names
 from markovkit.models.reading import aligned, as_floats
 from markovkit.models.rewards import Reward
 from markovkit.models.selection import Labels, select_states, start_distribution
+from markovkit.models.space import renamed
 from markovkit.numerics.arrays import Floats, Mask, frozen, offsets_from
 from markovkit.numerics.pairs import Pairs
 
@@ -52,9 +53,9 @@ def assemble(
 ) -> dict[str, Any]:
     validation.check_size(draft)
     if states is not None:
-        draft = replace(draft, states=Names.checked(states, "state", len(draft.states)))
+        draft = replace(draft, states=renamed(states, "state", len(draft.states)))
     if actions is not None:
-        draft = replace(draft, actions=Names.checked(actions, "action", len(draft.actions)))
+        draft = replace(draft, actions=renamed(actions, "action", len(draft.actions)))
     fields = annotations(draft.states, discount, start, labels)
     ends = select_states([] if terminal is None else terminal, draft.states, fields["labels"])
 
@@ -65,7 +66,7 @@ def assemble(
         kept &= _allowed_pairs(allowed, draft)
     draft = validation.in_order(draft, kept)
     pair_counts = np.bincount(draft.state_of_pair, minlength=len(draft.states))
-    validation.check_every_state_acts(draft, ends | (pair_counts > 0))
+    validation.check_every_state_acts(draft, np.flatnonzero(~ends & (pair_counts == 0)))
     draft = validation.with_checked_rows(draft, normalize)
     validation.check_rewards(draft, costs)
     return {
@@ -101,20 +102,29 @@ def _label_masks(labels: Mapping[str, Any], states: Names) -> Labels:
 def _allowed_pairs(allowed: Any, draft: Draft) -> Mask:
     if draft.action_of_pair is None:
         raise ModelError("allowed= picks actions, and this model has none. Leave it out.")
-    mask = as_floats(aligned(allowed, [draft.states, draft.actions], "allowed="), "allowed=")
-    shape = (len(draft.states), len(draft.actions))
+    mask = allowed_mask(allowed, draft.states, draft.actions)
+    return mask[draft.state_of_pair, draft.action_of_pair]
+
+
+def allowed_mask(allowed: Any, states: Names, actions: Names) -> Mask:
+    shape = (len(states), len(actions))
+    if isinstance(allowed, np.ndarray) and (allowed.dtype, allowed.shape) == (np.bool_, shape):
+        return allowed
+    mask = as_floats(aligned(allowed, [states, actions], "allowed="), "allowed=")
     if mask.shape != shape or not ((mask == 0) | (mask == 1)).all():
         problem = "is not a mask" if mask.shape == shape else f"has shape {mask.shape}"
         raise ModelError(f"allowed= {problem}. Give booleans of shape {shape}, [state, action].")
-    of_pair: Mask = mask[draft.state_of_pair, draft.action_of_pair] != 0
-    return of_pair
+    return mask.astype(np.bool_)
 
 
 def _storage(draft: Draft, pair_counts: Any, ends: Mask) -> dict[str, Any]:
     """Give each terminal state its one pair, which has no action, outcomes or reward."""
     places = offsets_from(pair_counts)[:-1][ends]
-    first_outcome = draft.first_outcome
-    if len(places):
+    first_outcome, rows = draft.first_outcome, draft.row_of_pair
+    if len(places) and rows is not None:
+        rows = np.insert(rows, places, len(first_outcome) - 1)
+        first_outcome = np.append(first_outcome, first_outcome[-1])
+    elif len(places):
         first_outcome = np.insert(first_outcome, places, first_outcome[places])
 
     def padded(of_pair: Any, filler: float) -> Any:
@@ -126,9 +136,9 @@ def _storage(draft: Draft, pair_counts: Any, ends: Mask) -> dict[str, Any]:
     actions = draft.action_of_pair
     if actions is None:
         actions = np.full(len(draft.state_of_pair), NO_ACTION, np.int32)
-    first_pair = offsets_from(pair_counts + ends)
+    first_pair, outcomes = offsets_from(pair_counts + ends), (draft.targets, draft.probabilities)
     return {
-        "pairs": Pairs.of(first_outcome, draft.targets, draft.probabilities, first_pair=first_pair),
+        "pairs": Pairs.of(first_outcome, *outcomes, first_pair=first_pair, row_of_pair=rows),
         "action_of_pair": frozen(padded(actions.astype(np.int32, copy=False), NO_ACTION), np.int32),
         "rewards": {
             name: Reward(

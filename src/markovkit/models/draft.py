@@ -24,6 +24,7 @@ class Draft:
 
     `first_outcome` must rise from 0 to `len(targets)`, and each reward's parts must have the right
     lengths. The arrays may be the user's own: they are never written to, and never kept.
+    With `row_of_pair`, pairs may share a row.
     """
 
     states: Names
@@ -36,6 +37,7 @@ class Draft:
     rewards: Mapping[str, Reward] = field(default_factory=dict)
     rounding: Floats | None = None  # for each pair, a gap from 1 that typing explains
     locate: Callable[[int], str] | None = None  # a pair's place, as in "machines.csv, lines 3-5"
+    row_of_pair: Integers | None = None
 
     def describe(self, pair: int) -> str:
         state = f"state {self.states[int(self.state_of_pair[pair])]!r}"
@@ -49,8 +51,12 @@ class Draft:
             return ModelError(message[0].upper() + message[1:])
         return ModelError(f"{self.locate(int(pair))}: {message}")
 
-    def pair_of_outcome(self, outcome: Integers) -> Integers:
+    def row_of_outcome(self, outcome: Integers) -> Integers:
         return np.searchsorted(self.first_outcome, outcome, side="right") - 1
+
+    def first_user(self, row: int) -> int:
+        """The first pair that has this row."""
+        return row if self.row_of_pair is None else int(np.argmax(self.row_of_pair == row))
 
     def narrow_targets(self) -> Indices:
         """The targets in 32 bits, clipped so that a wild one cannot wrap round to a valid one."""
@@ -59,12 +65,23 @@ class Draft:
             targets = targets.clip(-MAX_INDEX if targets.dtype.kind == "i" else 0, MAX_INDEX)
         return targets.astype(np.int32, copy=False)
 
+    def unshared(self) -> "Draft":
+        """With a row for each pair."""
+        if self.row_of_pair is None:
+            return self
+        return self._with_rows(np.arange(len(self.row_of_pair)), self.row_of_pair, None)
+
     def take(self, kept: Integers) -> "Draft":
-        """These pairs alone, in this order."""
+        """These pairs alone, in this order, and the rows that they use."""
+        if self.row_of_pair is None:
+            return self._with_rows(kept, kept, None)
+        return self._with_rows(kept, *in_use(self.row_of_pair[kept], len(self.first_outcome) - 1))
+
+    def _with_rows(self, kept: Integers, used: Integers, row_of_pair: Integers | None) -> "Draft":
         every = Pairs.of(self.first_outcome, self.narrow_targets(), self.probabilities)
-        rows, locate = every.take(kept), self.locate
+        rows, locate = every.take(used), self.locate
         by_outcome = any(reward.of_outcome is not None for reward in self.rewards.values())
-        outcomes = every.outcomes_of(kept)[0] if by_outcome else slice(None)
+        outcomes = every.outcomes_of(used)[0] if by_outcome else slice(None)
         return replace(
             self,
             state_of_pair=self.state_of_pair[kept],
@@ -75,4 +92,12 @@ class Draft:
             rewards={name: reward.take(kept, outcomes) for name, reward in self.rewards.items()},
             rounding=None if self.rounding is None else self.rounding[kept],
             locate=None if locate is None else lambda pair: locate(int(kept[pair])),
+            row_of_pair=row_of_pair,
         )
+
+
+def in_use(rows: Integers, n_rows: int) -> tuple[Integers, Indices]:
+    """The distinct ones of these rows, and the place of each among them."""
+    is_used = np.zeros(n_rows, np.bool_)
+    is_used[rows] = True
+    return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[rows]

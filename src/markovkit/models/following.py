@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from markovkit.errors import ModelError
-from markovkit.models.draft import NO_ACTION, no_actions
+from markovkit.models.draft import NO_ACTION, in_use, no_actions
 from markovkit.models.policy import Policy
 from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import frozen
+from markovkit.numerics.arrays import frozen, members
 from markovkit.numerics.mixtures import mixed_pairs
+from markovkit.numerics.pairs import Pairs
 
 
 def followed(policy: Policy) -> dict[str, Any]:
@@ -20,7 +21,14 @@ def followed(policy: Policy) -> dict[str, Any]:
             "Follow policy.at(step), or evaluate the whole policy under mk.Horizon."
         )
     model, mixture = policy.model, policy.mixture
-    outcomes, offsets = model.pairs.outcomes_of(mixture.pairs)
+    if mixture.is_deterministic and model.pairs.n_rows < model.pairs.n_pairs:
+        used, rows = in_use(model.pairs.row_of_pair[mixture.pairs], model.pairs.n_rows)
+        outcomes, offsets = members(model.pairs.first_outcome, used)
+        moves = model.pairs.targets[outcomes], model.pairs.probabilities[outcomes]
+        pairs = Pairs.of(offsets, *moves, row_of_pair=rows)
+    else:
+        outcomes, offsets = model.pairs.outcomes_of(mixture.pairs)
+        pairs = mixed_pairs(model.pairs, mixture)
 
     def induced(reward: Reward) -> Reward:
         taken = reward.take(mixture.pairs, outcomes)
@@ -31,7 +39,7 @@ def followed(policy: Policy) -> dict[str, Any]:
         return Reward(taken.of_state, None, by_outcome)
 
     return model.fields() | {
-        "pairs": mixed_pairs(model.pairs, mixture),
+        "pairs": pairs,
         "actions": no_actions(),
         "action_of_pair": frozen(np.full(len(model.states), NO_ACTION), np.int32),
         "rewards": {name: induced(reward).frozen() for name, reward in model.rewards.items()},

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self, Unpack
 
 from markovkit.models.assembly import CommonOptions, NamingOptions, Options, assemble
+from markovkit.models.blocks.building import built_from_blocks
 from markovkit.models.exploration import MAX_STATES, explore
 from markovkit.models.following import followed
 from markovkit.models.gymnasium import gymnasium_draft
@@ -11,6 +12,8 @@ from markovkit.models.keywords import checks_keywords
 from markovkit.models.matrices import action_matrices_draft, cube_draft, pairs_draft, square_draft
 from markovkit.models.model import Model
 from markovkit.models.policy import Policy
+from markovkit.models.space import Space
+from markovkit.numerics.team import Team
 
 
 class Chain(Model):
@@ -71,14 +74,21 @@ class MDP(Model):
         rewards: Any,
         state_of_pair: Any,
         action_of_pair: Any = None,
+        *,
+        row_of_pair: Any = None,
         **options: Unpack[NamingOptions],
     ) -> Self:
         """From a row [pair, next state] for each state-action pair, in any order.
 
         Rewards are [pair] or [pair, next state]. Without `action_of_pair`, the actions of each
         state are numbered in the order of its rows.
+
+        With `row_of_pair`, pair k has the outcomes of row `row_of_pair[k]`, which is stored once
+        however many pairs use it. Rewards are then [pair] or [row, next state].
         """
-        draft = pairs_draft(transitions, rewards, state_of_pair, action_of_pair, options)
+        draft = pairs_draft(
+            transitions, rewards, state_of_pair, action_of_pair, row_of_pair, options
+        )
         return cls.from_draft(draft, **options)
 
     @classmethod
@@ -104,6 +114,37 @@ class MDP(Model):
 
     @classmethod
     @checks_keywords
+    def from_blocks(
+        cls,
+        states: int | range | Space,
+        actions: int | Iterable[Any],
+        outcomes: Callable[..., Any],
+        *,
+        decide: Callable[[Any, Any], Any] | None = None,
+        post_states: int | range | Space | None = None,
+        communicator: Any = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """From NumPy functions that answer for many states at once.
+
+        `outcomes(state, action)` returns `(probability, next_state, reward)`, or yields several.
+        `state` has the shape (n, 1, 1) and `action` (1, m, 1); for a `Space` each is a tuple of
+        such arrays. The answers broadcast to [state, action, outcome]. `allowed` may be a function
+        of the same arguments, and `terminal`, `start` and each label one of the state.
+
+        With `decide(state, action)`, which returns `(post_state, reward)`, the outcomes are
+        `outcomes(post_state)` and are stored once for all the pairs that lead there.
+        `post_states` are the states themselves unless given.
+
+        With an mpi4py `communicator`, every rank makes this call and builds only its own rows.
+        """
+        with (team := Team(communicator)).together():
+            return cls.from_fields(
+                built_from_blocks(states, actions, outcomes, post_states, decide, team, options)
+            )
+
+    @classmethod
+    @checks_keywords
     def from_gymnasium(cls, env: Any, **options: Unpack[NamingOptions]) -> Self:
         """From an environment that lists its transitions in `P`, as the toy-text ones do.
 
@@ -119,4 +160,5 @@ class MDP(Model):
 
     def follow(self, policy: Any) -> MRP:
         """The reward process that results from a policy, given as anything that `Policy` takes."""
+        self.require_all_rows()
         return MRP.from_fields(followed(Policy(self, policy)))

@@ -22,6 +22,7 @@ from markovkit.models.reading import (
 from markovkit.models.reward_arrays import by_pair, by_state_and_action, with_rewards
 from markovkit.models.rewards import Reward
 from markovkit.models.selection import number_per_state
+from markovkit.models.space import renamed
 from markovkit.numerics.arrays import MAX_INDEX, Integers, offsets_from
 
 
@@ -74,13 +75,21 @@ def action_matrices_draft(matrices: Any, rewards: Any, options: NamingOptions) -
 
 
 def pairs_draft(
-    transitions: Any, rewards: Any, state_of_pair: Any, action_of_pair: Any, options: NamingOptions
+    transitions: Any,
+    rewards: Any,
+    state_of_pair: Any,
+    action_of_pair: Any,
+    row_of_pair: Any,
+    options: NamingOptions,
 ) -> Draft:
     _name_states_as(axis_labels(transitions)[1:], options)
     matrix = as_array(transitions, "the transitions")
     if matrix.ndim != 2:
         raise _wrong_shape("transitions", matrix, "[pair, next state]")
     n_pairs, n_states = matrix.shape
+    if row_of_pair is not None:
+        n_rows, n_pairs = n_pairs, np.size(row_of_pair)
+        row_of_pair = _positions(row_of_pair, Names(range(n_rows), "row"), n_pairs)
     states = _state_names(n_states, options)
     if axis_labels(transitions):
         matrix = aligned(transitions, [None, states], "the transitions")
@@ -99,8 +108,19 @@ def pairs_draft(
         action_of_pair = all_plain(action_of_pair)
         actions = Names(list(dict.fromkeys(action_of_pair)), "action")
     positions = _positions(action_of_pair, actions, n_pairs)
-    draft = replace(draft, actions=actions, action_of_pair=positions)
-    return with_rewards(draft, rewards, options, lambda given: by_pair(given, draft))
+    draft = replace(draft, actions=actions, action_of_pair=positions, row_of_pair=row_of_pair)
+    read = by_pair if row_of_pair is None else _by_pair_or_row
+    return with_rewards(draft, rewards, options, lambda given: read(given, draft))
+
+
+def _by_pair_or_row(given: Any, draft: Draft) -> Reward:
+    array, n_pairs = as_array(given, "the rewards"), len(draft.state_of_pair)
+    by_row = (len(draft.first_outcome) - 1, len(draft.states))
+    if array.shape not in ((n_pairs,), by_row):
+        raise _wrong_shape("rewards", array, f"({n_pairs},) by pair, or {by_row} [row, next state]")
+    if array.shape == by_row:
+        draft = replace(draft, state_of_pair=np.zeros(by_row[0], np.int32))
+    return by_pair(given, draft)
 
 
 def _draft_of_all_pairs(rows: Any, n_actions: int, options: NamingOptions) -> Draft:
@@ -129,7 +149,7 @@ def _draft(matrix: Any, state_of_pair: Integers, options: NamingOptions) -> Draf
 def _state_names(count: int, options: NamingOptions) -> Names:
     given = options.get("states")
     if not isinstance(given, Names) or len(given) != count:
-        given = Names(range(count)) if given is None else Names.checked(given, "state", count)
+        given = Names(range(count)) if given is None else renamed(given, "state", count)
         options["states"] = given
     return given
 

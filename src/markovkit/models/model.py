@@ -13,9 +13,11 @@ from markovkit.models.assembly import NamingOptions, annotations, assemble
 from markovkit.models.draft import Draft
 from markovkit.models.keywords import checks_keywords
 from markovkit.models.names import Names, listing
-from markovkit.models.reward_arrays import with_rewards
+from markovkit.models.reading import as_array
+from markovkit.models.reward_arrays import by_state_and_action, with_rewards
 from markovkit.models.rewards import Reward
 from markovkit.models.selection import Labels, select_states
+from markovkit.models.space import renamed
 from markovkit.numerics.arrays import Floats, Indices, Mask, frozen
 from markovkit.numerics.pairs import Pairs
 
@@ -51,7 +53,7 @@ class Model:
     costs: bool
     start: Floats | None
     labels: Labels
-    held: range | None = None  # on an MPI rank that has only these states' rows
+    held: range | None = None  # on an MPI rank that has only these states' rows; see `own_rows`
 
     def __post_init__(self) -> None:
         for name in ("rewards", "labels"):
@@ -88,7 +90,10 @@ class Model:
     @cached_property
     def terminal(self) -> Mask:
         """Which states end the process."""
-        return frozen(self.pairs.terminal(), np.bool_)
+        pairs = self.pairs
+        if self.held is None:
+            return frozen(pairs.terminal(), np.bool_)
+        return frozen(pairs.row_of_pair[pairs.first_pair[:-1]] == pairs.n_rows - 2, np.bool_)
 
     def require_all_rows(self) -> None:
         if self.held is not None:
@@ -130,7 +135,7 @@ class Model:
         values, changes = self.fields(), dict[str, Any](options)
         for kind in ("state", "action"):
             if (names := changes.pop(f"{kind}s", None)) is not None:
-                values[f"{kind}s"] = Names.checked(names, kind, len(values[f"{kind}s"]))
+                values[f"{kind}s"] = renamed(names, kind, len(values[f"{kind}s"]))
         kept = {name: changes.pop(name, values[name]) for name in ("discount", "start", "labels")}
         values |= annotations(values["states"], **kept)
         values["costs"] = bool(changes.pop("costs", self.costs))
@@ -138,9 +143,9 @@ class Model:
         return model._rebuilt(**changes) if changes else model
 
     def _rebuilt(self, terminal: Any = None, **changes: Any) -> Self:
-        draft = self.to_draft()
+        draft = self.to_draft(keep_shared=self.pairs.n_rows < self.pairs.n_pairs)
         if "rewards" in changes:
-            draft = with_rewards(draft, changes.pop("rewards"), {"costs": self.costs})
+            draft = _with_other_rewards(draft, changes.pop("rewards"), self.costs)
         return self.from_draft(
             draft,
             terminal=self.terminal | self.select([] if terminal is None else terminal),
@@ -151,11 +156,26 @@ class Model:
             **changes,
         )
 
-    def to_draft(self) -> Draft:
-        """The pairs of the states that are not terminal, each with a row of its own."""
+    def unshared(self) -> Self:
+        """The same model, in which pair k has row k."""
+        self.require_all_rows()
+        pairs, every = self.pairs, np.arange(self.pairs.n_pairs)
+        if pairs.n_rows == pairs.n_pairs and np.array_equal(pairs.row_of_pair, every):
+            return self
+        outcomes = pairs.outcomes_of(every)[0]
+        rewards = {name: one.take(every, outcomes).frozen() for name, one in self.rewards.items()}
+        changes = {"pairs": pairs.take(every, pairs.first_pair), "rewards": rewards}
+        return self.from_fields(self.fields() | changes)
+
+    def to_draft(self, *, keep_shared: bool = False) -> Draft:
+        """The pairs of the states that are not terminal, by default each with a row of its own."""
+        self.require_all_rows()
         state_of_pair = self.pairs.state_of_pair()
         live = np.flatnonzero(~self.terminal[state_of_pair])
-        outcomes, first_outcome = self.pairs.outcomes_of(live)
+        outcomes: Any = slice(None)
+        first_outcome = self.pairs.first_outcome
+        if not keep_shared:
+            outcomes, first_outcome = self.pairs.outcomes_of(live)
         draft = Draft(
             self.states,
             state_of_pair[live],
@@ -163,6 +183,7 @@ class Model:
             self.pairs.targets[outcomes],
             self.pairs.probabilities[outcomes],
             rewards={name: reward.take(live, outcomes) for name, reward in self.rewards.items()},
+            row_of_pair=self.pairs.row_of_pair[live] if keep_shared else None,
         )
         if not self.actions:
             return draft
@@ -192,8 +213,23 @@ class Model:
         facts = [f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items() if n]
         if len(self.rewards) > 1:
             facts.append(f"rewards {listing(list(self.rewards))}")
+        if self.held is not None:
+            facts.append(f"on the rank that holds the rows of {len(self.held):,} states")
         if self.costs:
             facts.append("costs")
         if self.discount is not None:
             facts.append(f"discount {self.discount}")
         return f"<{type(self).__name__}: {', '.join(facts)}>"
+
+
+def _with_other_rewards(draft: Draft, rewards: Any, costs: bool) -> Draft:
+    """Rows stay shared, unless a reward depends on the pair and the next state together."""
+
+    def read(given: Any) -> Reward:
+        has_next_state = as_array(given, "the rewards").ndim > 1 + bool(draft.actions)
+        return by_state_and_action(given, draft.unshared() if has_next_state else draft)
+
+    found = with_rewards(draft, rewards, {"costs": costs}, read).rewards
+    if any(reward.of_outcome is not None for reward in found.values()):
+        draft = draft.unshared()
+    return replace(draft, rewards=found)

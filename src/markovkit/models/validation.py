@@ -9,7 +9,7 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.models.draft import Draft
 from markovkit.models.rewards import LARGEST_REWARD
-from markovkit.numerics.arrays import MAX_INDEX, Floats, Mask, largest_magnitude
+from markovkit.numerics.arrays import MAX_INDEX, Floats, Integers, Mask, largest_magnitude
 from markovkit.numerics.stochastic import check_rows
 
 ROW_TOLERANCE = 1e-5 * (1 + 1e-9)  # a gap of exactly 1e-5 in decimal passes
@@ -38,7 +38,8 @@ def in_order(draft: Draft, kept: Mask) -> Draft:
     if actions is not None:
         rising |= (states[1:] == states[:-1]) & (actions[1:] > actions[:-1])
     if rising.all():
-        return draft if kept.all() else draft.take(np.flatnonzero(kept))
+        is_ready = kept.all() and draft.row_of_pair is None  # shared rows may be unused
+        return draft if is_ready else draft.take(np.flatnonzero(kept))
     keys = states.astype(np.int64)
     if actions is not None:
         keys = keys * (len(draft.actions) + 1) + actions
@@ -64,13 +65,15 @@ def forbidden_pairs(draft: Draft, costs: bool) -> Mask:
             forbidden |= reward.of_pair == worst
         if reward.of_outcome is not None:
             outcomes = np.flatnonzero(reward.of_outcome == worst)
-            forbidden[draft.pair_of_outcome(outcomes[draft.probabilities[outcomes] > 0])] = True
+            rows = np.zeros(len(draft.first_outcome) - 1, np.bool_)
+            rows[draft.row_of_outcome(outcomes[draft.probabilities[outcomes] > 0])] = True
+            forbidden |= rows if draft.row_of_pair is None else rows[draft.row_of_pair]
     return forbidden
 
 
-def check_every_state_acts(draft: Draft, acts: Mask) -> None:
-    if not acts.all():
-        idle = np.flatnonzero(~acts)
+def check_every_state_acts(draft: Draft, idle: Integers) -> None:
+    """`idle` are the states that neither have a pair nor are terminal."""
+    if len(idle):
         lack = "no outcomes" if draft.action_of_pair is None else "no action"
         subject = "State {} has" if len(idle) == 1 else "States {} have"
         raise ModelError(
@@ -92,7 +95,7 @@ def with_checked_rows(draft: Draft, normalize: bool) -> Draft:
         bad = np.flatnonzero(~good)
         more = "1 more row is" if len(bad) == 2 else f"{len(bad) - 1:,} more rows are"
         others = f" {more} wrong too." if len(bad) > 1 else ""
-        raise draft.fault(bad[0], _row_fault(draft, bad[0]) + others)
+        raise draft.fault(draft.first_user(bad[0]), _row_fault(draft, bad[0]) + others)
     if not rows.has_zeros and (not normalize or rows.sums.max(initial=1) < 2):
         return replace(
             draft,
@@ -110,12 +113,12 @@ def with_checked_rows(draft: Draft, normalize: bool) -> Draft:
     )
 
 
-def _row_fault(draft: Draft, pair: int) -> str:
-    row = slice(draft.first_outcome[pair], draft.first_outcome[pair + 1])
+def _row_fault(draft: Draft, number: int) -> str:
+    row = slice(draft.first_outcome[number], draft.first_outcome[number + 1])
     targets, probabilities, pair_name = (
         draft.targets[row],
         draft.probabilities[row],
-        draft.describe(pair),
+        draft.describe(draft.first_user(number)),
     )
     if len(unknown := targets[(targets < 0) | (targets >= len(draft.states))]):
         return (
@@ -160,7 +163,9 @@ def check_rewards(draft: Draft, costs: bool) -> None:
                 raise ModelError(
                     f"The {title} of state {draft.states[at]!r} is {numbers[at]:g}. {remedy}."
                 )
-            pair = at if part == "of_pair" else int(draft.pair_of_outcome(np.array(at)))
+            pair = at
+            if part == "of_outcome":
+                pair = draft.first_user(int(draft.row_of_outcome(np.array(at))))
             place = draft.describe(pair)
             if part == "of_outcome":
                 place += f", next state {draft.states[draft.targets[at]]!r}"

@@ -6,6 +6,7 @@ the same decisions, and the same driver serves one process or many.
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,6 +18,8 @@ from markovkit.numerics.precise import Precise
 from markovkit.numerics.workers import Blocks, split
 
 Result = TypeVar("Result")
+
+_clock = count()
 
 
 class _Failure(NamedTuple):
@@ -31,7 +34,7 @@ class Team:
         self.rank: int = 0 if communicator is None else communicator.rank
         self.size: int = 1 if communicator is None else communicator.size
         self._cuts = np.zeros(0, np.int64)
-        self._shared_error: BaseException | None = None
+        self.has_own_rows_only = False
 
     @property
     def is_alone(self) -> bool:
@@ -41,10 +44,12 @@ class Team:
         """Deal out the states evenly, given the work before each and in all. Returns the own."""
         shares = np.arange(self.size) * int(work_before[-1]) // self.size
         cuts = [*np.searchsorted(work_before, shares).tolist(), len(work_before) - 1]
-        return self.hold(range(cuts[self.rank], cuts[self.rank + 1]))
+        self._cuts = np.array(self.gather([cuts])[0])
+        return range(*self._cuts[self.rank :][:2].tolist())
 
     def hold(self, states: range) -> range:
-        """Take this run of states as the own one."""
+        """Take this run of states as the own one, of a model that has no other rows."""
+        self.has_own_rows_only = True
         self._cuts = np.array([0, *self.gather([states.stop])])
         return states
 
@@ -67,8 +72,7 @@ class Team:
         messages = self._communicator.allgather(results)
         for message in messages:
             if isinstance(message, _Failure):
-                self._shared_error = message.error
-                raise message.error
+                raise _told(message.error)
         return [result for message in messages for result in message]
 
     def share(self, *arrays: NDArray[Any], offsets: Integers | None = None) -> None:
@@ -90,13 +94,21 @@ class Team:
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """An error on any rank inside this block is raised on all, so that none waits for ever."""
+        """An error on any rank inside this block is raised on all, so that none waits for ever.
+
+        Of several errors the lowest rank's is raised. Blocks may lie inside each other.
+        """
+        began = next(_clock)
         try:
             yield
         except BaseException as error:
-            if not self.is_alone and error is not self._shared_error:
-                self._shared_error = error
-                self._communicator.allgather(_Failure(_sendable(error)))
+            if self.is_alone or _was_told(error, began):
+                raise
+            messages = self._communicator.allgather(_Failure(_sendable(error)))
+            first = next(at for at, sent in enumerate(messages) if isinstance(sent, _Failure))
+            if first != self.rank:
+                raise _told(messages[first].error) from None
+            _told(error)
             raise
         self.gather([])
 
@@ -104,20 +116,51 @@ class Team:
 ALONE = Team()
 
 
+def rows_in_reach(pairs: Pairs, team: Team) -> slice:
+    """The shortest run of rows that holds all the outcomes of the own states."""
+    if team.is_alone:
+        return slice(0, pairs.n_rows)
+    rows = pairs.row_of_pair[_own_pairs(pairs, team)]
+    rows = rows[(pairs.first_outcome[1:] > pairs.first_outcome[:-1])[rows]]
+    return slice(int(rows.min()), int(rows.max()) + 1) if len(rows) else slice(0, 0)
+
+
 def own_rows(pairs: Pairs, team: Team) -> tuple[Pairs, slice]:
-    """A view in which the other ranks' pairs lead nowhere, and the outcomes that it keeps."""
-    own = team.own(pairs.n_states)
-    own_pairs = slice(pairs.first_pair[own.start], pairs.first_pair[own.stop])
-    rows = pairs.row_of_pair[own_pairs]
-    begin, end = (int(rows.min()), int(rows.max()) + 1) if len(rows) else (0, 0)
-    row_of_pair = np.full(pairs.n_pairs, end - begin, np.int32)
-    row_of_pair[own_pairs] = rows - begin
-    kept = slice(pairs.first_outcome[begin], pairs.first_outcome[end])
-    first_outcome = np.append(pairs.first_outcome[begin : end + 1], kept.stop) - kept.start
+    """A view in which the other ranks' pairs lead nowhere, and the outcomes that it keeps.
+
+    Two empty rows come last: that of all terminal states, and that of the other ranks' pairs.
+    """
+    if team.has_own_rows_only:
+        return pairs, slice(None)
+    own, reach = _own_pairs(pairs, team), rows_in_reach(pairs, team)
+    count = reach.stop - reach.start
+    kept = slice(pairs.first_outcome[reach.start], pairs.first_outcome[reach.stop])
+    row_of_pair = np.full(pairs.n_pairs, count + 1, np.int32)
+    np.subtract(pairs.row_of_pair[own], reach.start, out=row_of_pair[own])
+    row_of_pair[pairs.first_pair[:-1][pairs.terminal()]] = count
+    first_outcome = np.append(pairs.first_outcome[reach], [kept.stop] * 3)
+    first_outcome -= kept.start
     outcomes = pairs.targets[kept], pairs.probabilities[kept]
     return Pairs.of(
         first_outcome, *outcomes, first_pair=pairs.first_pair, row_of_pair=row_of_pair
     ), kept
+
+
+def _own_pairs(pairs: Pairs, team: Team) -> slice:
+    own = team.own(pairs.n_states)
+    return slice(pairs.first_pair[own.start], pairs.first_pair[own.stop])
+
+
+def _told(error: BaseException) -> BaseException:
+    vars(error)["_told_at"] = next(_clock)
+    return error
+
+
+def _was_told(error: BaseException | None, since: int) -> bool:
+    """Whether all ranks have heard of this error, or of one that it rewords."""
+    if error is None:
+        return False
+    return vars(error).get("_told_at", -1) > since or _was_told(error.__context__, since)
 
 
 def _sendable(error: BaseException) -> BaseException:

@@ -19,6 +19,8 @@ from markovkit.numerics.sweeps import sweep_policy, sweeps_needed
 from markovkit.planning.settings import Settings
 
 _TOO_MANY_SWEEPS = 250  # about what the linear solves of a whole run cost
+# Linear solves take twice the memory of sweeps, and gain little from more threads or ranks.
+_HUGE, _TOO_MANY_IF_HUGE = 3_000_000, 1000  # states, sweeps
 _FEW_ACTIONS = 12  # a state; with more, copying the model costs more than several rounds
 _ROUNDS_BEFORE_RELAXING = 5
 _LARGEST_COPY = 100_000_000  # transitions
@@ -33,6 +35,8 @@ class Adaptive:
         self._mixes_quickly, self._narrowest = True, np.inf
         self._switches: list[int] = []
         self._relaxation: Relaxation | None = None
+        is_huge = bellman.pairs.n_states >= _HUGE or not bellman.team.is_alone
+        self._most_sweeps = _TOO_MANY_IF_HUGE if is_huge else _TOO_MANY_SWEEPS
         self._is_cold = settings.warm_start is None
 
     def propose(self, step: Backup, wanted: float) -> Floats:
@@ -57,7 +61,7 @@ class Adaptive:
         def enough(spread: float, rate: float) -> bool:
             self._pulse()
             needed = sweeps_needed(rate, spread, min(wanted, target))
-            self._mixes_quickly = needed < _TOO_MANY_SWEEPS
+            self._mixes_quickly = needed < self._most_sweeps
             return spread <= target or not self._mixes_quickly
 
         return sweep_policy(self._bellman, step, enough)

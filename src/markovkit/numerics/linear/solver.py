@@ -115,6 +115,8 @@ class PolicySolver:
 
     def _prepare(self) -> None:
         self._factors: System | None = None
+        for stale in ("_system", "_precondition"):  # freed before their successors are built
+            vars(self).pop(stale, None)
         if self.means is Means.ELIMINATION:
             if found := factorise(self._pairs, self._choices, self._discount, self._pulse):
                 self._order, self._factors = found

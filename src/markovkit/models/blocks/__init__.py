@@ -1,0 +1,1 @@
+"""Build a large model from NumPy functions, a block of states at a time."""
