@@ -18,11 +18,7 @@ for path in mk.simulate(rover, episodes=3, steps=30, seed=1).to_array():
     walks.plot(path, marker=".")
 walks.set(title="Three paths", xlabel="step", yticks=range(7), yticklabels=states)
 
-for steps in (1, 3, 10, 30):
-    spread.plot(states, mk.chains.evolve(rover, steps).values, marker="o", label=f"step {steps}")
-spread.plot(states, mk.chains.long_run(rover).values, "k--", label="stationary")
-spread.set(title="The distribution spreads", xlabel="state", ylabel="probability", ylim=(0, 0.55))
-spread.legend(ncols=3, fontsize="small")
+mk.plot(rover, spread, steps=20).set_title("The distribution spreads until it is stationary")
 
 print("\n  steps  largest error  rows never seen, and filled uniformly")
 sizes, largest = [10, 100, 1_000, 10_000, 100_000], []

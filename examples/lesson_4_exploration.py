@@ -24,12 +24,10 @@ for name, diner in diners.items():
     interval = f"{found.lower[-1]:.0f} to {found.upper[-1]:.0f}"
     print(f"{name:20}{found.mean[-1]:7.0f}  {interval:16}{found.best_share[-1]:.0%}")
 
-    regrets.plot(found.steps, found.mean, label=name)
-    regrets.fill_between(found.steps, found.lower, found.upper, alpha=0.2)
+    mk.plot(found, regrets, label=name)
     habits.plot(found.steps, 100 * found.best_share)
 
 regrets.set(title="Good meals missed, with 95% bands", xlabel="evening")
-regrets.legend()
 habits.set(title="Diners at the best restaurant, %", xlabel="evening", ylim=(0, 102))
 figure.savefig("lesson_4.png", dpi=120)
 print("\nThe picture is in lesson_4.png.")

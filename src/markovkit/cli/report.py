@@ -32,7 +32,9 @@ def report(
     layout: Layout,
     log: Annotated[bool, flag("--log", "Read the file as a log, whatever its columns.")] = False,
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
-    out: Annotated[Path, Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="The page; NAME-report.html by default.")
+    ] = None,
 ) -> None:
     """Write a web page about a model or a log, for a colleague who does not program."""
     with session():
@@ -40,6 +42,7 @@ def report(
         from markovkit.plots.report.sources import is_log
         from markovkit.plots.report.writing import check_path
 
+        out = out or _default_path(source.model)
         check_path(out)
         check_target(out, source.model)
         keywords = question.keywords(source.discount) | vars(effort)
@@ -57,6 +60,19 @@ def report(
         show([*page.findings, *page.cautions, "", f"The report is in {out}."])
         if not page.converged:
             raise Exit(NOT_CONVERGED)
+
+
+def _default_path(source: str) -> Path:
+    """An earlier report is replaced, but no other file is, unless --out names it."""
+    from markovkit.plots.report.page import SIGNATURE
+
+    name = (
+        Path(source).stem if Path(source).exists() else source.partition(":")[2].partition(",")[0]
+    )
+    path = Path(f"{Path(name).name}-report.html")
+    if path.is_file() and SIGNATURE.encode() not in path.read_bytes():
+        raise mk.ModelError(f"{path} exists, and is no report. Name the page with --out.")
+    return path
 
 
 def _fitted(source: Source, layout: Any, reward: str | None) -> "mk.Fit":

@@ -11,9 +11,10 @@ _OUTWARDS = {"lower": ROUND_FLOOR, "upper": ROUND_CEILING}  # so that a printed 
 
 
 def notebook_table(thing: object, rows: Iterable[Mapping[str, Any]]) -> str:
-    """A caption, or a `repr`, above its first rows. No more rows are asked for, and all text is escaped."""
+    """A caption, or a `repr`, above the first rows, all escaped. No more rows are asked for."""
     first = list(islice(rows, _MOST_ROWS + 1))
-    heading = f"<p><b>{escape(thing if isinstance(thing, str) else repr(thing)[1:-1])}</b></p>"
+    caption = thing if isinstance(thing, str) else repr(thing)[1:-1]
+    heading = f"<p><b>{escape(caption)}</b></p>"
     if not first:
         return heading
     lines = ["".join(f"<th>{escape(title)}</th>" for title in first[0])]

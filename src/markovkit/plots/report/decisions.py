@@ -63,7 +63,7 @@ def _advice(solution: Solution, margins: Margins) -> str:
 
     def where(action: int) -> str:
         if counts[action] <= 5 and len(used) > 1:
-            return words.named(model.states, np.flatnonzero(acts & (chosen == action)))
+            return words.states(model.states, np.flatnonzero(acts & (chosen == action)))
         return "every state" if len(used) == 1 else words.counted(counts[action], "state")
 
     parts = [f"{words.quoted(model.actions[a])} in {where(a)}" for a in used[:_MOST_ACTIONS_NAMED]]

@@ -25,7 +25,6 @@ def add_evidence(report: Report, fit: Fit) -> None:
         f"This rests on {words.counted(steps, 'recorded step')} among "
         f"{words.counted(len(fit.states), 'state')}."
     )
-    report.cautions += fit.notes
     doubts = {
         "What happens next also depends on earlier states": fit.markov_test(),
         "The chances change over time": fit.constancy_test(),

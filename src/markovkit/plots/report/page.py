@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from markovkit.plots.drawing import plot
 
 MOST_ROWS = 2000
+SIGNATURE = "Made with markovkit."
 
 # Text stays text, for the browser's fonts to draw, and the same input gives the same bytes.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "markovkit"}
@@ -63,7 +64,7 @@ class Report:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        return templates.get_template("page.html").render(vars(self))
+        return templates.get_template("page.html").render(vars(self), signature=SIGNATURE)
 
     def __repr__(self) -> str:
         return f"<Report: {self.title}{', not converged' * (not self.converged)}>"

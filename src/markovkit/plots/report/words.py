@@ -55,10 +55,14 @@ def named(names: Sequence[Any], positions: Any = None, last: str = "and") -> str
     return f" {last} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def states(names: Sequence[Any], positions: Any) -> str:
+    return f"state{'s' * (len(positions) > 1)} {named(names, positions)}"
+
+
 def measure(objective: Objective, model: Model) -> str:
     """What a value is, to follow the word "the"."""
 
-    def states(which: Any) -> str:
+    def any_of(which: Any) -> str:
         return named(model.states, np.flatnonzero(model.select(which)), "or")
 
     noun = "cost" if model.costs else "reward"
@@ -71,11 +75,11 @@ def measure(objective: Objective, model: Model) -> str:
             return f"expected total {noun} of the next {counted(steps, 'step')}{weighting}"
         case CostToReach(goal):
             what = "total cost" if model.rewards else "number of steps"
-            return f"expected {what} until {states(goal)} is reached"
+            return f"expected {what} until {any_of(goal)} is reached"
         case Reach(goal, avoid, within):
-            avoiding = "" if avoid is None else f" without meeting {states(avoid)}"
+            avoiding = "" if avoid is None else f" without meeting {any_of(avoid)}"
             limit = "" if within is None else f" within {counted(within, 'step')}"
-            return f"chance of reaching {states(goal)}{avoiding}{limit}"
+            return f"chance of reaching {any_of(goal)}{avoiding}{limit}"
         case Average():
             return f"average {noun} per step in the long run"
     return f"expected total {noun} over all the steps to come"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from markovkit.models.objectives import Reach
+from markovkit.models.objectives import CostToReach, Reach
 from markovkit.planning.solution import Solution
 from markovkit.plots.report import words
 from markovkit.plots.report.page import Report
@@ -42,7 +42,7 @@ def add_worth(report: Report, solution: Solution, opening: str) -> None:
     if model.start is not None and solution.start is not None:
         starts = np.flatnonzero(model.start)
         place = (
-            f"starting in {words.named(model.states, starts)}"
+            f"starting in {words.states(model.states, starts)}"
             if len(starts) == 1
             else "from the start"
         )
@@ -56,7 +56,15 @@ def add_worth(report: Report, solution: Solution, opening: str) -> None:
             report.findings.append(f"{what} is {value_at(solution, 0)} from every state.")
         else:
             report.findings.append(f"{what} lies between {least} and {most}.")
-    report.cautions += solution.notes
+    if len(endless := np.flatnonzero(np.isinf(values))):
+        cause = (
+            "the goal may never be reached"
+            if isinstance(solution.objective, CostToReach)
+            else "the total grows without end"
+        )
+        report.cautions.append(
+            f"There is no limit from {words.states(model.states, endless)}: {cause}."
+        )
     if not solution.converged:
         report.converged = False
         report.cautions.append(

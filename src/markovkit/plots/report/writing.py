@@ -14,6 +14,7 @@ from markovkit.models.keywords import checks_keywords
 from markovkit.models.model import Model
 from markovkit.models.objectives import Objective
 from markovkit.models.pomdp import refuse_hidden
+from markovkit.models.tabular.columns import note
 from markovkit.planning.settings import SolveOptions
 from markovkit.planning.solution import NotConverged, Solution
 from markovkit.planning.solving import solve
@@ -71,6 +72,8 @@ def _add_model(
     if not model.actions:
         has_values = model.rewards and model.discount is not None
         is_asked = objective is not None or options.get("reward") is not None or has_values
+        if model.rewards and not is_asked:
+            note("The rewards are left out. For their value, give an objective (--discount).")
         add_process(page, model, _solved(model, objective, options) if is_asked else None, caveat)
         return
     began = monotonic()

@@ -1,0 +1,123 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import scipy.sparse
+from matplotlib.quiver import Quiver
+from matplotlib.text import Text
+
+import markovkit as mk
+
+
+def texts(ax):
+    """Drawing fails if a name is taken for a formula."""
+    ax.figure.canvas.draw()
+    return {text.get_text() for text in ax.findobj(Text)}
+
+
+def arrows(ax):
+    """From each cell (row, column) to its arrow's (down, across)."""
+    (quiver,) = ax.findobj(Quiver)
+    cells = np.column_stack([quiver.Y + quiver.V / 2, quiver.X + quiver.U / 2]).round()
+    moves = np.sign([quiver.V, quiver.U]).T
+    return dict(zip(map(tuple, cells), map(tuple, moves), strict=True))
+
+
+def test_names_stay_text_in_every_picture(odd):
+    solution, states = mk.solve(odd), set(odd.states)
+    chain = odd.follow("uniform")
+    for thing in (odd, solution, solution.policy):
+        assert {*states, *odd.actions} <= texts(mk.plot(thing))
+    assert states <= texts(mk.plot(chain, steps=5))
+    assert states <= texts(mk.plot(mk.chains.stationary(chain)))
+    assert states <= texts(mk.plot({name: mk.iterates(odd, rtol=0.1) for name in states}))
+    fit = mk.fit(mk.simulate(odd, "uniform", episodes=100, steps=20, seed=0))
+    assert "$x^$, _run → _hidden" in texts(mk.plot(fit))
+    assert "$x^$: _run" in texts(mk.plot(mk.improve(fit)))
+    hidden = mk.solve(mk.POMDP(odd, np.eye(3)))
+    assert "belief in _hidden, against $x^$" in texts(mk.plot(hidden))
+
+
+def test_a_diagram_adds_up_the_outcomes_that_share_an_arrow():
+    def outcomes(state, action):
+        return [(0.25, 1 - state, 0), (0.5, 1 - state, 1), (0.25, state, 0)]
+
+    ax = mk.plot(mk.MDP.from_function(0, ["go"], outcomes))
+    assert sorted(t.get_text() for t in ax.texts) == ["0", "0.25", "0.25", "0.75", "0.75", "1"]
+
+
+def test_bars_show_the_values_on_the_axes_given(odd):
+    solution, (_, ax) = mk.solve(odd), plt.subplots()
+    assert mk.plot(solution, ax) is ax
+    assert [bar.get_height() for bar in ax.patches] == pytest.approx(solution.values)
+
+
+@pytest.mark.parametrize("size", [3, 3000])
+def test_infinite_values_are_marked(size):
+    rewards = np.resize([1.0, -1.0, 0.0], size)
+    endless = mk.solve(mk.MRP(scipy.sparse.eye_array(size), rewards), mk.Total())
+    assert {"∞", "-∞"} <= texts(mk.plot(endless))
+    assert {"∞", "-∞"} <= texts(mk.plot(endless, shape=(3, size // 3)))
+
+
+def test_arrows_point_where_the_actions_lead():
+    solution = mk.solve(mk.examples.cliff())
+    compass = {"north": (-1, 0), "south": (1, 0), "east": (0, 1), "west": (0, -1)}
+    expected = {cell: compass[action] for cell, action in solution.policy.items() if action}
+    assert arrows(mk.plot(solution)) == expected
+
+
+@pytest.mark.parametrize(("action", "move"), [*enumerate([(0, -1), (1, 0), (0, 1), (-1, 0)])])
+def test_slippery_numbered_actions_get_their_arrows(action, move):
+    policy = mk.Policy(mk.read("gym:FrozenLake-v1"), action)
+    assert set(arrows(mk.plot(policy, shape=(4, 4))).values()) == {move}
+
+
+def test_the_distribution_over_time_follows_the_powers_of_the_matrix():
+    matrix = np.array([[0.9, 0.1], [0.5, 0.5]])
+    ax = mk.plot(mk.Chain(matrix), steps=6, start=1)
+    powers = [np.linalg.matrix_power(matrix, step)[1, 0] for step in range(7)]
+    assert ax.lines[0].get_ydata() == pytest.approx(powers)
+
+
+def test_a_large_model_is_summarised_without_losing_its_extremes():
+    size = 100_000
+    rewards = np.where(np.arange(size) == 54_321, 7.0, 0)
+    model = mk.MRP(scipy.sparse.eye_array(size), rewards, discount=0)
+    ax = mk.plot(mk.solve(model))
+    assert len(ax.lines[0].get_xdata()) <= 600
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(7)
+    image = mk.plot(model).images[0].get_array()
+    assert np.array_equal(image.filled(0), np.eye(150))
+
+
+def test_curves_carry_their_bands():
+    regret = mk.regret(mk.examples.restaurants(), mk.UCB(), steps=50, runs=5, seed=0)
+    ax = mk.plot(regret)
+    assert np.array_equal(ax.lines[0].get_ydata(), regret.mean)
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == regret.upper.max()
+    runs = mk.learn_many(mk.examples.mars_rover().replace(discount=0.9), mk.QLearning(), steps=400)
+    ax = mk.plot(runs, measure="gap")
+    assert np.array_equal(ax.lines[0].get_ydata(), runs.curve["gap"])
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == runs.curve["gap_upper"].max()
+
+
+def test_the_alpha_vectors_envelope_has_the_tigers_published_value():
+    thick = [line for line in mk.plot(mk.solve(mk.examples.tiger())).lines if line.get_lw() == 3]
+    assert np.nanmax([line.get_ydata()[250] for line in thick]) == pytest.approx(19.37, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda model: mk.plot([1, 2]), "mk.plot draws a model, a solution"),
+        (lambda model: mk.plot({"a": 1}), "mk.plot draws"),
+        (lambda model: mk.plot(model, label="a"), "no use for 'label'"),
+        (lambda model: mk.plot(model, steps=3), "mdp.follow"),
+        (lambda model: mk.plot(mk.solve(model), shape=(2, 2)), "4 cells, but there are 3 states"),
+        (lambda model: mk.plot(mk.solve(model), grid=True), "Give shape="),
+    ],
+)
+def test_what_cannot_be_drawn_is_refused_and_leaves_no_figure(odd, draw, message):
+    with pytest.raises(mk.ModelError, match=message):
+        draw(odd)
+    assert not plt.get_fignums()
