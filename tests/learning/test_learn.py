@@ -13,7 +13,7 @@ BY_VALUE = [
     mk.ExpectedSARSA(),
     mk.DoubleQLearning(),
     mk.DynaQ(),
-    mk.Optimistic(),
+    mk.ModelBased(),
 ]
 CONTROL = [*BY_VALUE, mk.Reinforce(), mk.ActorCritic()]
 
@@ -37,7 +37,7 @@ def test_the_defaults_master_the_toy_texts(name, best):
 
 
 def test_optimism_looks_beyond_the_first_reward_that_it_finds():
-    for learned in mk.learn_many(ROVER, mk.Optimistic(), 100_000):
+    for learned in mk.learn_many(ROVER, mk.ModelBased(), 100_000):
         assert learned.policy["s4"] == "TryRight"
 
 
@@ -79,7 +79,7 @@ def test_costs_and_units_change_nothing(learner):
 
 def test_a_terminal_state_pays_once():
     model = ROVER.replace(terminal=["s1", "s7"])
-    learned, best = mk.learn(model, mk.Optimistic(bonus=1), 200_000, seed=0), mk.solve(model)
+    learned, best = mk.learn(model, mk.ModelBased(bonus=1), 200_000, seed=0), mk.solve(model)
     assert learned.q == pytest.approx(best.q, abs=0.15)
 
 

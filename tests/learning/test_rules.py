@@ -68,7 +68,7 @@ def test_each_rule_has_its_own_view_of_the_next_state(learner, possible):
 
 
 @pytest.mark.parametrize(
-    "learner", [mk.DynaQ(step_size=1, planning_steps=50), mk.Optimistic(planning_steps=6)]
+    "learner", [mk.DynaQ(step_size=1, planning_steps=50), mk.ModelBased(planning_steps=6)]
 )
 def test_planning_needs_only_one_episode(learner):
     assert mk.learn(LINE, learner, 3, seed=0).values.tolist() == [3, 4, 4, 0]

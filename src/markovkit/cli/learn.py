@@ -16,7 +16,7 @@ LEARNERS = {
     "expected_sarsa": "ExpectedSARSA",
     "double_q_learning": "DoubleQLearning",
     "dyna_q": "DynaQ",
-    "optimistic": "Optimistic",
+    "model_based": "ModelBased",
     "reinforce": "Reinforce",
     "actor_critic": "ActorCritic",
     "monte_carlo": "MonteCarloPrediction",
@@ -35,10 +35,10 @@ class Tuning:
         str | None, Option(metavar="X[:Y]", help="A constant, or a decay from X to Y.")
     ] = None
     planning_steps: Annotated[
-        int | None, Option(metavar="N", help="For dyna_q and optimistic: backups after each step.")
+        int | None, Option(metavar="N", help="For dyna_q and model_based: backups after each step.")
     ] = None
     bonus: Annotated[
-        float | None, Option(metavar="X", help="For optimistic: the pay for what is little known.")
+        float | None, Option(metavar="X", help="For model_based: the pay for what is little known.")
     ] = None
     trace_decay: Annotated[float | None, Option(metavar="X", help="For td: lambda.")] = None
 

@@ -42,9 +42,9 @@ def read_task(
     with ExitStack() as stack:
         env = None
         if source.model.startswith("gym:"):
-            from markovkit.formats.gym import _make
+            from markovkit.formats.gym import make
 
-            env = stack.enter_context(_make(source.model.removeprefix("gym:")))
+            env = stack.enter_context(make(source.model.removeprefix("gym:")))
         if env is None or hasattr(env.unwrapped, "P"):
             env, model = None, source.read()
         else:

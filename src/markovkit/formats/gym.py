@@ -11,7 +11,7 @@ from markovkit.models.kinds import MDP
 
 
 def read(text: str, **options: Any) -> MDP:
-    with closing(_make(text)) as env:
+    with closing(make(text)) as env:
         return MDP.from_gymnasium(env, **options)
 
 
@@ -20,12 +20,12 @@ def time_limit(text: str) -> int | None:
     name, arguments = split_arguments(text)
     spec = gymnasium.registry.get(name.rpartition(":")[2])
     if spec is None or "max_episode_steps" in arguments:  # leave these cases to Gymnasium
-        with _make(text) as env:
+        with make(text) as env:
             spec = env.spec
     return None if spec is None else spec.max_episode_steps
 
 
-def _make(text: str) -> gymnasium.Env[Any, Any]:
+def make(text: str) -> gymnasium.Env[Any, Any]:
     name, arguments = split_arguments(text)
     try:
         return gymnasium.make(name, **{"disable_env_checker": True, **arguments})

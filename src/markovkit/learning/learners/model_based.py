@@ -48,7 +48,7 @@ def _update(mind: Mind, step: Step) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Optimistic(Learner):
+class ModelBased(Learner):
     """Count what happens, and act as if what was seldom tried paid more.
 
     At step t, a pair tried n times gets `bonus * t ** 0.25 / sqrt(n)` times the range of the
