@@ -1,6 +1,6 @@
 """What chains, reward processes and decision processes have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from types import MappingProxyType
@@ -20,6 +20,7 @@ from markovkit.models.selection import Labels, select_states
 from markovkit.models.space import renamed
 from markovkit.numerics.arrays import Floats, Indices, Mask, frozen
 from markovkit.numerics.pairs import Pairs
+from markovkit.tables.display import notebook_table
 
 
 class Changes(NamingOptions, total=False):
@@ -203,6 +204,22 @@ class Model:
             if array is not None:
                 array.flags.writeable = False
         return cls.from_fields(values)
+
+    def _repr_html_(self) -> str:
+        return notebook_table(self, self._transitions())
+
+    def _transitions(self) -> Iterator[dict[str, Any]]:
+        pairs = self.pairs
+        for at, state in enumerate(self.states if self.held is None else ()):
+            for pair in range(*pairs.first_pair[at : at + 2]):
+                action, row = self.action_of_pair[pair], pairs.row_of_pair[pair]
+                for outcome in range(*pairs.first_outcome[row : row + 2]):
+                    yield {
+                        "state": state,
+                        **({"action": self.actions[action]} if self.actions else {}),
+                        "next_state": self.states[pairs.targets[outcome]],
+                        "probability": pairs.probabilities[outcome],
+                    }
 
     def __repr__(self) -> str:
         counts = {
