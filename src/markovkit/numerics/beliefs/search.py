@@ -142,6 +142,10 @@ class Search:
         blind = np.arange(len(self._tree.informed))
         return self._plans.needed_by(np.append(blind, self._tree.nodes["plan"][self._root]))
 
+    def _relist(self, chosen: Indices) -> None:
+        relist(self._plans, chosen)
+        self._tree.counts[WORK] += 8 * len(chosen) * self._plans.vectors.shape[1]
+
     def _prune(self) -> Iterator[None]:
         """List only the plans that are best at some node."""
         tree, plans, done = self._tree, self._plans, 0
@@ -155,7 +159,7 @@ class Search:
         kept_before = np.append(0, np.cumsum(is_best[listed]))
         for records in (nodes, tree.branches[: tree.counts[BRANCHES]]):
             records["seen"] = kept_before[records["seen"]]
-        relist(plans, listed[is_best[listed]])
+        self._relist(listed[is_best[listed]])
         self._listed_after_pruning, self._work_after_pruning = plans.counts[LISTED], self.work
 
     def _collect(self) -> None:
@@ -169,7 +173,7 @@ class Search:
             self.has_room_for_plans = False
             return
         number = plans.keep(kept)
-        relist(plans, np.arange(len(kept), dtype=np.int32))
+        self._relist(np.arange(len(kept), dtype=np.int32))
         nodes = tree.nodes[: self._points.counts[POINTS]]
         for records in (nodes, tree.branches[: tree.counts[BRANCHES]]):
             records["plan"], records["seen"] = number[records["plan"]].clip(0), 0
