@@ -50,7 +50,8 @@ def name_axis(ax: Axes, which: Literal["x", "y"], names: Sequence[Any]) -> None:
     """Put names at the positions 0, 1, 2 and so on: all of them, or a few if room is short."""
     room, count = size_in_points(ax)[which == "y"], len(names)
     positions = np.arange(count)
-    if count * _POINTS_PER_LINE > room * 1.15:
+    is_numbered = which == "x" and type(names[0]) is int and names[-1] == names[0] + count - 1
+    if count * _POINTS_PER_LINE > room * (0.7 if is_numbered else 1.15):
         ticks = MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]).tick_values(0, count - 1)
         positions = np.array([int(tick) for tick in ticks if 0 <= tick < count])
     labels = [short(names[at]) for at in positions.tolist()]

@@ -68,6 +68,8 @@ def _curve(ax: Axes, steps: Any, heights: Any, band: list[Any] | None, label: An
         lower, upper = (canvas.finite(np.asarray(end, np.float64)) for end in band)
         ax.fill_between(steps, lower, upper, color=line.get_color(), alpha=0.2, linewidth=0)
     canvas.mark_infinite(ax, steps, heights, line.get_color())
+    is_scaled = np.isfinite(ax.dataLim.intervaly).all()
+    ax.tick_params(left=is_scaled, labelleft=is_scaled)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     if label is not None:

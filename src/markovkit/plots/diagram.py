@@ -37,7 +37,8 @@ def draw_diagram(ax: Axes, model: Model) -> None:
     places, outwards = _layout(model, edges)
     curves = _curves(edges, places, outwards)
     points = np.concatenate([places + 0.3 + 0.3j, places - 0.3 - 0.3j, *curves.values()])
-    ax.set_xlim(points.real.min() - 0.15, points.real.max() + 0.15)
+    spare = max(0.15, (3 - np.ptp(points.real)) / 2)  # or one state would fill the picture
+    ax.set_xlim(points.real.min() - spare, points.real.max() + spare)
     ax.set_ylim(points.imag.min() - 0.15, points.imag.max() + 0.15)
     sides = np.ptp(ax.get_xlim()), np.ptp(ax.get_ylim())
     unit = min(np.divide(canvas.size_in_points(ax), sides))  # in points

@@ -42,6 +42,7 @@ def draw_grid(
         ax.vlines(left + np.arange(1, width) - 0.5, top - 0.5, top + height - 0.5, "white", lw=1)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    ax.set(xlim=(left - 0.5, left + width - 0.5), ylim=(top + height - 0.5, top - 0.5))
     canvas.titled(ax, title, "column", "row")
 
 
@@ -102,6 +103,6 @@ def _arrows(ax: Axes, policy: Policy, states: Integers, places: Floats, arrows: 
     stays = (down == 0) & (across == 0)
     ax.plot(columns[stays], rows[stays], ".", color=canvas.INK)
     tails = columns - is_sure * across / 2, rows - is_sure * down / 2
-    shaft = 0.07 * np.abs(arrows).max()
+    shaft = (0.07 if policy.is_deterministic else 0.04) * np.abs(arrows).max()
     style: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "units": "x", "minlength": 0}
     ax.quiver(*tails, across, down, scale=1, width=shaft, headwidth=4.5, color=canvas.INK, **style)

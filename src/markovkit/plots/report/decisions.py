@@ -40,7 +40,9 @@ def add_decisions(
         f"No plan gives a {extreme} figure than this one. Its" if solution.converged else "Its"
     )
     add_worth(report, solution, opening)
-    report.findings.append(_confidence(margins))
+    is_decided = margins.call < Call.FORCED
+    if is_decided.any():
+        report.findings.append(_confidence(margins))
     picture = Picture.of(solution, "What to expect from each state, if the advice is followed.")
     report.sections += [
         _table(solution, margins),
@@ -48,7 +50,6 @@ def add_decisions(
         Section("How sure this is", [arithmetic(solution), _doubt(solution, margins), ASSUMPTIONS]),
     ]
     if solution.converged:
-        is_decided = margins.call < Call.FORCED
         report.sections += other_discounts(solution, is_decided, resolve)
         report.sections += other_steps(solution, is_decided)
 

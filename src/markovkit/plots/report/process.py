@@ -77,11 +77,11 @@ def _settling(report: Report, chain: Model, absorption: chains.Absorption) -> Co
     classes, time = absorption.classification, absorption.time
     if time.start is None:
         slowest = int(time.values.argmax())
-        steps, state = words.amount(time.values[slowest]), words.quoted(chain.states[slowest])
-        report.findings.append(f"Settling takes longest from {state}: {steps} steps on average.")
+        steps, state = _steps(time.values[slowest]), words.quoted(chain.states[slowest])
+        report.findings.append(f"Settling takes longest from {state}: {steps} on average.")
     elif time.start.value:
-        steps = words.amount(time.start.value)
-        report.findings.append(f"From the start, settling takes {steps} steps on average.")
+        steps = _steps(time.start.value)
+        report.findings.append(f"From the start, settling takes {steps} on average.")
     meaning = "The average number of steps until the temporary states are left for good."
     columns: Columns = {"Steps to settle": (meaning, lambda at: words.amount(time.values[at]))}
     if 1 < classes.n_recurrent <= _MOST_ENDINGS:
@@ -92,6 +92,10 @@ def _settling(report: Report, chain: Model, absorption: chains.Absorption) -> Co
                 lambda at, chances=chances: words.percent(chances[at]),  # type: ignore[misc]
             )
     return columns
+
+
+def _steps(mean: float) -> str:
+    return "1 step" if (text := words.amount(mean)) == "1" else f"{text} steps"
 
 
 def _ending(classes: chains.Classification, number: int) -> str:

@@ -7,6 +7,8 @@ from markovkit.planning.solution import Solution
 from markovkit.plots.report import words
 from markovkit.plots.report.page import Report
 
+_NEGLIGIBLE = 1e-4
+
 
 def value_text(solution: Solution, value: float, lower: float, upper: float) -> str:
     """A range, wherever the bounds do not support the digits that are shown."""
@@ -16,7 +18,7 @@ def value_text(solution: Solution, value: float, lower: float, upper: float) -> 
         or upper - lower <= min(1e-4 * abs(value), max(0.5, 1e-5 * abs(value))) < np.inf
     ):
         return spelt(value)
-    if solution.converged and lower <= 0 <= upper:
+    if solution.converged and -_NEGLIGIBLE < lower <= 0 <= upper < _NEGLIGIBLE:
         return f"about {spelt(0)}"
     return f"{spelt(_outwards(lower, -1))} to {spelt(_outwards(upper, 1))}"
 
