@@ -29,6 +29,21 @@ def test_a_long_search_finds_the_best_action_and_its_exact_value(model, state, d
     assert sum(decision.visits.values()) == 100_000
 
 
+@pytest.mark.parametrize("name", ["stock_control", "machine_replacement", "random_mdp"])
+def test_the_defaults_come_near_the_optimum_where_random_play_is_far_from_it(name):
+    model = getattr(mk.examples, name)()
+    best, planner = mk.solve(model), mk.TreeSearch(model, seed=100)
+    decisions = [planner.search(state) for state in model.states]
+    earned = mk.evaluate(model, {s: d.action for s, d in zip(model.states, decisions, strict=True)})
+    assert earned.values == pytest.approx(best.values, rel=0.05)
+    assert [d.q[d.action] for d in decisions] == pytest.approx(best.values, rel=0.1)
+
+
+def test_equal_actions_are_chosen_equally_often():
+    planner = mk.TreeSearch(mk.MDP(np.ones((1, 2, 1)), [1]), simulations=2, depth=1, seed=0)
+    assert sum(planner.search(0).action for _ in range(400)) == pytest.approx(200, abs=40)
+
+
 def rover_step(place, action, rng):
     after = min(max(place + action, 1), 7) if rng.random() < 0.8 else place
     return after, {1: 1, 7: 10}.get(place, 0), False

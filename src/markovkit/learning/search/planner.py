@@ -13,13 +13,13 @@ from markovkit.learning.search.tree import Settings, Tree, grow
 from markovkit.models.model import Model
 from markovkit.models.objectives import checked_steps
 from markovkit.models.validation import checked_discount
-from markovkit.numerics.jit import allocating_kernel
+from markovkit.numerics.jit import kernel
 from markovkit.simulation.discounting import horizon_for
 from markovkit.simulation.process import world_of
 from markovkit.simulation.settings import check_memory, checked_count, key_of
 
 _STEPS_BETWEEN_LOOKS = 500_000
-_grow_compiled = allocating_kernel(grow)
+_grow_compiled = kernel(grow)
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class TreeSearch:
 
     `simulator` is a model, or a function `step(state, action, rng)` that returns
     `(next_state, reward, terminated)`. A function needs `actions`: a list, or a function of the
-    state. Each decision takes `simulations` episodes of up to `depth` steps. By default they go on
-    until the `discount` has shrunk rewards to a hundredth.
+    state. Each decision takes `simulations` episodes. With `depth`, only so many steps count.
+    Without, all do, and an episode goes on until the `discount` has shrunk rewards to a hundredth.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class TreeSearch:
         simulations: int = 1000,
         depth: int | None = None,
         discount: float | None = None,
-        exploration: float = 1.0,
+        exploration: float = 2.0,
         reward: str | None = None,
         seed: Any = None,
     ) -> None:
@@ -57,6 +57,7 @@ class TreeSearch:
         if isinstance(simulator, Model) and simulator.actions and actions is None:
             self._world = world_of(simulator, simulator.reward(reward))
             self._widest = int(np.diff(simulator.pairs.first_pair).max())
+            self._moves = simulator.pairs.n_transitions() + int(simulator.terminal.sum())
             discount = simulator.discount if discount is None else discount
         elif callable(simulator) and actions is not None:
             self._actions = actions if callable(actions) else list(actions)
@@ -73,7 +74,7 @@ class TreeSearch:
             return self._search_model(model, model.index(state))
         simulator, tree = FunctionSimulator(model, self._actions, self._rng), Tree.of_dicts()
         grow(simulator, tree, self._settings, simulator.number(state), self._simulations)
-        return _decision(tree, simulator.met[0][1], 1.0)
+        return self._decision(tree, simulator.met[0][1], 1.0)
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
         """With a model, the observation and the action are positions, as in `to_env`."""
@@ -91,10 +92,13 @@ class TreeSearch:
         if model.terminal[root]:
             return Decision(None, {}, {})
         depth, sign = self._settings.depth, -1.0 if model.costs else 1.0
-        nodes = min(self._simulations, len(model.states) * depth)
-        size = 16 * (nodes * (2 + self._widest) + 2 * depth)
+        levels = depth if self._settings.has_horizon else 1
+        nodes = min(self._simulations + 1, len(model.states) * levels)
+        edges, moves = nodes * self._widest, self._moves * levels
+        outcomes = min(self._simulations * depth, moves, edges * (nodes + 1))
+        size = 64 * nodes + 32 * edges + 80 * outcomes + 24 * depth
         check_memory(size, "The tree", "Ask for fewer simulations or less depth.")
-        tree = Tree.of_arrays(nodes, nodes * self._widest, depth)
+        tree = Tree.of_arrays(nodes, edges, outcomes, depth)
         stream = self._rng.integers(2**64, size=1, dtype=np.uint64)
         simulator = ModelSimulator(self._world, sign, stream)
         batch = max(1, _STEPS_BETWEEN_LOOKS // (depth * self._widest))
@@ -102,20 +106,21 @@ class TreeSearch:
             count = min(batch, self._simulations - done)
             _grow_compiled(simulator, tree, self._settings, root, count)
         actions = model.action_of_pair[slice(*model.pairs.first_pair[root : root + 2])]
-        return _decision(tree, [model.actions[action] for action in actions.tolist()], sign)
+        return self._decision(tree, [model.actions[action] for action in actions.tolist()], sign)
+
+    def _decision(self, tree: Tree, actions: list[Any], sign: float) -> Decision:
+        visits = {action: int(tree.visits[edge]) for edge, action in enumerate(actions)}
+        q = {a: sign * float(tree.values[edge]) for edge, a in enumerate(actions) if visits[a]}
+        best = max(q, key=lambda action: (sign * q[action], self._rng.random()))
+        return Decision(best, q, visits)
 
 
 def _settings(depth: int | None, discount: float | None, exploration: float) -> Settings:
     discount = 1.0 if discount is None else checked_discount(discount)
+    has_horizon = depth is not None
     if depth is None:
         if discount == 1:
             raise ModelError("Say how far to look ahead: give depth=, or a discount= below 1.")
         depth = horizon_for(0.01, discount, largest_reward=1 - discount)
     depth = checked_steps(checked_count(depth, "depth"), "depth=")
-    return Settings(depth, discount, checked_number(exploration, "exploration", 0))
-
-
-def _decision(tree: Tree, actions: list[Any], sign: float) -> Decision:
-    visits = {action: int(tree.visits[edge]) for edge, action in enumerate(actions)}
-    q = {a: sign * float(tree.values[edge]) for edge, a in enumerate(actions) if visits[a]}
-    return Decision(max(q, key=lambda action: (visits[action], sign * q[action])), q, visits)
+    return Settings(depth, has_horizon, discount, checked_number(exploration, "exploration", 0))

@@ -80,7 +80,9 @@ def random_below(simulator: Any, count: int) -> int:
 
 
 def _compiled_as(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
-    return lambda body: overload(function, strict=False)(lambda *_: body)
+    return lambda body: overload(function, {"_nrt": False, "forceinline": True}, strict=False)(
+        lambda *_: body
+    )
 
 
 @_compiled_as(count_choices)

@@ -1,10 +1,11 @@
 """The search itself. The same lines run compiled on a model, and in Python on a user's function.
 
-A node is a state at a level, so paths that meet share what they have learnt. An edge is a choice
-at a node.
+A node is a state, at a level if there is a horizon, so paths that meet share what they have learnt.
+An edge is a choice at a node, and an outcome is an edge with a node that it has led to.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from math import inf, log, sqrt
 from typing import Any, NamedTuple
 
@@ -12,81 +13,122 @@ import numpy as np
 from numba.extending import register_jitable
 
 from markovkit.learning.search.simulators import ENDED, count_choices, random_below, sample
+from markovkit.numerics.jit import Function
+
+_END = 0  # the node after the last step, which is worth nothing
+_MOST_REVISED = 16  # outcomes in one backup, so that its cost is bounded where they never repeat
+
+_in_both: Callable[[Function], Function] = register_jitable(_nrt=False, forceinline=True)
+
+
+class Table(NamedTuple):
+    """A hash table. The arrays of a `Tree` are read at its slots, which start at 1."""
+
+    size: int
+    keys: Any  # 0 where a slot is free
 
 
 class Tree(NamedTuple):
     """Arrays that start at zero. The root's edges come first."""
 
-    slots: int  # of the hash table of nodes
-    keys: Any  # [slot], 0 where it is free
-    first_edge: Any  # [slot]
-    visits: Any  # [edge]
+    nodes: Table
+    outcomes: Table
+    first_edge: Any  # [node]
+    end_edge: Any  # [node]
+    worth: Any  # [node], by its best edge, or by random play until one has reported
+    visits: Any  # [edge], counted on the way down
+    reports: Any  # [edge], counted on the way back
+    newest: Any  # [edge], an outcome
     values: Any  # [edge]
+    earlier: Any  # [outcome], the one before it at the same edge
+    led_to: Any  # [outcome], a node
+    seen: Any  # [outcome], how often
+    credited: Any  # [outcome], the worth of its node as the edge's value has it
+    path_nodes: Any  # [level]
+    path_edges: Any  # [level]
+    path_rewards: Any  # [level]
     used: Any  # [0], the number of edges
     extremes: Any  # the lowest and the highest return so far
-    path_edges: Any  # [level], and so are the rest
-    path_firsts: Any
-    path_counts: Any
-    path_rewards: Any
 
     @classmethod
-    def of_arrays(cls, nodes: int, edges: int, depth: int) -> "Tree":
-        slots = 2 * nodes + 1
-        table, path = np.zeros((2, slots), np.int64), np.zeros((3, depth), np.int64)
-        counts, extremes = np.zeros(edges, np.int64), np.array([inf, -inf])
-        known = counts, np.zeros(edges), np.zeros(1, np.int64), extremes
-        return cls(slots, table[0], table[1], *known, path[0], path[1], path[2], np.zeros(depth))
+    def of_arrays(cls, nodes: int, edges: int, outcomes: int, depth: int) -> "Tree":
+        def whole(length: int, count: int = 1) -> list[Any]:
+            return [np.zeros(length, np.int64) for _ in range(count)]
+
+        nodes, outcomes = 2 * nodes + 1, 2 * outcomes + 1  # so that the tables stay half empty
+        return cls(
+            *(Table(slots - 1, *whole(slots)) for slots in (nodes, outcomes)),
+            *(*whole(nodes, 2), np.zeros(nodes)),
+            *(*whole(edges, 3), np.zeros(edges)),
+            *(*whole(outcomes, 3), np.zeros(outcomes)),
+            *(*whole(depth + 1, 2), np.zeros(depth)),
+            *(*whole(1), np.array([inf, -inf])),
+        )
 
     @classmethod
     def of_dicts(cls) -> "Tree":
         """For Python, where the size is not known beforehand."""
-        tree = cls(2**61 - 1, *(defaultdict[int, Any](int) for _ in cls._fields[1:]))
+        nodes, outcomes = (Table(2**61 - 1, defaultdict(int)) for _ in range(2))
+        tree = cls(nodes, outcomes, *(defaultdict[int, Any](int) for _ in cls._fields[2:]))
         return tree._replace(extremes=[inf, -inf])
 
 
 class Settings(NamedTuple):
     depth: int
+    has_horizon: bool  # whether nothing counts after `depth` steps
     discount: float
     exploration: float
 
 
 def grow(simulator: Any, tree: Tree, settings: Settings, root: int, simulations: int) -> None:
-    """Each simulation walks down to a new choice, plays on at random, and reports back."""
+    """Each simulation walks down to a new node, plays on at random, and reports back."""
+    tree.path_nodes[0] = _node_of(simulator, tree, settings, root, 0)
     for _ in range(simulations):
-        state, level, is_known = root, 0, True
-        while is_known and state != ENDED and level < settings.depth:
-            count = count_choices(simulator, state)
-            first = _edges_of(tree, state * settings.depth + level + 1, count)
-            edge = _select(simulator, tree, first, count, settings.exploration)
-            is_known = tree.visits[edge] > 0
-            state, tree.path_rewards[level] = sample(simulator, state, edge - first)
-            tree.path_edges[level], tree.path_firsts[level] = edge, first
-            tree.path_counts[level] = count
+        state, node, level, used = root, tree.path_nodes[0], 0, tree.used[0]
+        while node != _END and tree.used[0] == used and level < settings.depth:
+            edge = _select(simulator, tree, node, settings.exploration)
+            tree.visits[edge] += 1
+            state, tree.path_rewards[level] = sample(simulator, state, edge - tree.first_edge[node])
+            node = _node_of(simulator, tree, settings, state, level + 1)
+            tree.path_edges[level], tree.path_nodes[level + 1] = edge, node
             level += 1
-        _back_up(tree, level, _roll_out(simulator, settings, state, level), settings.discount)
+        for above in range(level - 1, -1, -1):
+            _back_up(tree, above, settings.discount)
 
 
-@register_jitable  # type: ignore[untyped-decorator]
-def _edges_of(tree: Tree, key: int, count: int) -> Any:
-    """Where a node's edges start. A new node is given some."""
-    slot = key % 2147483647 * 2654435761 % tree.slots
-    while tree.keys[slot] != key and tree.keys[slot] != 0:
-        slot = (slot + 1) % tree.slots
-    if tree.keys[slot] == 0:
-        tree.keys[slot], tree.first_edge[slot] = key, tree.used[0]
-        tree.used[0] += count
-    return tree.first_edge[slot]
+@_in_both
+def _slot_of(table: Table, key: int) -> Any:
+    slot = key % 2147483647 * 2654435761 % table.size + 1
+    while table.keys[slot] != key + 1 and table.keys[slot] != 0:
+        slot = slot % table.size + 1
+    table.keys[slot] = key + 1
+    return slot
 
 
-@register_jitable  # type: ignore[untyped-decorator]
-def _select(simulator: Any, tree: Tree, first: int, count: int, exploration: float) -> int:
+@_in_both
+def _node_of(simulator: Any, tree: Tree, settings: Settings, state: int, level: int) -> Any:
+    """A new node is given its edges and a first value."""
+    level = level if settings.has_horizon else 0
+    if state == ENDED or level == settings.depth:
+        return _END
+    node = _slot_of(tree.nodes, state * settings.depth + level)
+    if tree.end_edge[node] == 0:
+        tree.first_edge[node] = tree.used[0]
+        tree.end_edge[node] = tree.used[0] = tree.used[0] + count_choices(simulator, state)
+        tree.worth[node] = _roll_out(simulator, settings, state, level)
+    return node
+
+
+@_in_both
+def _select(simulator: Any, tree: Tree, node: int, exploration: float) -> Any:
     """The upper confidence rule, scaled by the range of returns so that units do not matter."""
+    first, end = tree.first_edge[node], tree.end_edge[node]
     total, span = 1, tree.extremes[1] - tree.extremes[0]
-    for edge in range(first, first + count):
+    for edge in range(first, end):
         total += tree.visits[edge]
     bonus = exploration * (span if span > 0 else 1.0) * sqrt(log(total))
     chosen, highest, ties = first, -inf, 0
-    for edge in range(first, first + count):
+    for edge in range(first, end):
         visits = tree.visits[edge]
         score = tree.values[edge] + bonus / sqrt(visits) if visits else inf
         if score > highest:
@@ -97,7 +139,7 @@ def _select(simulator: Any, tree: Tree, first: int, count: int, exploration: flo
     return chosen
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@_in_both
 def _roll_out(simulator: Any, settings: Settings, state: int, level: int) -> float:
     total, weight = 0.0, 1.0
     while state != ENDED and level < settings.depth:
@@ -107,16 +149,35 @@ def _roll_out(simulator: Any, settings: Settings, state: int, level: int) -> flo
     return total
 
 
-@register_jitable  # type: ignore[untyped-decorator]
-def _back_up(tree: Tree, levels: int, value: float, discount: float) -> None:
-    """A node passes up the value of its best choice, so that exploring costs it nothing."""
-    for level in range(levels - 1, -1, -1):
-        edge, value = tree.path_edges[level], tree.path_rewards[level] + discount * value
-        tree.extremes[0] = min(tree.extremes[0], value)
-        tree.extremes[1] = max(tree.extremes[1], value)
-        tree.visits[edge] += 1
-        # The nth report has the weight n, since later ones come from a better informed subtree.
-        tree.values[edge] += (value - tree.values[edge]) * 2 / (tree.visits[edge] + 1)
-        first, value = tree.path_firsts[level], tree.values[edge]
-        for other in range(first, first + tree.path_counts[level]):
-            value = max(value, tree.values[other]) if tree.visits[other] else value
+@_in_both
+def _back_up(tree: Tree, level: int, discount: float) -> None:
+    """An edge's value is the mean of reward plus discounted worth over its steps so far."""
+    node, edge, after = tree.path_nodes[level], tree.path_edges[level], tree.path_nodes[level + 1]
+    outcome = _slot_of(tree.outcomes, edge * (tree.nodes.size + 1) + after)
+    if not tree.seen[outcome]:
+        tree.led_to[outcome], tree.earlier[outcome] = after, tree.newest[edge]
+        tree.newest[edge] = outcome
+    value = tree.path_rewards[level] + discount * tree.worth[after]
+    revision = discount * _revise(tree, edge, outcome)
+    tree.seen[outcome] += 1
+    tree.reports[edge] += 1
+    tree.values[edge] += (value - tree.values[edge] + revision) / tree.reports[edge]
+    tree.extremes[0], tree.extremes[1] = min(tree.extremes[0], value), max(tree.extremes[1], value)
+    best = -inf
+    for other in range(tree.first_edge[node], tree.end_edge[node]):
+        best = max(best, tree.values[other]) if tree.reports[other] else best
+    tree.worth[node] = best
+
+
+@_in_both
+def _revise(tree: Tree, edge: int, outcome: int) -> float:
+    """Credit this outcome and the edge's newest with what their nodes are worth by now."""
+    change, following = 0.0, tree.newest[edge]
+    for _ in range(_MOST_REVISED):
+        worth = tree.worth[tree.led_to[outcome]]
+        change += tree.seen[outcome] * (worth - tree.credited[outcome])
+        tree.credited[outcome] = worth
+        if not following:
+            break
+        outcome, following = following, tree.earlier[following]
+    return change
