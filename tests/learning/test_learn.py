@@ -2,6 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Discrete, MultiDiscrete, Tuple
+from gymnasium.wrappers import TimeLimit
 from scipy import stats
 
 import markovkit as mk
@@ -146,6 +147,45 @@ class Offset(gymnasium.Env):
 @pytest.mark.parametrize("learner", CONTROL, ids=title)
 def test_masks_tuples_and_offsets_are_respected(learner):
     assert mk.learn(Offset(), learner, 500, seed=0, discount=1).policy[-1, (4, 3)] == 6
+
+
+class Masked(gymnasium.Env):
+    """Never ends, and tells by a method that the action that pays is forbidden."""
+
+    observation_space, action_space = Discrete(1), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, action, False, False, {}
+
+    def action_masks(self):
+        return [True, False]
+
+
+def test_a_mask_may_come_from_a_method():
+    assert mk.learn(Masked(), mk.QLearning(), 100, seed=0, discount=0.5)[0] == 0
+
+
+@pytest.mark.parametrize("env", [mk.to_env(ROVER, steps=500), TimeLimit(Masked(), 500)])
+def test_episodes_last_as_long_as_the_environment_says(env):
+    assert mk.learn(env, mk.QLearning(), 1000, seed=0, discount=0.5).curve["episodes"][-1] == 2
+
+
+@pytest.mark.parametrize("model", [ROVER, ROVER.replace(states=range(6, -1, -1), actions=[1, 0])])
+def test_policies_in_a_models_environment_keep_its_names(model):
+    env, best = mk.to_env(model, steps=20), mk.solve(model)
+    policy = mk.learn(env, mk.QLearning(), 10_000, seed=0).policy
+    assert mk.evaluate(model, policy).start.value == pytest.approx(best.start.value)
+    assert set(mk.run_episode(env, policy, seed=0).actions) == {1}
+    valued = mk.learn(env, mk.TD(step_size=0.1), 2000, seed=0, policy=best.policy)
+    assert valued[model.states[6]] == pytest.approx(100)
+
+
+def test_a_pomdps_environment_is_learned_by_its_observations():
+    learned = mk.learn(mk.to_env(mk.examples.tiger()), mk.QLearning(), 5000, seed=0)
+    assert learned.policy[2] == 0  # listen, while nothing has been heard
 
 
 def test_states_never_seen_get_an_allowed_action():

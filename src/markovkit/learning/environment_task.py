@@ -13,27 +13,26 @@ from markovkit.errors import ModelError, ModelNote
 from markovkit.learning.learner import Rule
 from markovkit.learning.loops import compiled, respond
 from markovkit.learning.mind import NONE, Mind
-from markovkit.learning.spaces import as_member
+from markovkit.learning.spaces import actions_of, observations_of, source_of
 from markovkit.learning.task import Task
-from markovkit.models.model import Model
 from markovkit.models.names import plain
-
-_SPACES = ("observation_space", "action_space")
+from markovkit.simulation.environment import time_limit
 
 
 @dataclass(frozen=True, eq=False)
 class EnvironmentTask(Task):
     env: Any
 
+    @property
+    def time_limit(self) -> int | None:
+        return time_limit(self.env)
+
     def most_outcomes(self) -> int:
         return self.model.pairs.n_pairs * (len(self.model.states) + 1)
 
     def rule_out_unseen(self, mind: Mind) -> None:
         """No mask was seen there, but an environment from `to_env` has its model to ask."""
-        source = getattr(self.env.unwrapped, "model", None)
-        if not (isinstance(source, Model) and source.actions):
-            return
-        if all(getattr(self.env, name) is getattr(self.env.unwrapped, name) for name in _SPACES):
+        if (source := source_of(self.env)) is not None and source.actions:
             allowed = mind.allowed.reshape(len(source.states), -1)
             offered = np.zeros_like(allowed)
             offered[source.pairs.state_of_pair(), source.action_of_pair] = True
@@ -49,7 +48,7 @@ class EnvironmentTask(Task):
 
     def _steps(self, mind: Mind, answer: Any, key: int) -> Generator[None, int, None]:
         env, locate, width = self.env, self._locator(mind), len(self.model.actions)
-        actions = [as_member(env.action_space, name) for name in self.model.actions]
+        actions = actions_of(env)
         seed: int | None = key >> 1
         pair, taken = NONE, 0
         while True:
@@ -71,15 +70,17 @@ class EnvironmentTask(Task):
         """A function that finds an observation's state, and notes what is allowed there."""
         states: dict[Any, int] = {}
         masks: dict[int, bytes | None] = {}
-        narrowed = False
+        observations, narrowed = observations_of(self.env), False
+        has_method = self.env.has_wrapper_attr("action_masks")
+        ask_for_mask = self.env.get_wrapper_attr("action_masks") if has_method else lambda: None
 
         def locate(observation: Any, info: Any) -> int:
             nonlocal narrowed
             try:
                 state = states[observation]
             except (KeyError, TypeError):  # new, or an array
-                state = states[plain(observation)] = self.model.index(plain(observation))
-            mask = info.get("action_mask")
+                state = states[plain(observation)] = observations.index(plain(observation))
+            mask = info["action_mask"] if "action_mask" in info else ask_for_mask()
             mark = None if mask is None else np.asarray(mask).tobytes()
             if masks.get(state) != mark:
                 masks[state] = mark

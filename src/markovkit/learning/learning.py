@@ -131,9 +131,8 @@ def _training(given: Any, learner: Learner, steps: Any, options: LearningOptions
         return Training(task, learner, steps, min(checked_count(limit, "episode_steps"), 2**62))
     # Long enough for the start to have faded, and for a walk through every state.
     faded = 1000 if task.discount == 1 else horizon_for(1e-3 / (1 - task.discount), task.discount)
-    own = getattr(getattr(given, "spec", None), "max_episode_steps", None)
     walk = len(task.model.states) if task.discount == 1 else 0
-    return Training(task, learner, steps, own or max(100, faded, 10 * walk))
+    return Training(task, learner, steps, task.time_limit or max(100, faded, 10 * walk))
 
 
 def _on_model(model: Model, learner: Learner, options: LearningOptions) -> Task:
@@ -149,13 +148,15 @@ def _on_model(model: Model, learner: Learner, options: LearningOptions) -> Task:
 
 
 def _on_environment(env: Any, learner: Learner, options: LearningOptions) -> Task:
+    from gymnasium import Env
+
     from markovkit.learning.environment_task import EnvironmentTask
     from markovkit.learning.spaces import stand_in
 
-    if not hasattr(env, "unwrapped") or hasattr(env, "num_envs"):
+    if not isinstance(env, Env):
         raise ModelError(
             f"Expected a model or a single Gymnasium environment, not {env!r:.60}. "
-            "Make one with mk.MDP, mk.read or gymnasium.make."
+            "Make one with mk.MDP, mk.read, mk.to_env or gymnasium.make."
         )
     if options.get("reward") is not None:
         raise ModelError("An environment has only one reward. Leave out reward= (--reward).")

@@ -9,15 +9,20 @@ from gymnasium import spaces
 
 from markovkit.errors import ModelError
 from markovkit.models.kinds import MDP
+from markovkit.models.model import Model
 from markovkit.models.names import Names
 from markovkit.numerics.arrays import frozen
 from markovkit.numerics.pairs import Pairs
+from markovkit.simulation.environment import model_behind
 
 MOST_PAIRS = 50_000_000
 
 
 def stand_in(env: Any) -> MDP:
-    """A model with the environment's observations and actions, in which nothing moves."""
+    """A model with the environment's observations and actions, in which nothing moves.
+
+    Where they are positions in a model, they get its names.
+    """
     count, width = _size(env.observation_space, "observation"), _size(env.action_space, "action")
     if count * width > MOST_PAIRS:
         raise ModelError(
@@ -26,22 +31,36 @@ def stand_in(env: Any) -> MDP:
         )
     states, edges = np.arange(count, dtype=np.int32), np.arange(count + 1)
     rows = np.repeat(states, width)
+    source = source_of(env)
     fields = {
         "pairs": Pairs.of(
             edges, states, np.ones(count), first_pair=edges * width, row_of_pair=rows
         ),
         "action_of_pair": frozen(np.tile(np.arange(width, dtype=np.int32), count), np.int32),
-        "states": Names(_members(env.observation_space), "observation"),
-        "actions": Names(_members(env.action_space), "action"),
+        "states": source.states if source else observations_of(env),
+        "actions": (source and source.actions) or Names(_members(env.action_space), "action"),
     }
     empty: dict[str, Any] = {"rewards": {}, "labels": {}, "discount": None, "start": None}
     return MDP.from_fields(fields | empty | {"costs": False})
 
 
-def as_member(space: Any, name: Any) -> Any:
-    """An action's name in the form that `step` takes."""
+def source_of(env: Any) -> Model | None:
+    """The model from which `to_env` made it, unless a wrapper has changed a space."""
+    return model_behind(env) if env.action_space is env.unwrapped.action_space else None
+
+
+def observations_of(env: Any) -> Names:
+    return Names(_members(env.observation_space), "observation")
+
+
+def actions_of(env: Any) -> list[Any]:
+    """The actions in the form that `step` takes."""
+    return [_as_member(env.action_space, name) for name in _members(env.action_space)]
+
+
+def _as_member(space: Any, name: Any) -> Any:
     if isinstance(space, spaces.Tuple):
-        return tuple(map(as_member, space, name))
+        return tuple(map(_as_member, space, name))
     return name if isinstance(space, spaces.Discrete) else np.array(name, space.dtype)
 
 

@@ -37,6 +37,10 @@ class Task(ABC):
         """The values of terminal states, and 0 elsewhere."""
         return np.zeros(len(self.model.states))
 
+    @property
+    def time_limit(self) -> int | None:
+        return None
+
     def rule_out_unseen(self, mind: Mind) -> None:  # noqa: B027
         """Keep the policy to allowed actions in the states that were never visited, too."""
 

@@ -60,8 +60,7 @@ class Training:
         mind = Mind.blank(self.task.model.pairs, room)
         mind.runs["stream"], mind.runs["discount"] = key, self.task.discount
         mind.runs["last_step"], mind.runs["episode_steps"] = self.steps, self.episode_steps
-        if self.learner.first_spare:
-            mind.spare[:] = self.learner.first_spare
+        mind.spare[:] = self.learner.first_spare
         if self.task.policy is not None:
             mind.spare[self.task.policy.mixture.pairs] = self.task.policy.mixture.weights
         return mind

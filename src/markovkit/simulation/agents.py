@@ -13,7 +13,7 @@ from markovkit.models.names import Names, plain
 from markovkit.models.policy import Policy
 from markovkit.planning.pomdp.policy import BeliefPolicy
 from markovkit.simulation.belief_agent import BeliefAgent
-from markovkit.simulation.environment import ModelEnv
+from markovkit.simulation.environment import model_behind
 from markovkit.simulation.hidden_environment import HiddenEnv
 
 Act: TypeAlias = Callable[[Any, dict[str, Any]], Any]
@@ -67,13 +67,9 @@ class _Follower:
 
     def __init__(self, policy: Policy, env: Any, rng: np.random.Generator) -> None:
         self._policy, self._rng, self._step = policy, rng, 0
-        self._model: Model | None = None
-        inner = env.unwrapped
-        is_numbered = (
-            isinstance(inner, ModelEnv) and env.observation_space is inner.observation_space
-        )
-        if is_numbered and not _is_read_back(policy.model, inner.model):
-            self._model = inner.model
+        self._model = model_behind(env)
+        if self._model is not None and _is_read_back(policy.model, self._model):
+            self._model = None
         self._known: dict[Any, tuple[list[Any], Any]] = {}
 
     def act(self, observation: Any, _: dict[str, Any]) -> Any:

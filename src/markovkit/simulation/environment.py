@@ -54,6 +54,23 @@ def to_env(
     return ModelEnv(model, process.start, process.reward, limit)
 
 
+def time_limit(env: Any) -> int | None:
+    """The step at which an environment or one of its wrappers says that it truncates."""
+    limits = [getattr(env.spec, "max_episode_steps", None)]
+    if isinstance(env.unwrapped, ModelEnv | HiddenEnv):
+        limits.append(env.unwrapped.limit)
+    if env.has_wrapper_attr("_max_episode_steps"):  # TimeLimit, round an env that has no spec
+        limits.append(env.get_wrapper_attr("_max_episode_steps"))
+    return min(filter(None, limits), default=None)
+
+
+def model_behind(env: Any) -> Model | None:
+    """The model whose states an environment shows by position, if it came from `to_env`."""
+    inner = env.unwrapped
+    is_numbered = isinstance(inner, ModelEnv) and env.observation_space is inner.observation_space
+    return inner.model if is_numbered else None
+
+
 class ModelEnv(gymnasium.Env[Any, Any]):
     """What `to_env` returns. A state is put into Python's own types when it is first visited."""
 

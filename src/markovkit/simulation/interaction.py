@@ -11,7 +11,7 @@ from markovkit.models.policy import Policy
 from markovkit.planning.pomdp.policy import BeliefPolicy
 from markovkit.simulation.agents import Agent, way_of_acting
 from markovkit.simulation.belief_agent import BeliefAgent
-from markovkit.simulation.environment import ModelEnv
+from markovkit.simulation.environment import ModelEnv, time_limit
 from markovkit.simulation.hidden_environment import HiddenEnv
 from markovkit.simulation.process import checked_limit
 from markovkit.simulation.settings import checked_count, key_of
@@ -99,6 +99,4 @@ def _limit(env: Any, agent: Any, steps: Any) -> int | None:
         return checked_count(limit, "steps")
     if isinstance(env, _OURS) and env.limit is None and not env.model.terminal.any():
         raise ModelError(f"This model has no terminal state, so no episode ends. {_HOW_TO_STOP}")
-    own = env.unwrapped.limit if isinstance(env.unwrapped, _OURS) else None
-    declared: int | None = own or getattr(env.spec, "max_episode_steps", None)
-    return declared
+    return time_limit(env)
