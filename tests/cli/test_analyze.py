@@ -4,10 +4,10 @@ from queue import SimpleQueue
 
 import polars as pl
 import pytest
-from typer.testing import CliRunner
+from command_line import run
 
 import markovkit as mk
-from markovkit.cli import app, progress
+from markovkit.cli import progress
 
 RUIN = """state,next_state,probability
 one,broke,0.5
@@ -26,9 +26,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def analyze(line, status=0):
-    result = CliRunner().invoke(app, f"analyze {line}", catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
+    return run(f"analyze {line}", status)
 
 
 def test_the_account_tells_where_and_when_the_gambler_ends():

@@ -1,4 +1,3 @@
-import json
 import re
 import signal
 import subprocess
@@ -7,10 +6,10 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
+from command_line import answer, run
 
 import markovkit as mk
-from markovkit.cli import answers, app
+from markovkit.cli import answers
 
 MACHINE = """state,action,next_state,probability,reward
 new,run,worn,1,4
@@ -25,16 +24,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "machine.csv").write_text(MACHINE)
     return tmp_path
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(app, line, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def answer(line, status=0):
-    return json.loads(run(f"{line} --json", status).stdout)
 
 
 def values(line):

@@ -1,9 +1,5 @@
-import json
-
 import pytest
-from typer.testing import CliRunner
-
-from markovkit.cli import app
+from command_line import answer, run
 
 
 @pytest.fixture(autouse=True)
@@ -14,16 +10,6 @@ def folder(tmp_path, monkeypatch):
 
 
 LOG = "fit log.csv --state mood --episode user --sort-by day"
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(app, line, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def answer(line):
-    return json.loads(run(f"{line} --json").stdout)
 
 
 def test_the_json_has_counts_intervals_and_what_is_unknown():

@@ -1,9 +1,7 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
-
-from markovkit.cli import app
+from command_line import run
 
 
 @pytest.fixture(autouse=True)
@@ -15,12 +13,6 @@ def folder(tmp_path, monkeypatch):
 
 
 LOG = "log.csv --action care --ended"
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(app, line, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
 
 
 def test_the_json_has_each_change_and_the_saving():

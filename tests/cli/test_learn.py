@@ -1,18 +1,11 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
+from command_line import run
 
 import markovkit as mk
-from markovkit.cli import app
 
 ROVER = "example:mars_rover --discount 0.9"
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(app, line, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
 
 
 def test_the_seed_that_is_printed_repeats_the_run():

@@ -1,13 +1,7 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
-
-from markovkit.cli import app
-
-
-def run(line):
-    return CliRunner().invoke(app, line, catch_exceptions=False)
+from command_line import run
 
 
 @pytest.mark.parametrize(
@@ -42,6 +36,5 @@ def test_an_infinite_value_is_an_answer_with_a_reason():
     ],
 )
 def test_flags_that_make_no_question_are_refused(flags, cause):
-    result = run(f"solve example:mars-rover {flags}")
-    assert result.exit_code == 2
+    result = run(f"solve example:mars-rover {flags}", status=2)
     assert cause in result.stderr

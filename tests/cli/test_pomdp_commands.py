@@ -2,20 +2,12 @@ import json
 
 import polars as pl
 import pytest
-from typer.testing import CliRunner
-
-from markovkit.cli import app
+from command_line import run
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(app, line, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
 
 
 def test_a_converted_file_is_solved_and_its_policy_simulated():

@@ -2,10 +2,9 @@ import json
 
 import polars as pl
 import pytest
-from typer.testing import CliRunner
+from command_line import run
 
 import markovkit as mk
-from markovkit.cli import app
 
 ROVER = "example:mars_rover --policy uniform --steps 5"
 
@@ -17,9 +16,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def simulate(line, status=0):
-    result = CliRunner().invoke(app, f"simulate {line}", catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
+    return run(f"simulate {line}", status)
 
 
 def test_the_seed_that_is_printed_gives_the_log_and_its_mean():
