@@ -17,6 +17,7 @@ from markovkit.numerics.workers import interruptibly
 
 _DEPTH = 12
 _HUGE = 3_000_000  # states; each direction costs 16 bytes for every one
+_FREE_ELIMINATION = 12  # operations for each state; enough for a line
 _CHEAP_ELIMINATION = 60  # operations for each entry
 _DEAREST_BLOCKS = 2e9
 _DEAREST_ELIMINATION = 1e11
@@ -132,6 +133,8 @@ class PolicySolver:
         if self.means > Means.GAUSS_SEIDEL:
             self._reorder()
         self._system = self._build()
+        if self.means < Means.THIN_ELIMINATION and self._system.entries <= 2 * self._system.size:
+            self._factors = eliminate(self._system, _FREE_ELIMINATION * self._system.size)
         if precondition := self._preconditioner():
             self._precondition = precondition
         else:
