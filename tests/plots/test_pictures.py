@@ -1,3 +1,4 @@
+import gymnasium
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -70,6 +71,14 @@ def test_arrows_point_where_the_actions_lead():
 def test_slippery_numbered_actions_get_their_arrows(action, move):
     policy = mk.Policy(mk.read("gym:FrozenLake-v1"), action)
     assert set(arrows(mk.plot(policy, shape=(4, 4))).values()) == {move}
+
+
+def test_what_was_learned_in_an_environment_is_drawn_only_where_it_has_been():
+    env, names = gymnasium.make("CliffWalking-v1"), ["up", "right", "down", "left"]
+    learned = mk.learn(env, mk.QLearning(), discount=0.9, steps=20_000, seed=0)
+    drawn = arrows(mk.plot(learned, shape=(4, 12), arrows=names))
+    assert (drawn[3, 0], drawn[2, 5], drawn[2, 11]) == ((-1, 0), (0, 1), (1, 0))
+    assert (3, 5) not in drawn  # the cliff
 
 
 def test_the_distribution_over_time_follows_the_powers_of_the_matrix():

@@ -8,10 +8,11 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
-from markovkit.models.names import Names
+from markovkit.models.names import Names, listing
 from markovkit.numerics.arrays import Floats, Integers
 from markovkit.plots.moves import sampled_moves
 
+_COMPASS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1), "stay": (0, 0)}
 _SPARSEST = 20  # cells for each state
 _MOST_ARROWS, _SHORT_MOVES, _CLEAR_DRIFT = 9, 0.6, 0.15
 
@@ -21,6 +22,7 @@ class Cells(NamedTuple):
 
     states: Integers
     corner: tuple[int, int] = (0, 0)
+    arrows: Any = None  # each action's direction, where the user has given them
 
     def places(self, count: int) -> Integers:
         """[state, (row, column)], and far away for a state that is not on the grid."""
@@ -66,8 +68,20 @@ def _filled(count: int, shape: Any) -> Cells:
     return Cells(np.arange(size).reshape(shape))
 
 
+def _as_given(arrows: Any, count: int) -> Floats:
+    is_list = isinstance(arrows, list | tuple) and len(arrows) == count
+    if not (is_list and all(str(arrow) in _COMPASS for arrow in arrows)):
+        raise ModelError(
+            f"arrows= takes one of {listing(list(_COMPASS))} for each of the {count} actions, "
+            f"not {arrows!r:.60}."
+        )
+    return np.array([_COMPASS[arrow] for arrow in arrows], np.float64)
+
+
 def directions(model: Model, cells: Cells) -> Floats | None:
     """[action, (down, across)], read from the transitions; None unless the actions are moves."""
+    if cells.arrows is not None:
+        return _as_given(cells.arrows, len(model.actions))
     if not 0 < len(model.actions) <= _MOST_ARROWS:
         return None
     moves, places = sampled_moves(model), cells.places(len(model.states))

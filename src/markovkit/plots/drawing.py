@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import Any, TypedDict, Unpack
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from markovkit.chains import Absorption, BoundedValues, StateValues, Stationary
@@ -45,6 +46,7 @@ _DRAWABLE = (
 class PlotOptions(TypedDict, total=False):
     grid: bool
     shape: tuple[int, int]
+    arrows: list[str]
     steps: int
     start: Any
     measure: str
@@ -59,6 +61,7 @@ def plot(thing: Any, ax: Axes | None = None, **options: Unpack[PlotOptions]) -> 
 
     - `shape`: lay the states out in (rows, columns). States named (row, column) need none.
     - `grid`: False for bars in place of such a grid; True for what a learner found, on one.
+    - `arrows`: "up", "down", "left", "right" or "stay" for each action, if no model tells.
     - `steps`, `start`: for a chain, its distribution over so many steps.
     - `measure`: the learning curve's column: "value", "gap", "return" or "error".
     - `label`: a curve's name in the legend. A dict from names to curves draws them all.
@@ -123,7 +126,9 @@ def _picture(thing: Any, options: dict[str, Any]) -> Picture:
         case Improvement():
             return _with(draw_improvement, thing)
         case Learned() if options.keys() & {"grid", "shape"}:
-            return _by_state(thing.states, thing.values, options, policy=thing.policy)
+            is_known = (thing.visits > 0) | thing.policy.model.terminal
+            values = np.where(is_known, thing.values, np.nan)
+            return _by_state(thing.states, values, options, policy=thing.policy)
         case Mapping() if thing:
             return _several(thing, options)
     return _curve(thing, options.pop("label", None), options)
@@ -167,6 +172,8 @@ def _by_state(
     grid = options.pop("grid", None)
     cells = None if grid is False else cells_of(states, options.pop("shape", None))
     if cells is not None:
+        if policy is not None and policy.model.actions:
+            cells = cells._replace(arrows=options.pop("arrows", None))
         return _with(draw_grid, cells, values, policy, measure)
     if grid:
         raise ModelError("The states are not named (row, column). Give shape=(rows, columns).")

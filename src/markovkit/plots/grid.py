@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from markovkit.models.policy import Policy
-from markovkit.numerics.arrays import Floats, Integers
+from markovkit.numerics.arrays import Floats, Integers, Mask
 from markovkit.plots import canvas
 from markovkit.plots.cells import Cells, directions
 from markovkit.plots.choices import likeliest_actions
@@ -27,8 +27,11 @@ def draw_grid(
     side = min(np.divide(canvas.size_in_points(ax), (1.15 * width, height)))  # in points
     has_figures = values is not None and side >= 24
     _shade(ax, cells, values, measure, has_figures)
+    is_known = cells.states >= 0
+    if values is not None:
+        is_known &= ~np.isnan(values[cells.states])
     if has_figures and values is not None:
-        for row, column in np.argwhere(cells.states >= 0).tolist():
+        for row, column in np.argwhere(is_known).tolist():
             text = canvas.figure_text(values[cells.states[row, column]])
             lowered = 0.3 * (policy is not None and bool(policy.model.actions))
             size = min(10, 0.28 * side, 1.5 * side / len(text))
@@ -36,7 +39,7 @@ def draw_grid(
     title = measure.capitalize()
     if policy is not None and policy.model.actions:
         title = f"{title} and policy" if values is not None else "Policy"
-        title += _mark_actions(ax, cells, policy, side, 0.12 * has_figures)
+        title += _mark_actions(ax, cells, is_known, policy, side, 0.12 * has_figures)
     if side >= 10:
         ax.hlines(top + np.arange(1, height) - 0.5, left - 0.5, left + width - 0.5, "white", lw=1)
         ax.vlines(left + np.arange(1, width) - 0.5, top - 0.5, top + height - 0.5, "white", lw=1)
@@ -56,7 +59,7 @@ def _shade(ax: Axes, cells: Cells, values: Floats | None, measure: str, has_figu
         "interpolation": "nearest",
     }
     shades = ListedColormap(["#e8edf3"]) if values is None else _SHADES
-    image = ax.imshow(canvas.finite(numbers), cmap=shades.with_extremes(bad="#666666"), **frame)
+    image = ax.imshow(canvas.finite(numbers), cmap=shades.with_extremes(bad="#9aa0a8"), **frame)
     if len(np.unique(numbers[np.isfinite(numbers)])) > (values is None or has_figures):
         ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=measure)
     entries = []
@@ -68,13 +71,15 @@ def _shade(ax: Axes, cells: Cells, values: Floats | None, measure: str, has_figu
         canvas.legend(ax, entries, loc="lower left", bbox_to_anchor=(1, 1), frameon=False)
 
 
-def _mark_actions(ax: Axes, cells: Cells, policy: Policy, side: float, raised: float) -> str:
+def _mark_actions(
+    ax: Axes, cells: Cells, is_known: Mask, policy: Policy, side: float, raised: float
+) -> str:
     """Returns what the title must add."""
     model, every = policy.model, -(-max(cells.states.shape) // _MOST_MARKS)
     down, across = (slice(min(every, length) // 2, None, every) for length in cells.states.shape)
     marked = np.zeros(cells.states.shape, np.bool_)
     marked[down, across] = True
-    marked &= cells.states >= 0
+    marked &= is_known
     states, places = cells.states[marked], np.argwhere(marked) + cells.corner - (raised, 0)
     ends = places[model.terminal[states]]
     ax.plot(ends[:, 1], ends[:, 0], "s", color=canvas.INK, markersize=min(8, 0.3 * side * every))

@@ -34,7 +34,7 @@ def draw_matrix(ax: Axes, model: Model, moves: Moves) -> None:
             text = canvas.chance_text(chance)
             ax.text(column, row, text, color=ink, size=7.5, ha="center", va="center")
     label = "probability" + ", mean over actions" * model.pairs.has_choices
-    ax.figure.colorbar(image, ax=ax, label=label)
+    ax.figure.colorbar(image, ax=ax, label=label, format="%g").minorticks_off()
     canvas.name_axis(ax, "x", model.states)
     canvas.name_axis(ax, "y", model.states)
     detail = f"\nin blocks of {run:,}" * (run > 1) + " (sampled)" * (not moves.is_whole)
