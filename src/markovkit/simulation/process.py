@@ -35,6 +35,7 @@ _TABLES: WeakKeyDictionary[Model, Words] = WeakKeyDictionary()
 
 def world_of(model: Model, reward: Reward, threads: int | None = None) -> World:
     """The model as kernels sample it. Its alias table is made once, and goes when it does."""
+    model.require_all_rows()
     if model not in _TABLES:
         _TABLES[model] = outcome_table(model.pairs, threads)
     by_pair = reward.of_pair
