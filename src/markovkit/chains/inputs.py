@@ -6,6 +6,7 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
+from markovkit.models.pomdp import refuse_hidden
 from markovkit.models.selection import start_distribution
 from markovkit.numerics.arrays import Floats, Mask, group_of_each
 from markovkit.numerics.graph import Graph
@@ -13,6 +14,7 @@ from markovkit.numerics.pairs import Pairs
 
 
 def check_chain(chain: Model) -> None:
+    refuse_hidden(chain, "Chain analysis")
     if not isinstance(chain, Model):
         raise ModelError(f"Expected a chain, not {chain!r:.60}. Make one with mk.Chain or mk.read.")
     chain.require_all_rows()

@@ -19,7 +19,7 @@ _MOST_PRECISE_STEPS = 1_000_000
 def solve(question: Question, objective: Horizon) -> Solution:
     """Where rounding adds up to too much, the steps are taken again in twice the precision."""
     discount = next(g for g in (objective.discount, question.model.discount, 1.0) if g is not None)
-    terms = question, objective.steps, discount, _final_values(question, objective)
+    terms = question, objective.steps, discount, final_values(question, objective)
     solution = Plan(*terms).solve()
     if solution.converged or question.settings.is_late or objective.steps > _MOST_PRECISE_STEPS:
         return solution
@@ -27,7 +27,7 @@ def solve(question: Question, objective: Horizon) -> Solution:
     return precise if precise.converged else solution
 
 
-def _final_values(question: Question, objective: Horizon) -> Floats:
+def final_values(question: Question, objective: Horizon) -> Floats:
     model = question.model
     if objective.final is None:
         return np.zeros(len(model.states))

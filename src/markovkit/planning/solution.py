@@ -20,6 +20,8 @@ from markovkit.tables.display import notebook_table
 if TYPE_CHECKING:
     import polars as pl
 
+    from markovkit.planning.pomdp.solution import BeliefSolution
+
 _LARGEST_Q_TABLE = 500_000_000
 
 
@@ -174,7 +176,7 @@ class Solution:
 class NotConverged(RuntimeError):
     """The bounds are wider than was asked. `solution` holds them, and they are still true."""
 
-    def __init__(self, message: str, solution: Solution) -> None:
+    def __init__(self, message: str, solution: "Solution | BeliefSolution") -> None:
         super().__init__(message)
         self.solution = solution
 

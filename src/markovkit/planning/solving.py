@@ -19,7 +19,7 @@ from markovkit.models.objectives import (
     Total,
 )
 from markovkit.models.policy import Policy
-from markovkit.models.pomdp import POMDP
+from markovkit.models.pomdp import POMDP, refuse_hidden
 from markovkit.numerics.team import Team
 from markovkit.planning import discounted, horizon
 from markovkit.planning.methods import METHODS
@@ -110,6 +110,7 @@ def iterates(
 
     The options are those of `solve`, and the method is "value_iteration" unless one is named.
     """
+    refuse_hidden(model, "iterates")
     options["method"] = options.get("method") or "value_iteration"
     question = _question(model, objective, None, options)
     if not isinstance(question.objective, Discounted):

@@ -11,7 +11,7 @@ from markovkit.models.pomdp import POMDP
 from markovkit.numerics.arrays import Floats, Offsets, members
 from markovkit.numerics.beliefs.dynamics import Dynamics, Rows
 from markovkit.numerics.beliefs.rounding import Rounding
-from markovkit.planning.horizon import _final_values
+from markovkit.planning.horizon import final_values
 from markovkit.planning.question import Question
 
 LONG_HORIZON = "Take fewer steps, or solve with mk.Discounted(0.95) (--discount)"
@@ -52,7 +52,7 @@ class BeliefProblem:
         )
         if not isinstance(self.objective, Horizon):
             return dynamics
-        final = _final_values(self.question, self.objective)
+        final = final_values(self.question, self.objective)
         return _unrolled(dynamics, self.objective.steps, final)
 
     def embedded(self, belief: Floats) -> Floats:

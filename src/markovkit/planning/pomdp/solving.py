@@ -1,7 +1,5 @@
 """Check what is asked of a POMDP, and pick the method."""
 
-from typing import Any, cast
-
 from markovkit.errors import ModelError
 from markovkit.models.names import listing
 from markovkit.models.objectives import Discounted, Horizon, Objective
@@ -36,7 +34,7 @@ def solve_pomdp(model: POMDP, objective: Objective | None, settings: Settings) -
         f"{solution.start.lower!r} and {solution.start.upper!r}. Raise rtol or atol, or give "
         "seconds= (--seconds) to accept what they allow. The bounds reached are true, and stand "
         "with their policy in this error's .solution.",
-        cast(Any, solution),
+        solution,
     )
 
 

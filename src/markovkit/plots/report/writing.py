@@ -4,7 +4,7 @@ import os
 from functools import partial
 from pathlib import Path
 from time import monotonic
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from markovkit.errors import ModelError
 from markovkit.estimation.decisions.improvement import improve
@@ -101,4 +101,4 @@ def _solved(model: Model, objective: Objective | None, options: SolveOptions) ->
     try:
         return solve(model, objective, **options)
     except NotConverged as error:
-        return error.solution
+        return cast(Solution, error.solution)
