@@ -148,3 +148,13 @@ def test_a_frame_with_steps_changes_with_the_step_and_cannot_be_the_fallback(mod
     assert [policy.at(step)["a"] for step in range(policy.horizon)] == ["y", "x"]
     with pytest.raises(mk.ModelError, match="changes with the step"):
         mk.Policy(model, {"a": "x"}, otherwise=policy)
+
+
+@pytest.mark.parametrize("states", [None, [3, "1", (0, 1), 1], range(1, 5), mk.Space(a=2, b=2)])
+@pytest.mark.parametrize(
+    "asked", [[], [3, -1, 4, 0], [2**70, 1], [1.0, True, "1", (0, 1)], [[], 1]]
+)
+def test_names_are_found_together_as_a_list_finds_each(states, asked):
+    names = mk.MDP(P, R, states=states).states
+    expected = [list(names).index(name) if name in list(names) else -1 for name in asked]
+    assert names.find_all(asked).tolist() == expected

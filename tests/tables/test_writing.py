@@ -92,3 +92,10 @@ def test_what_cannot_be_written_is_refused(tmp_path, name, rows, message):
     with pytest.raises(mk.ModelError, match=message):
         write_frame(pl.DataFrame({"a": np.arange(rows)}), tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@settings(max_examples=60, deadline=None)
+@given(st.lists(texts | st.sampled_from([*filter(lambda name: type(name) is str, NAMES), "#N/A"])))
+def test_a_column_of_text_is_spelt_as_each_of_its_names_is(given):
+    for each in (given, [(name, 1) for name in given]):
+        assert name_column("state", each).to_list() == [name_to_text(name) for name in each]

@@ -1,6 +1,7 @@
 """Read the forms in which people give a policy, and match them to a model's pairs."""
 
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Mapping, Set
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ def read_choices(given: Any, model: Model, states: Integers) -> Choices:
     if is_labelled_series(given, model.states):
         given = given.dropna().to_dict()
     if is_mapping(given):
-        return _from_entries(((model.index(key), given[key]) for key in given), model)
+        return _from_entries(model.states.index_all(list(given)), list(given.values()), model)
     if given in model.actions:
         return Choices(
             states, np.full(len(states), model.actions.index(given)), np.ones(len(states))
@@ -42,7 +43,7 @@ def read_choices(given: Any, model: Model, states: Integers) -> Choices:
     if isinstance(given, str) and given == "uniform":
         return _uniform(model, states)
     if callable(given):
-        return _from_entries(((at, given(model.states[at])) for at in states.tolist()), model)
+        return _from_entries(states, [given(model.states[at]) for at in states.tolist()], model)
     if is_sparse(given) or len(getattr(given, "shape", ())) > 1:
         return _from_matrix(given, model)
     if isinstance(given, np.ndarray) and given.ndim == 0:
@@ -62,7 +63,7 @@ def read_choices(given: Any, model: Model, states: Integers) -> Choices:
     entries = list(given)
     if isinstance(entries[0], list | np.ndarray):
         return _from_matrix(entries, model)
-    return _from_entries(((at, entries[at]) for at in states.tolist()), model)
+    return _from_entries(states, [entries[at] for at in states.tolist()], model)
 
 
 def choices_of_mixture(source: Model, mixture: Mixture, model: Model) -> Choices:
@@ -134,22 +135,25 @@ def _not_allowed(model: Model, state: int, action: Any) -> ModelError:
     )
 
 
-def _from_entries(entries: Iterable[tuple[int, Any]], model: Model) -> Choices:
-    states, actions, weights = [], [], []
-    terminal = model.terminal.tolist()
-    for state, entry in entries:
-        if terminal[state] or (entry is None and None not in model.actions):
-            continue
-        for action, weight in entry.items() if isinstance(entry, Mapping) else [(entry, 1.0)]:
-            if (position := model.actions.find(action)) is None:
-                raise _not_allowed(model, state, action)
-            states.append(state)
-            actions.append(position)
-            weights.append(weight)
+def _from_entries(states: Integers, entries: list[Any], model: Model) -> Choices:
+    """An entry is an action, a mapping from actions to probabilities, or None for no answer."""
+    kept = ~model.terminal[states]
+    if None not in model.actions:
+        kept &= np.array([entry is not None for entry in entries], np.bool_)
+    states, entries = states[kept].astype(np.int64), list(compress(entries, kept.tolist()))
+    weights: Any = np.ones(len(states))
+    if mappings := {kind for kind in set(map(type, entries)) if issubclass(kind, Mapping)}:
+        sizes = [len(entry) if type(entry) in mappings else 1 for entry in entries]
+        states = np.repeat(states, sizes)
+        weights = [w for e in entries for w in (e.values() if type(e) in mappings else [1])]
+        entries = [action for e in entries for action in (e if type(e) in mappings else [e])]
+    actions = model.actions.find_all(entries)
+    if len(unknown := np.flatnonzero(actions < 0)):
+        raise _not_allowed(model, states[unknown[0]], entries[unknown[0]])
     numbers = as_floats(weights, "the policy's probabilities")
     if numbers.ndim != 1:
         raise ModelError("In a policy, each action must map to one probability.")
-    return Choices(np.array(states, np.int64), np.array(actions, np.int64), numbers)
+    return Choices(states, actions, numbers)
 
 
 def _from_positions(given: Any, model: Model, states: Integers) -> Choices:
@@ -188,5 +192,4 @@ def _translation(source: Names, target: Names) -> Integers:
     """The position in `target` of each name in `source`, or -1."""
     if source == target:
         return np.arange(len(source))
-    found = (target.find(name) for name in source)
-    return np.fromiter((-1 if at is None else at for at in found), np.int64, len(source))
+    return target.find_all(source)

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from markovkit.errors import ModelError
+from markovkit.numerics.arrays import Integers
 
 Name: TypeAlias = Hashable
 
@@ -65,6 +67,22 @@ class Names(Sequence[Any]):
         if position is None:
             raise ModelError(f"There is no {self.kind} {plain(name)!r}. {self.suggest(name)}")
         return position
+
+    def find_all(self, names: Sequence[Any]) -> Integers:
+        """The position of each name, or -1."""
+        with suppress(TypeError, OverflowError):  # odd names are looked up one by one
+            if self.are_positions and set(map(type, names)) <= {int}:
+                numbers = np.fromiter(names, np.int64, len(names))
+                return np.where((numbers >= 0) & (numbers < len(self)), numbers, -1)
+            if type(self) is Names and not isinstance(self._names, range):  # a Space has no table
+                return np.fromiter(map(self._positions.get, names, repeat(-1)), np.int64)
+        return np.fromiter((-1 if at is None else at for at in map(self.find, names)), np.int64)
+
+    def index_all(self, names: Sequence[Any]) -> Integers:
+        positions = self.find_all(names)
+        if len(unknown := np.flatnonzero(positions < 0)):
+            self.index(names[unknown[0]])
+        return positions
 
     def suggest(self, name: object, others: Iterable[Name] = ()) -> str:
         """A sentence that helps to mend an unknown name."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -120,12 +121,13 @@ class Policy:
         }
 
     def to_dict(self) -> dict[Any, Any]:
-        if not self.is_deterministic:
-            return {state: self[state] for state in self.model.states}
         names: Any = [*self.model.actions, None]  # NO_ACTION is the last
-        return dict(
-            zip(self.model.states, (names[a] for a in self.to_array().tolist()), strict=True)
-        )
+        entries = [names[at] for at in self.model.action_of_pair[self.mixture.pairs].tolist()]
+        if not self.is_deterministic:
+            chances = zip(entries, self.mixture.weights.tolist(), strict=True)
+            sizes = np.diff(self.mixture.offsets).tolist()
+            entries = [dict(islice(chances, n)) if n > 1 else next(chances)[0] for n in sizes]
+        return dict(zip(self.model.states, entries, strict=True))
 
     def to_array(self) -> Indices | Floats:
         """Each state's action by position, -1 where terminal; if random, as `to_matrix`."""

@@ -24,14 +24,14 @@ def select_states(which: Any, states: Names, labels: Labels) -> Mask:
     mask = np.zeros(len(states), np.bool_)
     names = list(which) if _is_several(which, states) else [which]
     _refuse_zeros_and_ones(names, len(states))
-    for name in names:
-        position, is_label = states.find(name), isinstance(name, str) and name in labels
-        if is_label and position is not None:
-            raise ModelError(f"{name!r} is both a label and a state. Rename one of them.")
-        if is_label:
+    positions = states.find_all(names)
+    mask[positions[positions >= 0]] = True
+    both = [label for label in labels if label in states and mask[states.index(label)]]
+    if both:
+        raise ModelError(f"{both[0]!r} is both a label and a state. Rename one of them.")
+    for name in (names[at] for at in np.flatnonzero(positions < 0)):
+        if isinstance(name, str) and name in labels:
             mask |= labels[name]
-        elif position is not None:
-            mask[position] = True
         else:
             known = f" The labels are {', '.join(map(repr, labels))}." if labels else ""
             if isinstance(name, tuple):
@@ -54,7 +54,7 @@ def number_per_state(given: Any, states: Names, what: str) -> Floats:
         values = as_floats(list(given.values()), what)
         if values.ndim != 1:
             raise ModelError(f"In {what}, each state must map to one number.")
-        numbers[[states.index(state) for state in given]] = values
+        numbers[states.index_all(list(given))] = values
         return numbers
     numbers = as_floats([given(state) for state in states] if callable(given) else given, what)
     if numbers.shape != (len(states),):

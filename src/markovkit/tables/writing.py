@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.numerics.arrays import Integers
-from markovkit.tables.spelling import REMARK, name_to_text
+from markovkit.tables.spelling import MAY_NOT_BE_ITS_NAME, REMARK, name_to_text
 
 if TYPE_CHECKING:
     import polars as pl
@@ -23,6 +24,7 @@ SUFFIXES = (*_SEPARATORS, ".parquet", ".xlsx")
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH, _CELL_DIGITS = 1_048_575, 16_384, 32_767, 15
 _MISREAD = rf"^[=+\-@\t\r]|{REMARK}"
+_MAY_NEED_QUOTES = rf"{MAY_NOT_BE_ITS_NAME}|^[ #]| $|^$"
 _NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
 
 
@@ -72,8 +74,14 @@ def name_column(title: str, names: Sequence[Any], positions: Integers | None = N
     names = names[:]  # a wrapper gives up the list or range that it holds
     if isinstance(names, range):
         column = pl.Series(title, np.arange(names.start, names.stop, names.step, dtype=np.int64))
-    elif names and all(type(name) is int and abs(name) < 2**63 for name in names):
+    elif (types := set(map(type, names))) == {int} and max(map(abs, names)) < 2**63:
         column = pl.Series(title, names, pl.Int64)
+    elif types == {str}:
+        column = pl.Series(title, names, pl.String)
+        if len(odd := column.str.contains(_MAY_NEED_QUOTES).arg_true()):
+            column.scatter(odd, [name_to_text(names[at]) for at in odd])
+    elif types == {tuple} and set(map(type, chain.from_iterable(names))) <= {int, str}:
+        column = pl.Series(title, list(map(repr, names)), pl.String)
     else:
         column = pl.Series(title, [name_to_text(name) for name in names], pl.String)
     return column if positions is None else take(column, positions)

@@ -11,7 +11,7 @@ from markovkit.models.names import Names, listing
 from markovkit.models.selection import select_states
 from markovkit.models.tabular.columns import note
 from markovkit.numerics.arrays import Indices, Mask
-from markovkit.tables.coding import Coded
+from markovkit.tables.coding import Coded, likeness
 from markovkit.tables.table import Table
 
 
@@ -25,16 +25,15 @@ def arranged(coded: Coded, kind: str, options: Mapping[str, Any]) -> tuple[Names
     if given is None and (isinstance(found, range) or not are_numbered):
         return Names(found, kind), coded.codes
     names = Names.checked(range(len(found)) if given is None else given, kind)
-    if given is not None and all(name in names for name in found):
-        positions = [names.index(name) for name in found]
-    elif are_numbered and len(names) == len(found):
-        positions = list(found)
-    else:
+    positions = names.find_all(found)
+    if (positions < 0).any() and are_numbered and len(names) == len(found):
+        positions = np.array(found)
+    if (positions < 0).any():
         raise ModelError(
             f"{kind}s= lacks {listing([name for name in found if name not in names])}. "
             f"List all the table's {kind}s, in the order that you want."
         )
-    new_codes = np.array([*positions, -1], np.int32)
+    new_codes = np.append(positions, -1).astype(np.int32)
     return names, [new_codes[codes] for codes in coded.codes]
 
 
@@ -48,11 +47,11 @@ def named_ends(states: Names, options: Mapping[str, Any]) -> Mask:
 
 
 def note_lookalikes(table: Table, names: Names, codes: Indices, suspect: Mask) -> None:
-    """Point out a suspect name that is another but for letter case, as AA and Aa rightly are."""
+    """Point out a suspect name that is much like another, as AA and Aa rightly are."""
     if names.are_positions or not suspect.any():
         return
     texts = [name if isinstance(name, str) else None for name in names]
-    keys = pl.Series(texts, dtype=pl.String).str.to_lowercase().str.strip_chars_end(".")
+    keys = likeness(pl.Series(texts, dtype=pl.String))
     alike = (keys.is_duplicated() & keys.is_not_null()).to_numpy() & suspect
     if (rows := alike[codes] & (codes >= 0)).any():
         twins = (keys == keys[int(codes[rows.argmax()])]).arg_true()

@@ -1,6 +1,5 @@
 """A policy as a table of state, action and perhaps probability and step."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,21 +41,19 @@ def _column(table: Table, title: str) -> int:
 def _positions(table: Table, column: int, known: Names) -> Integers:
     """Each cell's position among the model's names, or -1 where it is empty."""
     [codes], names = table.names(column)
-    found: Sequence[int | None] = range(len(known))
-    if known != names:
-        found = [known.find(name) for name in names]
-    if None in found:  # a float, for one, comes back from a table as text
+    found = np.arange(len(known)) if known == Names(names) else known.find_all(names)
+    if len(
+        unknown := np.flatnonzero(found < 0)
+    ):  # a float, for one, comes back from a table as text
         spelt = {name_from_text(name_to_text(name)): at for at, name in enumerate(known)}
-        found = [
-            spelt.get(name) if at is None else at for name, at in zip(names, found, strict=True)
-        ]
-    if None in found:
-        name = names[code := found.index(None)]
+        found[unknown] = [spelt.get(names[at], -1) for at in unknown]
+    if len(unknown := np.flatnonzero(found < 0)):
+        name = names[code := int(unknown[0])]
         raise table.fault(
             int(np.argmax(codes == code)),
             f"the model has no {known.kind} {name!r}. {known.suggest(name)}",
         )
-    positions: Integers = np.array([*found, -1])[codes]
+    positions: Integers = np.append(found, -1)[codes]
     return positions
 
 
