@@ -4,11 +4,11 @@ import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from itertools import compress, islice
-from numbers import Real
 from threading import Event
 from typing import Any, TypedDict, Unpack
 
 from markovkit.errors import ModelError, ModelNote
+from markovkit.estimation.intervals import checked_confidence
 from markovkit.learning.learner import Learner
 from markovkit.learning.results import Learned, Runs
 from markovkit.learning.task import ModelTask, Task
@@ -69,8 +69,7 @@ def learn_many(
     **options: Unpack[LearningOptions],
 ) -> Runs:
     """`learn` with each of `seeds`, or with so many from 0. On a model they share all cores."""
-    if not (isinstance(confidence, Real) and 0 < confidence < 1):
-        raise ModelError(f"confidence= (--confidence) is {confidence!r:.60}. Give one like 0.95.")
+    confidence = checked_confidence(confidence)
     training = _training(model_or_env, learner, steps, options)
     if not isinstance(seeds, Iterable):
         seeds = range(checked_count(seeds, "seeds"))

@@ -1,7 +1,6 @@
 """The problems: what each arm pays."""
 
 from dataclasses import dataclass
-from math import isfinite
 from numbers import Real
 from typing import Any
 
@@ -62,7 +61,7 @@ def as_bandit(given: Any) -> Bandit:
 def checked_number(
     number: Any, name: str, least: float = -_LARGEST, most: float = _LARGEST
 ) -> float:
-    if not (isinstance(number, Real) and isfinite(number) and least <= float(number) <= most):
+    if not (isinstance(number, Real) and least <= float(number) <= most):
         raise ModelError(f"{name}= is {number!r:.60}. Give a number from {least:g} to {most:g}.")
     return float(number)
 

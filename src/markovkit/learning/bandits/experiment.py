@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from markovkit.errors import ModelError
-from markovkit.learning.bandits.arms import Bandit, as_bandit, checked_number
+from markovkit.estimation.intervals import checked_confidence
+from markovkit.learning.bandits.arms import Bandit, as_bandit
 from markovkit.learning.bandits.pulls import COIN, Runs, play
 from markovkit.learning.bandits.strategies import Strategy
 from markovkit.models.model import Model
@@ -78,7 +79,7 @@ def regret(
             "mk.OptimisticStart(value), mk.UCB() or mk.ThompsonSampling()."
         )
     steps = checked_steps(checked_count(steps, "steps"), "steps=")
-    confidence = checked_number(confidence, "confidence", 0.5, 0.999999)
+    confidence = checked_confidence(confidence)
     threads = None if threads is None else checked_count(threads, "threads")
     count, rule, means = _count(bandit, runs), strategy.rule(bandit), np.atleast_2d(bandit.means)
     n_arms, noise = means.shape[1], COIN if bandit.noise is None else bandit.noise

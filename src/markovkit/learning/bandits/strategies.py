@@ -41,10 +41,8 @@ class OptimisticStart(Strategy):
     weight: float = 5
 
     def rule(self, bandit: Bandit) -> Rule:
-        value, weight = (
-            checked_number(self.value, "value"),
-            checked_number(self.weight, "weight", 0),
-        )
+        value = checked_number(self.value, "value")
+        weight = checked_number(self.weight, "weight", 0)
         return Rule(first_guess=value, weight_of_guess=weight)
 
 
