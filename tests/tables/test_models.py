@@ -169,12 +169,13 @@ def test_decisions_are_actions(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (",a,b,c\na,1,0,0\nb,0,0,1", "'c' has a column but no row"),
+        (",good,poor,poorr\ngood,1,0,0\npoor,0,0,1", "no row. Did you mean 'poor'"),
+        ("from,a,b\n,1,0\n,0,1", "line 2: the 'from' cell is empty"),
         (",good,poor\ngood,1,0\npoorr,0,1", "line 3.*Did you mean 'poor'"),
         (",a,b\na,0.9,0.5\nb,0.1,0.5", "Transpose"),
         (",a,b\na,1,0\na,0,1", "two rows"),
         ("0.9,0.1\n0.5,0.5", "states on both edges"),
-        (",C,D\nC,0.5,0.5", "'D' has a column but no row"),
+        (",C,D,reward\nC,0.5,0.5,1", "'D' has a column but no row. So its reward is unknown"),
         ("a,go,b,1,5\nb,go,a,1,3", "no column 'state'"),
         ("s,a,s2,p,r\na,go,a,1,5", "no column 'state'"),
         ("1,0\n0,1", "states on both edges"),
@@ -225,7 +226,7 @@ def test_writing_says_what_a_table_cannot_hold(tmp_path):
     [
         ("worn,repair", "Worn,repair", "'Worn', 'worn' are read as different states"),
         ("worn,run", "worn,Run", "line 5: 'run', 'Run' are read as different actions"),
-        ("-5\n", "-5\n\nSource: the manual", "line 8: .* nothing leads to it"),
+        ("-5\n", "-5\n\nsold", "line 8: .* nothing leads to it"),
         ("reward", "payoff", "ignored 'payoff'"),
     ],
 )

@@ -33,19 +33,21 @@ _BY_SUFFIX = {
     ".pexp": "checkers.prism",
     ".pexp.gz": "checkers.prism",
 }
+_WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".xlsb", ".ods")
+_ALSO_READ_AS_TABLES = (".txt", ".txt.gz", *_WORKBOOKS)
 _WITH_OBSERVATIONS = (".pomdp", ".pomdp.gz", ".npz")
 # These have read(name, **options), where the name is what follows the prefix.
 _BY_PREFIX = {"example:": "example", "gym:": "gym"}
 
 
 def read(
-    source: str | PathLike[str],
+    source: Any,
     *,
     sheet: str | None = None,
     communicator: Any = None,
     **options: Any,
 ) -> Model | POMDP:
-    """The model in a file, or a ready-made one named "example:NAME" or "gym:ID".
+    """The model in a file or a data frame, or a ready-made one named "example:NAME" or "gym:ID".
 
     `options` are the keywords of the constructors, and override what the source says. `sheet`
     picks a sheet of a workbook. With an mpi4py `communicator`, every rank makes this call, and
@@ -55,12 +57,12 @@ def read(
         return _read(source, sheet, team, options)
 
 
-def _read(
-    source: str | PathLike[str], sheet: str | None, team: Team, options: dict[str, Any]
-) -> Model | POMDP:
+def _read(source: Any, sheet: str | None, team: Team, options: dict[str, Any]) -> Model | POMDP:
     options = {name: value for name, value in options.items() if value is not None}
+    if not isinstance(source, str | PathLike):
+        return cast(Model, _load("table").read(source, **options))
     if sheet is not None:
-        if not fspath(source).lower().endswith(".xlsx"):
+        if not fspath(source).lower().endswith(_WORKBOOKS):
             raise ModelError(f"{source} is not a workbook. Leave out sheet= (--sheet).")
         options["sheet"] = sheet
     for prefix, module in _BY_PREFIX.items():
@@ -73,7 +75,8 @@ def _read(
         )
     if path.name.lower().endswith(".npz"):
         options["team"] = team
-    return cast(Model | POMDP, format_of(path).read(path, **options))
+    reader = _load("table") if path.name.lower().endswith(_ALSO_READ_AS_TABLES) else format_of(path)
+    return cast(Model | POMDP, reader.read(path, **options))
 
 
 def write(model: Model | POMDP, path: str | PathLike[str]) -> None:
@@ -96,9 +99,10 @@ def format_of(path: Path) -> ModuleType:
     for suffix, module in _BY_SUFFIX.items():
         if path.name.lower().endswith(suffix):
             return _load(module)
-    raise ModelError(
-        f"{path}: the suffix does not name a format. Use one of {', '.join(_BY_SUFFIX)}."
-    )
+    problem = "does not name a format"
+    if path.name.lower().endswith(_ALSO_READ_AS_TABLES):
+        problem = "names a format that is read but not written"
+    raise ModelError(f"{path}: the suffix {problem}. Use one of {', '.join(_BY_SUFFIX)}.")
 
 
 def _load(module: str) -> ModuleType:

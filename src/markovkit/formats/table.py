@@ -13,6 +13,7 @@ from markovkit.models.keywords import checks_keywords
 from markovkit.models.model import Model
 from markovkit.models.names import Names
 from markovkit.models.tabular.reading import model_from_table
+from markovkit.tables.footer import MODEL_FOOTER
 from markovkit.tables.writing import name_column, take, write_frame
 
 
@@ -51,6 +52,8 @@ def _transitions(model: Model) -> pl.DataFrame:
 
     states = _spelt(model.states)
     columns = [take(states, state).alias("state")]
+    if isinstance(last := columns[0][-1], str) and MODEL_FOOTER.fullmatch(last):
+        columns[0][len(state) - 1] = repr(last)  # or else it would be skipped as a footer
     if model.actions:
         columns.append(take(_spelt(model.actions), model.action_of_pair[pair]).alias("action"))
     columns.append(take(states, per_row(pairs.targets, -1)).alias("next_state"))

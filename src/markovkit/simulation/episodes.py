@@ -67,14 +67,15 @@ class Episodes(Sequence[Episode]):
         return self.model.terminal[self.tape.states[self.tape.offsets[1:] - 1]]
 
     def to_array(self) -> Indices:
-        """The states' positions [episode, step]. After its end, an episode is filled with -1."""
+        """The states' positions [episode, step]. If lengths differ, the padding is masked."""
         width = int(self.lengths.max()) + 1
         if self.lengths.min() + 1 == width:
             return self.tape.states.reshape(len(self), width)
-        check_memory(5 * len(self) * width, "This array", "Use to_frame().")
+        check_memory(6 * len(self) * width, "This array", "Use to_frame().")
         positions = np.full((len(self), width), -1, np.int32)
-        positions[np.arange(width) <= self.lengths[:, None]] = self.tape.states
-        return positions
+        is_padding = np.arange(width) > self.lengths[:, None]
+        positions[~is_padding] = self.tape.states
+        return np.ma.MaskedArray(positions, is_padding, fill_value=-1)
 
     def returns(self, discount: float | None = None) -> Floats:
         """Each episode's sum of rewards, discounted as given, as the model says, or not at all."""

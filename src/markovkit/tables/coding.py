@@ -24,14 +24,31 @@ def code_names(columns: Sequence[pl.Series]) -> Coded:
     return Coded(np.split(codes, np.cumsum([len(column) for column in columns[:-1]])), names)
 
 
+def likeness(texts: pl.Series) -> pl.Series:
+    """What names share if they differ only in letter case, spaces, a full stop or a `.0`."""
+    return texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+|\.0*$", "")
+
+
+def narrowed(text: pl.Series, dtype: type[pl.DataType] = pl.Int64) -> pl.Series:
+    """As integers if each cell is one in its shortest spelling, unlike 007 or +7. Else as it is."""
+    for cells in (text.head(100), text):
+        if (integers := cells.cast(dtype, strict=False)).null_count() > cells.null_count():
+            return text
+    # Counting the digits is several times quicker than spelling the integers out again.
+    sizes, lengths = integers.abs(), text.str.len_bytes().cast(pl.Int64)
+    further_digits = sum((sizes >= 10**power).sum() for power in range(1, len(str(sizes.max()))))
+    shortest = integers.count() + (integers < 0).sum() + further_digits
+    return integers if lengths.sum() == shortest else text
+
+
 def _integers_or_text(column: pl.Series) -> pl.Series:
     """Whole floats count as integers, since one empty cell makes pandas turn those into floats."""
-    if column.dtype.is_numeric() or column.dtype == pl.String:
-        sample = column.head(100)
-        if sample.cast(pl.Int64, strict=False).null_count() == sample.null_count():
-            integers = column.cast(pl.Int64, strict=False)
-            if integers.cast(column.dtype).equals(column):
-                return integers
+    if column.dtype == pl.String:
+        return narrowed(column)
+    if column.dtype.is_numeric():
+        integers = column.cast(pl.Int64, strict=False)
+        if integers.cast(column.dtype).equals(column):
+            return integers
     text = column.cast(pl.String)
     return text.str.strip_suffix(".0") if column.dtype.is_float() else text
 

@@ -9,6 +9,7 @@ from itertools import islice
 import polars as pl
 
 from markovkit.errors import ModelError
+from markovkit.tables.coding import narrowed
 from markovkit.tables.header import ROWS_SEARCHED, find_header, known_titles, lacks_corner
 from markovkit.tables.spelling import REMARK
 from markovkit.tables.table import Table
@@ -63,9 +64,7 @@ def _compactly(scan: pl.LazyFrame) -> pl.DataFrame:
 def _narrowed(text: pl.Series) -> pl.Series:
     if text.null_count() == len(text):
         return pl.repeat(None, len(text), dtype=pl.Int8, eager=True).alias(text.name)
-    integers = text.cast(pl.Int32, strict=False)
-    is_same = integers.null_count() == text.null_count() and integers.cast(pl.String).equals(text)
-    return integers if is_same else text
+    return narrowed(text, pl.Int32)
 
 
 def _as_utf8(data: bytes, source: str) -> bytes:

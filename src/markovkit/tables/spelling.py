@@ -39,7 +39,8 @@ def name_from_text(text: str) -> Hashable:
     if _INTEGER_TUPLE.fullmatch(text):
         return tuple(map(int, text[1:-1].split(",")))
     if len(text) < 2 or _CLOSING.get(text[0]) != text[-1]:
-        return unicodedata.normalize("NFC", text)  # an accent may be typed in two ways
+        # An accent may be typed in two ways, and so may a space.
+        return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
     try:
         name: Hashable = ast.literal_eval(text)
         hash(name)

@@ -167,6 +167,9 @@ class Table:
         """An error led by its place. `message` starts in lower case."""
         return ModelError(f"{self.place(rows)}: {message}")
 
+    def head(self, rows: int) -> "Table":
+        return replace(self, cells=self.cells.head(rows), lines=self.lines[:rows])
+
     def filter(self, kept: Mask) -> "Table":
         return replace(self, cells=self.cells.filter(kept), lines=np.asarray(self.lines)[kept])
 

@@ -15,6 +15,7 @@ from markovkit.models.names import Names, listing
 from markovkit.models.tabular.columns import REMARKS
 from markovkit.models.tabular.columns import TITLES as MODEL_TITLES
 from markovkit.numerics.arrays import Floats, Indices, Integers, Mask
+from markovkit.tables.coding import likeness
 from markovkit.tables.header import title_key
 from markovkit.tables.table import Table
 
@@ -143,8 +144,7 @@ def flags_in(table: Table, column: int) -> Mask:
 
 def _note_lookalikes(states: Names, table: Table, reading: Reading) -> None:
     texts = pl.Series([str(name) for name in states], dtype=pl.String)
-    keys = texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+|\.0*$", "")
-    if len(alike := texts.filter(keys.is_duplicated())):
+    if len(alike := texts.filter(likeness(texts).is_duplicated())):
         reading.note(
             f"{table.source}: the {states.kind}s {listing(alike.to_list())} differ only in how "
             "they are typed, and are kept apart. Spell them alike if they are the same."

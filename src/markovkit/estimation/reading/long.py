@@ -1,5 +1,6 @@
 """A table with a row for each step."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -26,9 +27,11 @@ from markovkit.estimation.reading.ordering import (
     refuse_unnamed_episodes,
 )
 from markovkit.models.draft import no_actions
+from markovkit.numerics.arrays import Mask
 from markovkit.tables.table import Table
 
 Roles = dict[str, int]
+Fault = Callable[[Mask, str], ModelError]  # an error at these rows of the log
 
 
 def read_long(table: Table, reading: Reading, state: int) -> Log:
@@ -76,10 +79,14 @@ def read_long(table: Table, reading: Reading, state: int) -> Log:
         time=time,
         action=action,
     )
+
+    def fault(bad: Mask, message: str) -> ModelError:
+        return table.fault(np.arange(len(table))[rows][codes[0] != UNKNOWN][bad], message)
+
     if action is not None:
-        _check_actions(table, reading, roles, log, codes[0], rows)
+        _check_actions(table, reading, roles, log, fault)
     if paid is not None:
-        _check_rewards(table, paid, log, codes[0], rows)
+        _check_rewards(table.titles[paid], log, fault)
     return replace(
         log, actions=actions, costs="cost" in roles, start=None if is_listing else log.start
     )
@@ -158,21 +165,14 @@ def _note_blanks(
         reading.note(f"{place}: the state is blank. No step is counted to, from or across it.")
 
 
-def _check_actions(
-    table: Table,
-    reading: Reading,
-    roles: Roles,
-    log: Log,
-    state: np.ndarray,
-    rows: np.ndarray | slice,
-) -> None:
+def _check_actions(table: Table, reading: Reading, roles: Roles, log: Log, fault: Fault) -> None:
     assert log.action is not None
     is_step, is_blank = log.next_state != UNKNOWN, log.action == UNKNOWN
     if (bad := is_blank & is_step & (log.next_state != log.state)).any() or (
         bad := _stays_without_acting(log, is_blank & is_step)
     ).any():
-        raise table.fault(
-            np.arange(len(table))[rows][state != UNKNOWN][bad],
+        raise fault(
+            bad,
             f"{table.titles[roles['action']]!r} is blank. Name each step's action, even if it was "
             "to do nothing, or fit without actions with action=False (--pool-actions).",
         )
@@ -195,15 +195,13 @@ def _stays_without_acting(log: Log, idle: np.ndarray) -> np.ndarray:
     return np.asarray(idle & np.isin(log.state, acting))
 
 
-def _check_rewards(
-    table: Table, column: int, log: Log, state: np.ndarray, rows: np.ndarray | slice
-) -> None:
+def _check_rewards(title: str, log: Log, fault: Fault) -> None:
     if log.reward is None or np.isfinite(log.reward).all():
         return
     bad = np.isinf(log.reward) | (np.isnan(log.reward) & (log.next_state != UNKNOWN))
     if bad.any():
-        raise table.fault(
-            np.arange(len(table))[rows][state != UNKNOWN][bad],
-            f"{table.titles[column]!r} is empty or infinite. Give each step what it earned on "
+        raise fault(
+            bad,
+            f"{title!r} is empty or infinite. Give each step what it earned on "
             "leaving its row's state, 0 if nothing. Only an episode's last row may go without.",
         )

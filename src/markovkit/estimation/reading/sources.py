@@ -39,6 +39,8 @@ def read_log(source: Any, reading: Reading) -> Log:
     if len(lengths) == 1 and reading.states is None and any(map(_is_path, states[:1000])):
         return _read_table({"path": items}, reading)
     reading.allow((), "a log without columns")
+    if reading.states is None and isinstance(items, np.ndarray) and states and states[0] == -1:
+        _refuse_padding(items)
     return log_of_sequences(states, codes, lengths, reading)
 
 
@@ -93,13 +95,24 @@ def _coded(items: Any) -> tuple[Names, Indices, Integers]:
     lengths = np.fromiter(map(len, episodes), np.int64, len(episodes))
     kinds = {(e.dtype.kind, e.ndim) if isinstance(e, np.ndarray) else None for e in episodes}
     if kinds in ({("i", 1)}, {("u", 1)}, {("f", 1)}):
-        return *code_array(np.concatenate(episodes), overwrite=True), lengths
-    return *code_objects(list(chain.from_iterable(episodes))), lengths
+        join: Any = np.ma.concatenate if any(map(np.ma.isMA, episodes)) else np.concatenate
+        return *code_array(join(episodes), overwrite=True), lengths
+    cells = chain.from_iterable(e.tolist() if isinstance(e, np.ndarray) else e for e in episodes)
+    return *code_objects(list(cells)), lengths
+
+
+def _refuse_padding(array: np.ndarray) -> None:
+    """For an array whose least state is -1, which is suspect if it only ever ends rows."""
+    if array.ndim == 2 and array.shape[1] > 1 and not np.ma.isMA(array):
+        is_filler = array == -1
+        if not (is_filler[:, 0].any() or (is_filler[:, :-1] & ~is_filler[:, 1:]).any()):
+            raise ModelError(
+                "The rows of this array seem to be padded with -1. Mask the padding with "
+                "np.ma.masked_equal(array, -1). If -1 is a state, list the states with states=."
+            )
 
 
 def _items(sequence: Any) -> Any:
-    if isinstance(sequence, np.ma.MaskedArray):
-        return sequence.tolist()
     if hasattr(sequence, "to_numpy"):
         return sequence.to_numpy()
     return sequence if isinstance(sequence, list | np.ndarray) else list(sequence)

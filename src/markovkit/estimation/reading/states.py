@@ -16,14 +16,18 @@ from markovkit.numerics.jit import kernel, u32
 
 
 def code_array(values: NDArray[Any], *, overwrite: bool = False) -> tuple[Names, Indices]:
+    if isinstance(values, np.ma.MaskedArray):
+        codes = np.full(len(values), UNKNOWN, np.int32)
+        states, codes[~np.ma.getmaskarray(values)] = code_array(values.compressed())
+        return states, codes
     if values.dtype.kind in "iu" and len(values):
         return _code_integers(values, overwrite)
     if values.dtype.kind != "f":
         return code_objects(values.tolist())
-    distinct, codes = np.unique(values, return_inverse=True)
+    distinct, inverse = np.unique(values, return_inverse=True)
     names = [int(value) if value.is_integer() else value for value in distinct.tolist()]
     states, positions = _in_order(names)
-    return states, positions[codes]
+    return states, positions[inverse]
 
 
 def code_objects(values: Sequence[Any]) -> tuple[Names, Indices]:

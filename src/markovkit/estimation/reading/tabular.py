@@ -9,10 +9,9 @@ from markovkit.estimation.reading.layout import Reading
 from markovkit.estimation.reading.long import read_long
 from markovkit.estimation.reading.paths import USUAL_ENDINGS, read_paths
 from markovkit.estimation.reading.wide import read_wide, wide_columns
+from markovkit.tables.footer import FOOTNOTE, TOTAL, without_footer
 from markovkit.tables.reading import read_table
 from markovkit.tables.table import Table
-
-_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def read_tabular(source: Any, reading: Reading) -> Log:
@@ -20,6 +19,9 @@ def read_tabular(source: Any, reading: Reading) -> Log:
     expected = [title for titles in (*TITLES.values(), *USUAL_ENDINGS.values()) for title in titles]
     expected += [title for role in TITLES if isinstance(title := layout.get(role), str)]
     table = read_table(source, expected=expected, sheet=layout.get("sheet"), is_long=True)
+    table, skipped = without_footer(table, FOOTNOTE)
+    if skipped:
+        reading.note(skipped)
     if not len(table):
         raise ModelError(f"{table.source} has no rows below its header. Give a row for each step.")
     _refuse_totals(table)
@@ -40,7 +42,7 @@ def read_tabular(source: Any, reading: Reading) -> Log:
 
 def _refuse_totals(table: Table) -> None:
     first = table.column(0)
-    if str(first[-1]).lower().rstrip(":") in _TOTALS and (first == first[-1]).sum() == 1:
+    if TOTAL.fullmatch(str(first[-1])) and (first == first[-1]).sum() == 1:
         problem = f"{first[-1]!r} seems to head a row of totals."
         raise table.fault(len(table) - 1, f"{problem} Remove it, or rename it if it is data.")
 

@@ -6,11 +6,12 @@ from markovkit.errors import ModelError
 from markovkit.models.assembly import NamingOptions
 from markovkit.models.kinds import MDP, MRP, Chain
 from markovkit.models.model import Model
-from markovkit.models.tabular.columns import EXPECTED, TITLES, Columns
+from markovkit.models.tabular.columns import EXPECTED, TITLES, Columns, note
 from markovkit.models.tabular.names import named_ends
 from markovkit.models.tabular.rounding import as_typed
 from markovkit.models.tabular.rows import merged, rows_draft
-from markovkit.models.tabular.square import Square, square_draft
+from markovkit.models.tabular.square import Square, square_draft, with_absorbing
+from markovkit.tables.footer import MODEL_FOOTER, without_footer
 from markovkit.tables.reading import read_table
 
 _MARKS = {
@@ -29,13 +30,16 @@ def model_from_table(
 ) -> Model:
     """The kind of model that the columns call for, which must be a kind of `wanted`."""
     table = read_table(path_or_frame, expected=EXPECTED, sheet=sheet)
+    table, skipped = without_footer(table, MODEL_FOOTER)
+    if skipped:
+        note(skipped)
     if not len(table):
         raise ModelError(f"{table.source} has no rows. Give it a header, and a row per transition.")
     for key in ("states", "actions"):  # an iterator is read more than once
         if hasattr(options.get(key), "__next__"):
             options[key] = list(options[key] or ())
     has_rows = all(table.find(*TITLES[role]) is not None for role in ("next_state", "probability"))
-    if not has_rows and (square := Square.of(table)):
+    if square := None if has_rows else Square.of(table):
         rewards, (draft, ends) = square.rewards, square_draft(table, square, options)
     else:
         columns = Columns.of(table)
@@ -50,5 +54,7 @@ def model_from_table(
         draft = as_typed(draft, table.source)
     if options.get("costs") is None:
         options["costs"] = rewards.are_costs(table)
-    options["terminal"] = ends | named_ends(draft.states, options)
+    options["terminal"] = ends = ends | named_ends(draft.states, options)
+    if square:
+        draft = with_absorbing(draft, ends, table)
     return (wanted if issubclass(wanted, kind) else kind).from_draft(merged(draft), **options)

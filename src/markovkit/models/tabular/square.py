@@ -1,6 +1,8 @@
 """A square table, with the states down its first column and along its header."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
 import numpy as np
 import polars as pl
@@ -11,13 +13,14 @@ from markovkit.models.draft import Draft
 from markovkit.models.names import Names
 from markovkit.models.rewards import Reward
 from markovkit.models.tabular.columns import REMARKS, RewardColumns, note
-from markovkit.models.tabular.names import arranged, named_ends
+from markovkit.models.tabular.names import arranged
 from markovkit.numerics.arrays import Floats, Indices, Mask, offsets_from
 from markovkit.tables.coding import code_names
+from markovkit.tables.footer import TOTAL
 from markovkit.tables.header import title_key
 from markovkit.tables.table import Table
 
-_TOTALS = {"total", "sum", "rowsum", "rowtotal"}
+_GRADED = re.compile(r"[0-9]|[\W_]([IVX]+|\w)$")
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,14 @@ class Square:
             if is_edge and 2 * (has_row.sum() - has_row[edge]) >= len(table):
                 others = [at for at in range(width) if not has_row[at] and at != edge]
                 rewards = RewardColumns.of(table, others)
-                asides = [at for at in others if title_key(header[at]) in _TOTALS | REMARKS]
+                keys = {at: title_key(header[at]) for at in others}
+                asides = [at for at, key in keys.items() if key in REMARKS or TOTAL.fullmatch(key)]
                 skipped = {edge, *rewards.positions.values(), *asides}
                 targets = {at: header[at] for at in range(width) if at not in skipped}
                 is_square = targets and not _is_words(table.column(min(targets)))
                 return cls(edge, targets, rewards) if is_square else None
+        if len(table) == width - 1 and table.blank(0).all() and _is_numeric(table.column(1)):
+            table.require(0, "Name the state on every row, as the header does.")
         if 1 < len(table) == width and all(table.titles) and _is_numeric(table.column(0)):
             return cls(None, dict(enumerate(table.titles)), RewardColumns({}, set()))
         return None
@@ -78,11 +84,6 @@ def square_draft(table: Table, square: Square, options: NamingOptions) -> tuple[
     if ends.any():
         names = states.listing(np.flatnonzero(ends))
         note(f"{table.source}: no probabilities for {names}, so the process ends there.")
-    if len(rowless := np.setdiff1d(targets[~named_ends(states, options)[targets]], sources)):
-        raise ModelError(
-            f"{table.source}: the state {states[rowless[0]]!r} has a column but no row. Add its "
-            "row, or list it in terminal= (--terminal) if the process ends there."
-        )
     draft = Draft(
         states,
         sources[rows],
@@ -93,6 +94,39 @@ def square_draft(table: Table, square: Square, options: NamingOptions) -> tuple[
         locate=lambda pair: table.place(int(rows[pair])),
     )
     return draft, ends
+
+
+def with_absorbing(draft: Draft, ends: Mask, table: Table) -> Draft:
+    """A state with a column but no row is never left, like the default of a credit matrix."""
+    states, sources = draft.states, draft.state_of_pair
+    if not len(rowless := np.setdiff1d(np.flatnonzero(~ends), sources).astype(np.int32)):
+        return draft
+    rows = [str(states[at]) for at in sources]
+    for name in (states[at] for at in rowless):
+        if (meant := _misspelt(str(name), rows)) or draft.rewards:
+            hint = f"Did you mean {meant!r}?" if meant else "So its reward is unknown."
+            raise ModelError(
+                f"{table.source}: the state {name!r} has a column but no row. {hint} Add its row, "
+                "or list it in terminal= (--terminal) if the process ends there."
+            )
+    note(f"{table.source}: no row for {states.listing(rowless)}, so the chain stays once there.")
+    return replace(
+        draft,
+        state_of_pair=np.append(sources, rowless),
+        first_outcome=np.append(
+            draft.first_outcome, len(draft.targets) + np.arange(len(rowless)) + 1
+        ),
+        targets=np.append(draft.targets, rowless),
+        probabilities=np.append(draft.probabilities, np.ones(len(rowless))),
+    )
+
+
+def _misspelt(name: str, rows: list[str]) -> str | None:
+    """The row that this may be a slip for. Grades, such as CC and CCC or stage 4, are no slips."""
+    words = {row.casefold(): row for row in rows}
+    is_grade = len(name) < 4 or _GRADED.search(name)
+    close = get_close_matches(name.casefold(), words, n=1, cutoff=1 if is_grade else 0.8)
+    return words[close[0]] if close else None
 
 
 def _spelt_like(names: pl.Series, titles: tuple[str, ...]) -> list[str]:
