@@ -4,7 +4,7 @@ Every rank owns a run of states and their rows. Vectors are whole on every rank,
 the same decisions, and the same driver serves one process or many.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from markovkit.numerics.arrays import Integers
+from markovkit.numerics.arrays import Floats, Integers
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.precise import Precise
 from markovkit.numerics.workers import Blocks, split
@@ -85,6 +85,28 @@ class Team:
         cuts = self._cuts if offsets is None else offsets[self._cuts]
         for array in arrays:
             self._communicator.Allgatherv(MPI.IN_PLACE, [array, (np.diff(cuts), cuts[:-1])])
+
+    def exchange_for(self, targets: Integers) -> Callable[[Floats], None]:
+        """Like `share`, but each rank gets only the run of states in which its targets lie.
+
+        Call it straight after a `gather`, where a rank that has failed says so.
+        """
+        if self.is_alone:
+            return lambda _: None
+        reach = (int(targets.min()), int(targets.max()) + 1) if len(targets) else (0, 0)
+        begin, end = self._cuts[self.rank :][:2]
+        sent = np.array(self.gather([reach])).clip(begin, end)
+        received = self._cuts.clip(*reach)
+        send_counts, receive_counts = sent[:, 1] - sent[:, 0], np.diff(received)
+        send_counts[self.rank] = receive_counts[self.rank] = 0
+        first = sent[send_counts > 0, 0].min(initial=end)
+        last = sent[send_counts > 0, 1].max(initial=first)
+
+        def exchange(values: Floats) -> None:
+            outgoing = [values[first:last].copy(), (send_counts, (sent[:, 0] - first).clip(0))]
+            self._communicator.Alltoallv(outgoing, [values, (receive_counts, received[:-1])])
+
+        return exchange
 
     def share_by_pair(self, numbers: Precise, first_pair: Integers) -> Precise:
         if self.is_alone or numbers.low is None or numbers.uncancelled is None:

@@ -35,7 +35,7 @@ class Adaptive:
         self._mixes_quickly, self._narrowest = True, np.inf
         self._switches: list[int] = []
         self._relaxation: Relaxation | None = None
-        is_huge = bellman.pairs.n_states >= _HUGE or not bellman.team.is_alone
+        is_huge = bellman.pairs.n_states >= (_HUGE if bellman.team.is_alone else _HUGE // 30)
         self._most_sweeps = _TOO_MANY_IF_HUGE if is_huge else _TOO_MANY_SWEEPS
         self._is_cold = settings.warm_start is None
 
