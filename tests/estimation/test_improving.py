@@ -1,5 +1,7 @@
 """Policies judged and improved from logs, against models whose truth is known."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
@@ -43,6 +45,83 @@ def test_intervals_cover_a_total_of_which_few_endings_are_seen():
     model = mk.MDP(moves, [1, 0], terminal=[1], start=0)
     found = [mk.appraise(fitted(model, 60, seed, steps=100), None, TOTAL) for seed in range(40)]
     assert sum(one.lower <= 500 <= one.upper for one in found) >= 38
+
+
+def test_a_rare_disaster_is_not_taken_for_a_confirmed_gain():
+    """A gamble pays 0.3, but loses 100 once in a hundred times."""
+    moves, rewards = np.zeros((2, 4, 2, 4))
+    moves[:, 0, 2], moves[:, 1, 2:], rewards[:, 1, 2:] = 1, (0.99, 0.01), (0.3, -100)
+    model = mk.MDP(moves, rewards, terminal=[2, 3], start=[0, 1])
+    covered = worse = 0
+    for seed in range(30):
+        result = mk.improve(fitted(model, 900, seed), TOTAL)
+        gain = worth(model, result.policy, TOTAL) - worth(model, "uniform", TOTAL)
+        covered += result.gain.lower <= gain <= result.gain.upper
+        worse += gain < -0.1
+    assert covered >= 28
+    assert worse <= 3
+
+
+def test_two_episodes_that_start_alike_do_not_settle_the_start():
+    model = mk.MDP(np.full((2, 2, 2), 0.5), [0, 1], start=0, discount=0.5)
+    fit = fitted(model, 2, 0, steps=2000)
+    assert mk.appraise(fit).upper > 1 > 0.6 > mk.appraise(fit, start=0).upper
+
+
+def test_weighting_covers_a_cost_that_grows_with_the_weights():
+    moves = np.array([[[0.85, 0.15], [0.4, 0.6]], [[0, 1]] * 2])
+    model = mk.MDP(moves, [1, 0], terminal=[1], start=0, costs=True)
+    policy = {0: {0: 0.8, 1: 0.2}}
+    fits, truth = (fitted(model, 100, seed) for seed in range(30)), 1 / (0.8 * 0.15 + 0.2 * 0.6)
+    found = []
+    for fit in fits:
+        with suppress(mk.ModelError):  # too few effective episodes
+            found.append(mk.appraise(fit, policy, TOTAL, method="importance"))
+    assert sum(one.lower <= truth <= one.upper for one in found) >= 0.9 * len(found) > 15
+
+
+def test_a_run_of_successes_is_no_certainty():
+    fit = steps(("a", "x", 0, "end", 40))
+    assert mk.appraise(fit, None, mk.Reach("end")).lower < 0.05 ** (1 / 40) + 0.01
+
+
+def test_a_constant_added_to_every_reward_changes_nothing_else():
+    log = mk.simulate(mk.examples.mars_rover(), "uniform", episodes=60, steps=30, seed=0).to_frame()
+    plain, raised = (
+        mk.improve(mk.fit(log.with_columns(log["reward"] + more)), mk.Discounted(0.9))
+        for more in (0, 1e5)
+    )
+    assert [one[:2] for one in raised.changes] == [one[:2] for one in plain.changes] != []
+    assert raised.gain == pytest.approx(plain.gain, abs=0.01)
+    assert raised.baseline.value - 1e6 == pytest.approx(plain.baseline.value, abs=0.01)
+
+
+@pytest.mark.parametrize("horizon", [mk.Horizon(0), mk.Horizon(3), mk.Horizon(9, 0.8)], ids=str)
+def test_a_horizon_is_worth_what_it_is_in_the_fitted_model(horizon):
+    fit, policy = fitted(small(0), 200, 0), {0: 1, 1: 0, 2: 0, 3: 1}
+    expected = mk.evaluate(fit.model, policy, horizon).start.value
+    assert mk.appraise(fit, policy, horizon).value == pytest.approx(expected)
+
+
+def test_intervals_cover_a_horizon_that_is_longer_than_the_episodes():
+    model, horizon = mk.examples.machine_replacement(size=4), mk.Horizon(20)
+    truth = worth(model, "uniform", horizon)
+    found = [mk.appraise(fitted(model, 60, seed, steps=8), None, horizon) for seed in range(50)]
+    assert sum(one.lower <= truth <= one.upper for one in found) >= 45
+    assert np.median([one.upper - one.lower for one in found]) < abs(truth) / 2
+
+
+def test_a_horizon_is_refused_where_it_would_be_misjudged():
+    fit = fitted(small(0), 50, 0)
+    for horizon, method, message in (
+        (mk.Horizon(3), "importance", "fitted model only"),
+        (mk.Horizon(3, final={0: 1}), "model", "without final="),
+        (mk.Horizon(10**6), "model", "up to 100,000 steps"),
+    ):
+        with pytest.raises(mk.ModelError, match=message):
+            mk.appraise(fit, None, horizon, method=method)
+    with pytest.raises(mk.ModelError, match="one policy for all steps"):
+        mk.improve(fit, mk.Horizon(3))
 
 
 def test_intervals_cover_the_gain():

@@ -12,6 +12,7 @@ from markovkit.estimation.decisions.task import Task, bundles
 from markovkit.estimation.decisions.uncertainty import (
     Influence,
     margins,
+    shock_variance,
     start_variance,
 )
 from markovkit.estimation.decisions.weighting import Weighted, effective_size
@@ -70,6 +71,8 @@ def appraise(
     if method not in ("model", "importance", "doubly_robust"):
         raise ModelError(f"method= is 'model', 'importance' or 'doubly_robust', not {method!r}.")
     task, generator = Task.of(fit, objective, minimize, start), np.random.default_rng(key_of(seed))
+    if task.steps is not None and method != "model":
+        raise ModelError('A horizon is judged by the fitted model only. Use method="model".')
     rows, unit = task.units(generator)
     found = Sample(task, rows).value(rule_of(policy, fit))
     return appraisal_of(found, unit, method, checked_confidence(confidence), generator)
@@ -80,7 +83,8 @@ def appraisal_of(
 ) -> Appraisal:
     sample, task = found.sample, found.sample.task
     influence, lost = Influence.on(found), found.visits * found.lost
-    variance = influence.thin.sum() + start_variance(task, found.values)
+    hidden = influence.thin.sum() + shock_variance(sample, influence.leverage, found.shock)
+    variance = hidden + start_variance(task, found.values)
     down, up = margins(sample, influence.of_step, unit, variance, confidence, generator)
     value, doubt = float(task.start @ found.values), lost.sum() * np.ptp(sample.limits)
     lower, upper = value - down, value + up + doubt
@@ -92,13 +96,12 @@ def appraisal_of(
         is_plain = method == "importance"
         value, of_episode = weighted.importance() if is_plain else weighted.doubly_robust()
         unit = bundles(len(of_episode), generator)
-        own = margins(sample, of_episode, unit, influence.thin.sum(), confidence, generator)
+        own = margins(sample, of_episode, unit, hidden, confidence, generator)
         effective = weighted.effective
         if is_plain:  # a weighted mean of few episodes understates its own spread
             own = own[0] / (1 - 2 / effective), own[1] / (1 - 2 / effective)
-        # A few heavy weights hide their own variance, and never tell more than the model does.
-        lower = min(value - max(own[0], down), lower if doubt else np.inf)
-        upper = max(value + max(own[1], up), upper if doubt else -np.inf)
+        # The heaviest episodes are mostly missing from a log, which no resampling of it shows.
+        lower, upper = min(value - own[0], lower), max(value + own[1], upper)
     if isinstance(task.objective, Reach):
         value, lower, upper = np.clip([value, lower, upper], *sample.limits)
     beyond = np.flatnonzero(lost)

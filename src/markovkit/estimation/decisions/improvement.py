@@ -16,6 +16,7 @@ from markovkit.estimation.decisions.task import Task
 from markovkit.estimation.decisions.uncertainty import (
     Influence,
     margins,
+    shock_variance,
     start_variance,
 )
 from markovkit.estimation.fitting import Fit
@@ -115,6 +116,11 @@ def improve(
         raise ModelError(f"caution= (--caution) is {caution!r:.60}. Give a number, 0 or more.")
     min_count, confidence = checked_count(min_count, "min_count"), checked_confidence(confidence)
     task, generator = Task.of(fit, objective, minimize, start), np.random.default_rng(key_of(seed))
+    if task.steps is not None:
+        raise ModelError(
+            "improve finds one policy for all steps, which a horizon does not suit. Use "
+            "mk.Discounted(1 - 1 / steps), then judge the policy on a new log with mk.appraise."
+        )
     rows, unit = task.units(generator)
     is_held = unit % _HELD_OUT == 1
     if is_held.all() or not is_held.any():
@@ -157,9 +163,9 @@ def _gain(
     variance = ((new.thin**0.5 - old.thin**0.5) ** 2).sum() + start_variance(task, gains)
     visits = np.maximum(after.visits, logged.visits)
     untested = visits * (after.rule.follows & (findings.pair >= 0))
-    variance += untested**2 @ logged.spread + _cloning_variance(
-        visits * (findings.pair < 0), logged
-    )
+    variance += untested**2 @ logged.spread
+    variance += _cloning_variance(visits * (findings.pair < 0), logged)
+    variance += shock_variance(held, new.leverage - old.leverage, logged.shock)
     down, up = margins(held, new.of_step - old.of_step, unit, variance, confidence, generator)
     lost = after.visits * after.lost - before.visits * before.lost
     doubts = np.append(lost * np.ptp(logged.sample.limits), untested @ findings.advantage)
@@ -170,8 +176,9 @@ def _gain(
 def _cloning_variance(visits: np.ndarray, logged: Valuation) -> float:
     """Where nothing changes, the policy has the log's shares, which are not quite the true ones."""
     whole = logged.sample
-    between = whole.by_state(whole.tries * (logged.q - logged.usual[whole.owner]) ** 2)
-    return float(ratio(visits, whole.departures) ** 2 @ between)
+    # Actions that look alike may differ by as much as the noise in their means.
+    noise = (whole.by_state(whole.tries > 0) - 1).clip(0) * logged.wary_spread
+    return float(ratio(visits, whole.departures) ** 2 @ (logged.between + noise))
 
 
 def _changes(findings: Findings, logged: Valuation, after: Valuation) -> list[Change]:

@@ -16,6 +16,7 @@ from markovkit.numerics.tallies import group_means
 from markovkit.planning.solving import solve
 from markovkit.simulation.discounting import returns_within
 
+TOLERANCE = 1e-9  # what matters is differences of values, which may share a large part
 _RARELY = 1e-4  # a chance that the solver's tolerance could not tell from 0
 
 
@@ -59,12 +60,14 @@ class Sample:
         task, log = self.task, self.task.fit.stacked
         if isinstance(task.objective, Reach):
             return min(task.sign, 0), max(task.sign, 0)
-        if task.discount < 1:
+        if not task.is_total:
             extremes = np.array([np.min(task.reward[self.rows]), np.max(task.reward[self.rows])])
-            worths = [extremes / (1 - task.discount)]
-            if task.stops.any():
+            worths = [extremes * task.span]
+            if task.stops.any() or task.steps is not None:
                 worths += [extremes + task.discount * end for end in np.sort(task.final)[[0, -1]]]
                 worths.append(task.final)
+            if task.steps is not None:
+                worths.append(worths[0] + np.sort(task.final)[[0, -1]])
         else:
             paid = np.where(task.cell >= 0, task.reward + task.final[log.next_state], 0.0)
             logged = returns_within(log.first_row, paid, 1.0)[self.rows]
@@ -81,7 +84,8 @@ class Sample:
         return np.asarray(free.values / np.where(ends > _RARELY, ends, 1))
 
     def value(self, rule: Rule) -> "Valuation":
-        return Valuation(self, rule, self.limits[0])
+        kind = Valuation if self.task.steps is None else HorizonValuation
+        return kind(self, rule, self.limits[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +115,7 @@ class Valuation:
         lost = 1 - sample.by_state(self.shares)
         lost[task.stops | (lost < 1e-9)] = 0
         earned = np.bincount(sources, chances * sample.mean, size)
-        if task.discount == 1:  # a loop that is never seen to be left has no known total
+        if task.is_total:  # a loop that is never seen to be left has no known total
             is_free = reachable(moves.T, task.stops | (lost > 0))
             moves, earned = diags_array(is_free * 1.0) @ moves, earned * is_free
             lost[~is_free] = 1
@@ -136,7 +140,7 @@ class Valuation:
 
     @cached_property
     def values(self) -> Floats:
-        return solve(self._process, Total()).values[:-1]
+        return solve(self._process, Total(), rtol=TOLERANCE).values[:-1]
 
     @cached_property
     def visits(self) -> Floats:
@@ -165,17 +169,73 @@ class Valuation:
         return sample.by_pair(sample.scatter + sample.seen * gaps**2)
 
     @cached_property
+    def between(self) -> Floats:
+        """For each state, the sum of squares of its steps' `q` about `usual`."""
+        sample = self.sample
+        return sample.by_state(sample.tries * (self.q - self.usual[sample.owner]) ** 2)
+
+    @cached_property
+    def _overall(self) -> float:
+        """The variance of a step's worth, pooled over the states."""
+        if not (freedom := (self.sample.departures - 1).clip(0).sum()):
+            return float(np.ptp(self.sample.limits) ** 2 / 4)
+        return float((self.scatter.sum() + self.between.sum()) / freedom)
+
+    @cached_property
     def spread(self) -> Floats:
         """The variance of a step's worth in each state, with one step of the log's at large."""
+        squares = self.sample.by_state(self.scatter) + self.between
+        return np.asarray((squares + self._overall) / self.sample.departures.clip(1))
+
+    @cached_property
+    def shock(self) -> float:
+        """The most that one step's worth is known to stray from what is usual in its state."""
         sample = self.sample
-        between = sample.tries * (self.q - self.usual[sample.owner]) ** 2
-        squares = sample.by_state(self.scatter + between)
-        freedom = (sample.departures - 1).clip(0).sum()
-        overall = squares.sum() / freedom if freedom else np.ptp(sample.limits) ** 2 / 4
-        return np.asarray((squares + overall) / sample.departures.clip(1))
+        if isinstance(sample.task.objective, Reach):
+            return 1.0
+        return float(np.abs(self.surprises(sample.rows, self.usual[sample.owner])).max())
+
+    @cached_property
+    def wary_spread(self) -> Floats:
+        """`spread`, but a calm state may be as wild as the rest if one shock would make it so."""
+        if_shocked = self.shock**2 / self.sample.departures.clip(1)
+        return np.maximum(self.spread, if_shocked.clip(max=self._overall))
 
     def surprises(self, rows: Indices, expected: Floats) -> Floats:
         """How much more each of these steps was worth than is expected of its pair."""
         task = self.sample.task
         cell = task.cell[rows]
         return np.asarray(task.reward[rows] + (self._ahead - expected[task.pair_of_cell])[cell])
+
+
+class HorizonValuation(Valuation):
+    """What lies ahead of a step is averaged over the times at which its state is visited."""
+
+    @cached_property
+    def _by_time(self) -> tuple[Floats, Floats]:
+        """The values and the discounted chances of being there, [time, state]."""
+        task, (moves, _, earned) = self.sample.task, self._flows
+        assert task.steps is not None
+        onward, back = task.discount * moves, task.discount * moves.T
+        values, chances = np.zeros((2, task.steps + 1, len(earned)))
+        chances[0] = task.start
+        for time in range(task.steps):
+            values[-time - 2] = earned + onward @ values[-time - 1]
+            chances[time + 1] = back @ chances[time]
+        return values, chances[:-1]
+
+    @cached_property
+    def values(self) -> Floats:
+        return np.asarray(self._by_time[0][0])
+
+    @cached_property
+    def visits(self) -> Floats:
+        return np.asarray(self._by_time[1].sum(axis=0))
+
+    @cached_property
+    def _ahead(self) -> Floats:
+        sample, (values, chances) = self.sample, self._by_time
+        sources = sample.owner[sample.task.pair_of_cell]
+        times = zip(chances, values[1:], strict=True)
+        total = sum(here[sources] * later[sample.targets] for here, later in times)
+        return sample.task.discount * ratio(total, self.visits[sources])

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovkit.estimation.decisions.sample import Rule, Sample, Valuation, ratio
+from markovkit.estimation.decisions.sample import TOLERANCE, Rule, Sample, Valuation, ratio
 from markovkit.numerics.arrays import Floats, Integers
 
 _MOST_ROUNDS = 30
-_SOLVER_ERROR = 1e-5  # relative to the values
 
 
 class Findings(NamedTuple):
@@ -33,7 +32,7 @@ def search(sample: Sample, min_count: int, caution: float) -> Findings:
     found = sample.value(known.rule(sample))
     for _ in range(_MOST_ROUNDS):
         advantage, error = _advantages(found)
-        noise = _SOLVER_ERROR * np.abs(found.q)
+        noise = 10 * TOLERANCE * np.abs(found.values).max()
         margin = advantage - caution * error
         to_beat = np.where(known.pair >= 0, margin[known.pair], 0).clip(0)
         is_better = (found.q > found.values[owner] + noise) & (margin > to_beat[owner] + noise)
@@ -57,7 +56,7 @@ def _advantages(found: Valuation) -> tuple[Floats, Floats]:
     """How much each pair beats its state's logged mixture by, and the standard error of that."""
     sample, owner = found.sample, found.sample.owner
     # A run of luck has little variance of its own, so none is taken below the state's.
-    variance = np.maximum(ratio(found.scatter, sample.tries - 1), found.spread[owner])
+    variance = np.maximum(ratio(found.scatter, sample.tries - 1), found.wary_spread[owner])
     of_mean = ratio(variance, sample.tries)
     within = sample.habit**2 * of_mean
     of_gap = (1 - sample.habit) ** 2 * of_mean + (sample.by_state(within)[owner] - within).clip(0)

@@ -10,12 +10,13 @@ from markovkit.errors import ModelError
 from markovkit.estimation.estimator import final_rewards
 from markovkit.estimation.fitting import Fit
 from markovkit.estimation.log import UNKNOWN
-from markovkit.models.objectives import CostToReach, Discounted, Objective, Reach, Total
+from markovkit.models.objectives import CostToReach, Discounted, Horizon, Objective, Reach, Total
 from markovkit.models.selection import select_states, start_distribution
 from markovkit.numerics.arrays import Floats, Indices, Mask, group_of_each
 
 FEWEST_EPISODES = 30  # to resample; fewer are cut into stretches
 _STRETCHES, _MOST_UNITS, _MOST_STEPS = 200, 2000, 100_000_000
+_LONGEST_HORIZON, _MOST_VALUES = 100_000, 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Task:
     objective: Objective
     sign: float  # -1 where the user minimises
     discount: float
+    steps: int | None  # of a horizon
     stops: Mask  # of each state
     final: Floats  # what each is worth if the sum stops there
     reward: Floats  # of each row of the log
@@ -36,9 +38,9 @@ class Task:
             raise ModelError(f"Expected a fit, not {fit!r:.60}. Make one with mk.fit(log).")
         fit.behaviour  # noqa: B018  (refuses a log without actions)
         objective, log = _checked(objective, fit.discount), fit.stacked
-        discount = objective.discount if isinstance(objective, Discounted) else 1.0
+        discount, steps = _discount_and_steps(fit, objective)
         stops, final, reward = _terms(fit, objective, discount)
-        if discount == 1 and not stops.any():
+        if discount == 1 and steps is None and not stops.any():
             raise ModelError(
                 "No episode is known to end, so there is no total. Say where they end with "
                 "terminal= or terminated= (--terminal, --terminated), or give a discount."
@@ -52,9 +54,19 @@ class Task:
         else:
             seen = fit.counts.departures if log.start is None else log.start
             weights, starters = seen / seen.sum(), float(seen.sum())
-        return cls(
-            fit, objective, sign, discount, stops, sign * final, sign * reward, weights, starters
-        )
+        final, reward = sign * final, sign * reward
+        return cls(fit, objective, sign, discount, steps, stops, final, reward, weights, starters)
+
+    @property
+    def is_total(self) -> bool:
+        """Whether nothing but an ending bounds the sum."""
+        return self.discount == 1 and self.steps is None
+
+    @property
+    def span(self) -> float:
+        """The sum of 1 a step, if nothing ends."""
+        steps = np.inf if self.steps is None else self.steps
+        return steps if self.discount == 1 else (1 - self.discount**steps) / (1 - self.discount)
 
     @cached_property
     def cell(self) -> Indices:
@@ -99,7 +111,7 @@ def bundles(count: int, generator: np.random.Generator) -> Indices:
 def _checked(objective: Any, discount: float | None) -> Objective:
     if objective is None and discount is not None:
         return Total() if discount == 1 else Discounted(discount)
-    is_sum = isinstance(objective, Discounted | Total | CostToReach)
+    is_sum = isinstance(objective, Discounted | Horizon | Total | CostToReach)
     if is_sum or (isinstance(objective, Reach) and objective.within is None):
         return objective  # type: ignore[no-any-return]
     problem = "No objective" if objective is None else f"{objective!r:.60}"
@@ -108,6 +120,17 @@ def _checked(objective: Any, discount: float | None) -> Objective:
         "mk.Discounted(0.99) (--discount), Total() (--total), CostToReach(goal) (--cost-to-reach) "
         "or Reach(goal) (--reach) without a limit on the steps."
     )
+
+
+def _discount_and_steps(fit: Fit, objective: Objective) -> tuple[float, int | None]:
+    if not isinstance(objective, Horizon):
+        return objective.discount if isinstance(objective, Discounted) else 1.0, None
+    if objective.final is not None:
+        raise ModelError("A horizon is judged from a log without final=. Leave it out.")
+    if objective.steps > (most := min(_LONGEST_HORIZON, _MOST_VALUES // len(fit.states))):
+        raise ModelError(f"This log can judge up to {most:,} steps. Use Discounted or Total.")
+    discount = next(g for g in (objective.discount, fit.discount, 1.0) if g is not None)
+    return discount, objective.steps
 
 
 def _terms(fit: Fit, objective: Objective, discount: float) -> tuple[Mask, Floats, Floats]:

@@ -12,7 +12,7 @@ from markovkit.estimation.decisions.sample import Sample, Valuation, ratio
 from markovkit.estimation.decisions.task import Task
 from markovkit.numerics.arrays import Floats, Indices
 
-_RESAMPLES, _MOST_STRETCHED = 1000, 20
+_RESAMPLES, _MOST_STRETCHED, _MISSED_SHOCKS = 1000, 20, 2
 
 
 class Influence(NamedTuple):
@@ -36,14 +36,26 @@ class Influence(NamedTuple):
 
 
 def start_variance(task: Task, values: Floats) -> float:
-    """What estimating the start adds."""
-    return float(task.start @ (values - task.start @ values) ** 2 / task.starters)
+    """What estimating the start adds. A few starts may agree by luck, so one more is anywhere."""
+    squares, visited = (values - task.start @ values) ** 2, task.fit.counts.departures
+    anywhere = visited @ squares / visited.sum()
+    return float((task.start @ squares + anywhere / task.starters) / task.starters)
+
+
+def shock_variance(sample: Sample, leverage: Floats, shock: float) -> float:
+    """A sample that is short of rare, large outcomes is short of their variance too.
+
+    So two are added, as Agresti and Coull add two successes, at steps of typical leverage.
+    """
+    weights = sample.tries * np.abs(leverage)
+    typical = weights @ np.abs(leverage) / (weights.sum() or 1)
+    return float(_MISSED_SHOCKS * (typical * shock) ** 2)
 
 
 def _for_rare_endings(sample: Sample, deviations: float) -> float:
     """A total grows as one over the rate of ending, which is far from linear if few are seen."""
     task = sample.task
-    if task.discount < 1:
+    if not task.is_total:
         return 1.0
     endings = max(sample.seen[task.stops[sample.targets]].sum(), 1)
     share = len(sample.rows) / task.fit.counts.departures.sum()
