@@ -114,11 +114,13 @@ def test_a_copy_is_as_frozen_as_the_original():
     "call",
     [
         mk.chains.stationary,
+        mk.iterates,
+        lambda model: mk.learn(model, mk.QLearning()),
         lambda model: mk.Policy(model, "listen"),
         lambda model: mk.evaluate(model, "listen"),
         lambda model: mk.return_variance(model, "listen"),
     ],
 )
 def test_what_needs_the_state_refuses_a_pomdp(call):
-    with pytest.raises(mk.ModelError, match="POMDP"):
+    with pytest.raises(mk.ModelError, match="this is a POMDP.*pomdp.mdp"):
         call(TIGER)

@@ -17,6 +17,7 @@ from markovkit.models.keywords import checks_keywords
 from markovkit.models.model import Model
 from markovkit.models.objectives import checked_steps
 from markovkit.models.policy import Policy
+from markovkit.models.pomdp import refuse_hidden
 from markovkit.models.validation import checked_discount
 from markovkit.numerics.workers import available_threads
 from markovkit.simulation.discounting import horizon_for
@@ -121,6 +122,7 @@ def _run_all(
 
 
 def _training(given: Any, learner: Learner, steps: Any, options: LearningOptions) -> Training:
+    refuse_hidden(given, "Learning")
     if not (isinstance(learner, Learner) and hasattr(learner, "rule")):
         raise ModelError(f"{learner!r:.60} is no learner. Give one such as mk.QLearning().")
     steps = checked_steps(checked_count(steps, "steps"), "steps= (--steps)")

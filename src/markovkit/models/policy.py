@@ -42,6 +42,9 @@ class Policy:
 
     def __init__(self, mdp: Model, choices: Any, otherwise: Any = None) -> None:
         if not isinstance(mdp, Model):
+            from markovkit.models.pomdp import refuse_hidden  # which imports this module
+
+            refuse_hidden(mdp, "A policy by state")
             raise ModelError(f"Policy takes a model and then the choices, not {mdp!r:.60}.")
         self.model = mdp
         choices = _read_frame(choices, mdp, otherwise)
