@@ -10,10 +10,12 @@ from markovkit.numerics.arrays import (
     Integers,
     Mask,
     Offsets,
+    group_of_each,
     members,
     offsets_from,
 )
-from markovkit.numerics.jit import allocating_kernel
+from markovkit.numerics.jit import allocating_kernel, u32, u64
+from markovkit.numerics.sampling import below, draw, open_stream
 from markovkit.numerics.tallies import Tally, tally
 
 _THICK = 5  # the least expected count at which the chi-squared law is trusted
@@ -100,10 +102,10 @@ def _shuffled_tail(
     rows, first_row = members(down.first_cell, thin)
     columns, _ = members(across.first_cell, thin)
     pool = np.repeat(columns.astype(np.int32), across.counts[columns])
-    first_item, inverses = offsets_from(down.counts[rows]), 1 / across.counts
+    seats, inverses = _seats(down.counts[rows], first_row), 1 / across.counts
     as_large = 0
     for done in range(1, shuffles + 1):
-        drawn = _shuffled(first_row, first_item, pool, inverses, generator.random(len(pool)))
+        drawn = _shuffled(seats, pool, inverses, done)
         drawn += generator.chisquare(thick_dof) if thick_dof else 0
         as_large += int(drawn >= statistic - 1e-9 * (statistic + 1))
         if as_large == _ENOUGH_AS_LARGE:
@@ -111,26 +113,35 @@ def _shuffled_tail(
     return (as_large + 1) / (shuffles + 1)
 
 
+class _Seats(NamedTuple):
+    """For each observation, in the order of tables and of their rows."""
+
+    row_start: Indices
+    left_in_table: Indices
+    weight: Floats  # the size of its table over that of its row
+
+
+def _seats(row_sizes: Integers, first_row: Offsets) -> _Seats:
+    first_item = offsets_from(row_sizes)
+    row, table_edges = group_of_each(first_item), first_item[first_row]
+    table = group_of_each(table_edges)
+    left = table_edges[1:][table] - np.arange(len(row))
+    weight = np.diff(table_edges)[table] / row_sizes[row]
+    return _Seats(first_item[row].astype(np.int32), left.astype(np.int32), weight)
+
+
 @allocating_kernel
-def _shuffled(
-    first_row: Offsets, first_item: Offsets, pool: Indices, inverses: Floats, uniforms: Floats
-) -> float:
+def _shuffled(seats: _Seats, pool: Indices, inverses: Floats, number: int) -> float:
     """The statistic after dealing each table's columns, in `pool`, to its rows at random."""
-    dealt = np.zeros(len(inverses), np.int64)
-    statistic = 0.0
-    for table in range(len(first_row) - 1):
-        begin, end = first_item[first_row[table]], first_item[first_row[table + 1]]
-        shares = 0.0
-        for row in range(first_row[table], first_row[table + 1]):
-            squares = 0.0
-            for at in range(first_item[row], first_item[row + 1]):
-                other = at + int(uniforms[at] * (end - at))
-                column = pool[other]
-                pool[other], pool[at] = pool[at], column
-                squares += (2 * dealt[column] + 1) * inverses[column]
-                dealt[column] += 1
-            for at in range(first_item[row], first_item[row + 1]):
-                dealt[pool[at]] = 0
-            shares += squares / (first_item[row + 1] - first_item[row])
-        statistic += (end - begin) * (shares - 1)
+    # A column's count runs on from the row's start, so it needs no clearing and no branch.
+    reached = np.zeros(len(inverses), np.int32)
+    stream, statistic = open_stream(0, number), 0.0
+    for at in range(len(pool)):
+        stream, bits = draw(stream)
+        other = u64(at) + below(seats.left_in_table[at], bits)
+        column = u32(pool[other])
+        pool[other], pool[at] = pool[at], column
+        dealt = max(reached[column] - seats.row_start[at], 0)
+        reached[column] = seats.row_start[at] + dealt + 1
+        statistic += (2 * dealt + 1) * inverses[column] * seats.weight[at] - 1
     return statistic
