@@ -10,9 +10,7 @@ from markovkit.numerics.jit import allocating_kernel, i64, inline, kernel, u64
 
 Bytes: TypeAlias = NDArray[np.uint8]
 
-NEWLINE, SPACE, QUOTE, HASH, PLUS, COMMA, MINUS, POINT, SLASH, ZERO, COLON, OPEN, CLOSE = (
-    b'\n "#+,-./0:[]'
-)
+NEWLINE, SPACE, QUOTE, PLUS, COMMA, MINUS, POINT, SLASH, ZERO, COLON, OPEN, CLOSE = b'\n "+,-./0:[]'
 _LETTER_E, _LOWER_CASE = ord("e"), 32
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _EXACT_INTEGERS = 2**53

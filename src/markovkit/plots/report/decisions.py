@@ -47,7 +47,7 @@ def add_decisions(
     report.sections += [
         _table(solution, margins),
         Section("What that is worth", [picture]),
-        Section("How sure this is", [arithmetic(solution), _doubt(solution, margins), ASSUMPTIONS]),
+        Section("How sure this is", [arithmetic(solution), _doubt(solution), ASSUMPTIONS]),
     ]
     if solution.converged:
         report.sections += other_discounts(solution, is_decided, resolve)
@@ -146,7 +146,7 @@ def _loops(solution: Solution, margins: Margins) -> str:
     return ""
 
 
-def _doubt(solution: Solution, margins: Margins) -> str:
+def _doubt(solution: Solution) -> str:
     if isinstance(solution.objective, Average):
         return "The one-off margins are calculated closely, but come without such a proof."
     return "A choice is called clear only if that error cannot overturn it."
