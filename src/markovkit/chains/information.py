@@ -35,7 +35,6 @@ def log_likelihood(chain: Model, path: Iterable[Any]) -> float:
     matrix = transition_matrix(chain)
     if not isinstance(path, Iterable) or not (names := all_plain(path)):
         raise ModelError("The path is a list of at least one state, in the order of their visits.")
-    places = {name: chain.index(name) for name in dict.fromkeys(names)}
-    at = np.fromiter(map(places.__getitem__, names), np.int32, len(names))
+    at = chain.states.index_all(names)
     with np.errstate(divide="ignore"):
         return float(np.log(matrix[at[:-1], at[1:]]).sum()) if len(at) > 1 else 0.0

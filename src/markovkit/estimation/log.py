@@ -104,11 +104,11 @@ def log_of(
 
 def with_states(log: Log, states: Names) -> Log:
     """The same log among these states, which include its own."""
-    found = [states.find(name) for name in log.states]
-    if None in found:
-        name = log.states[found.index(None)]
+    found = states.find_all(log.states)
+    if (found < 0).any():
+        name = log.states[int(found.argmin())]
         raise ModelError(f"The log has the state {name!r}, but states= does not. Add it there.")
-    positions = np.array([*found, UNKNOWN], np.int32)
+    positions = np.append(found, UNKNOWN).astype(np.int32)
 
     def moved(of_state: NDArray[Any]) -> NDArray[Any]:
         result = np.zeros(len(states), of_state.dtype)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -58,4 +59,6 @@ class StoredNames(Sequence[Any]):
 def _as_tuple(items: list[Any]) -> tuple[Any, ...]:
     if list not in map(type, items):
         return tuple(items)
+    if set(map(type, items)) == {list} and list not in map(type, chain.from_iterable(items)):
+        return tuple(map(tuple, items))
     return tuple([_as_tuple(item) if type(item) is list else item for item in items])

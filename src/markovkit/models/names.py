@@ -105,6 +105,9 @@ class Names(Sequence[Any]):
                 f"A name must be hashable ({error}). Use text, integers or tuples of them."
             ) from None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_positions"}
+
     def __getitem__(self, position: Any) -> Any:
         return self._names[position]
 

@@ -36,7 +36,7 @@ def with_rewards(
     def is_by_state(given: Any) -> bool:
         if not is_mapping(given) or is_by_action(given):
             return False
-        return all(isinstance(number, Number | np.bool_) for number in given.values())
+        return all(issubclass(kind, Number | np.bool_) for kind in set(map(type, given.values())))
 
     def reward_from(given: Any) -> Reward:
         if callable(given) or is_by_state(given):

@@ -1,6 +1,7 @@
 """Columns of names, as codes into the list of the distinct ones."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ import polars as pl
 
 from markovkit.numerics.arrays import Indices, Integers
 from markovkit.tables.spelling import MAY_NOT_BE_ITS_NAME, name_from_text
+
+_INTEGER_TUPLE = r"^\((0|-?[1-9][0-9]{0,17})(, ?(0|-?[1-9][0-9]{0,17}))+\)$"
 
 
 class Coded(NamedTuple):
@@ -77,10 +80,18 @@ def _code_text(cells: pl.Series) -> tuple[Indices, Sequence[Any]]:
     distinct = cells.gather(firsts)
     names = distinct.to_list()
     special = distinct.str.contains(MAY_NOT_BE_ITS_NAME).arg_true()
-    for at in special:
-        names[at] = name_from_text(names[at])
+    for at, name in zip(special.to_list(), _names_from(distinct.gather(special)), strict=True):
+        names[at] = name
     if len(special) and len(set(names)) < len(names):  # (1,2) and (1, 2) are one name
         merged: dict[Any, int] = {}
         new_codes = [merged.setdefault(name, len(merged)) for name in names]
         return np.array([*new_codes, -1], np.int32)[codes], list(merged)
     return codes, names
+
+
+def _names_from(texts: pl.Series) -> Iterable[Any]:
+    """As `name_from_text` reads each. Tuples of integers are JSON but for their brackets."""
+    if len(texts) and texts.str.contains(_INTEGER_TUPLE).all():
+        arrays = ",".join(texts.to_list()).replace("(", "[").replace(")", "]")
+        return map(tuple, json.loads(f"[{arrays}]"))
+    return map(name_from_text, texts.to_list())

@@ -63,6 +63,7 @@ def write_frame(frame: "pl.DataFrame", path: str | os.PathLike[str]) -> None:
                 file,
                 separator=_SEPARATORS[suffix],
                 compression="gzip" if suffix.endswith(".gz") else "uncompressed",
+                compression_level=1,  # a third of the time, for a slightly larger file
                 check_extension=False,
             )
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -51,9 +52,11 @@ def _choices(policy: Any, model: Model) -> Choices:
         if isinstance(choices := table_choices(policy, model), Choices):
             return choices
     elif not isinstance(policy, Policy):
-        if isinstance(policy, Mapping) and (new := [s for s in policy if s not in model.states]):
+        listed = list(policy) if isinstance(policy, Mapping) else []
+        is_known = model.states.find_all(listed) >= 0
+        if new := list(compress(listed, ~is_known)):
             message = f"The log never visits {listing(new)}, so the policy there is not judged."
             warnings.warn(message, ModelNote, stacklevel=4)
-            policy = {state: policy[state] for state in policy if state in model.states}
+            policy = {state: policy[state] for state in compress(listed, is_known)}
         return read_choices(policy, model, np.flatnonzero(~model.terminal))
     raise ModelError("This policy changes with the step. Give one step's choices, as policy.at(0).")

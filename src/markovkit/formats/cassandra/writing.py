@@ -21,7 +21,7 @@ from markovkit.numerics.arrays import Integers, group_of_each
 
 _RESERVED = {*DECLARATIONS, *ENTRIES, "uniform", "identity", "reset"}
 _RESERVED |= {"reward", "cost", "include", "exclude"}
-_NEVER = r"(?!)"
+_NEVER, _UNFIT = r"(?!)", re.compile(r"[^A-Za-z0-9_-]")
 _BATCH = 1 << 20  # lines that are in memory at once
 
 
@@ -150,7 +150,7 @@ def _spelt(names: Names) -> list[str] | None:
     """Distinct words of the grammar for these names, or None if they have to be counted."""
     if names.are_positions:
         return None
-    words = [re.sub(r"[^A-Za-z0-9_-]", "_", str(name)) for name in names]
+    words = [_UNFIT.sub("_", str(name)) for name in names]
     words = [w if w[:1].isalpha() and w not in _RESERVED else names.kind[0] + w for w in words]
     return words if len(set(words) - _RESERVED) == len(words) else None
 

@@ -46,7 +46,7 @@ def _positions(table: Table, column: int, known: Names) -> Integers:
         unknown := np.flatnonzero(found < 0)
     ):  # a float, for one, comes back from a table as text
         spelt = {name_from_text(name_to_text(name)): at for at, name in enumerate(known)}
-        found[unknown] = [spelt.get(names[at], -1) for at in unknown]
+        found[unknown] = [spelt.get(names[at], -1) for at in unknown.tolist()]
     if len(unknown := np.flatnonzero(found < 0)):
         name = names[code := int(unknown[0])]
         raise table.fault(
