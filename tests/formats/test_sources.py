@@ -21,7 +21,7 @@ def test_environments_take_text_booleans_and_lists():
         ("nowhere.csv", {}, "no file nowhere.csv"),
         (__file__, {}, "suffix does not name a format"),
         ("example:forest", {"sheet": "a"}, "not a workbook"),
-        ("example:forst", {}, "Choose from forest"),
+        ("example:forst", {}, "Choose from .*forest"),
         ("example:forest,trees=3", {}, "It takes size="),
         ("example:forest,size=many", {}, "many"),
         ("example:forest,100", {}, "keyword=value"),

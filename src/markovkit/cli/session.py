@@ -73,7 +73,9 @@ def _announcing_compilation() -> Any:
         def on_start(self, _: Any) -> None:
             if not self.has_spoken:
                 self.has_spoken = True
-                tell("Compiling kernels on their first use. Later runs will start at once.")
+                tell(
+                    "Compiling kernels on their first use. Where they can be saved, later runs skip this."
+                )
 
         def on_end(self, _: Any) -> None:
             pass
