@@ -74,7 +74,7 @@ def _announcing_compilation() -> Any:
             if not self.has_spoken:
                 self.has_spoken = True
                 tell(
-                    "Compiling kernels on their first use. Where they can be saved, later runs skip this."
+                    "Compiling kernels on their first use. Once saved, they load at once."
                 )
 
         def on_end(self, _: Any) -> None:
