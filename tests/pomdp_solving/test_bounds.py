@@ -188,3 +188,17 @@ def test_qmdp_gives_its_textbook_value_and_bounds_that_its_policy_meets():
     assert not solution.converged
     earned = exact_value(tiger, tiger.start, 8, 0.25, solution.policy)
     assert solution.start.lower <= earned <= solution.start.upper
+
+
+@pytest.mark.usefixtures("either_interpolation")
+@pytest.mark.parametrize(("chance", "unit"), [(5e-324, 1), (5e-124, 1e-200)])
+def test_an_observation_whose_worth_underflows_lowers_no_ceiling(chance, unit):
+    start, usual, left, right, prize, end = range(6)
+    moves, rewards = np.zeros((6, 2, 6)), np.zeros((6, 2))
+    moves[start, 0, [usual, left, right]] = 1, chance, chance
+    moves[[left, right], 0, prize] = 1
+    moves[..., end] = 1 - moves.sum(axis=-1)
+    rewards[[usual, prize], 1] = unit, 2.8 * unit
+    mdp = mk.MDP(moves, rewards, discount=0.5, start=start)
+    solution = mk.solve(mk.POMDP(mdp, np.eye(2)[[0, 0, 1, 1, 0, 0]]))
+    assert solution.at_belief([left, right]).upper >= 1.4 * unit

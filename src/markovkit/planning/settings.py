@@ -70,6 +70,9 @@ class Settings:
         self.team = Team(self.communicator)
         if self.threads is None and not self.team.is_alone:
             self.threads = 1  # ranks are started one to a core
+        self.start_clock()
+
+    def start_clock(self) -> None:
         self._reported = time.monotonic()
         self._deadline = self._reported + (math.inf if self.seconds is None else self.seconds)
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen
-from markovkit.numerics.jit import inline, kernel, u32
+from markovkit.numerics.beliefs.compiling import pasted, subroutine
+from markovkit.numerics.jit import inline, u32
 from markovkit.numerics.pairs import span
 
 
@@ -65,10 +66,19 @@ class Successors(NamedTuple):
 
 @inline
 def dot(states: Indices, weights: Floats, vector: Floats) -> float:
-    total = 0.0
+    mean = 0.0
     for entry in range(len(states)):
-        total += weights[entry] * vector[u32(states[entry])]
-    return total
+        mean += weights[entry] * vector[u32(states[entry])]
+    return mean
+
+
+@inline
+def total(weights: Floats) -> float:
+    """Quicker to compile than `weights.sum()`."""
+    mass = 0.0
+    for weight in weights:
+        mass += weight
+    return mass
 
 
 @inline
@@ -77,7 +87,7 @@ def successor(after: Successors, branch: Any) -> tuple[Indices, Floats]:
     return after.states[begin:end], after.weights[begin:end]
 
 
-@kernel
+@subroutine
 def branch_out(
     dynamics: Dynamics, states: Indices, weights: Floats, action: int, after: Successors
 ) -> int:
@@ -110,7 +120,7 @@ def branch_out(
     return count
 
 
-@inline
+@pasted
 def _predict(moves: Rows, base: int, states: Indices, weights: Floats, after: Successors) -> int:
     count = 0
     for entry in range(len(states)):

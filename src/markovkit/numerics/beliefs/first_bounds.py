@@ -6,7 +6,7 @@ is revealed one step late. Both are held as [action, state].
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count, zip_longest
+from itertools import zip_longest
 
 import numpy as np
 
@@ -17,10 +17,8 @@ from markovkit.numerics.pairs import span
 
 _SETTLED = 1e-5  # the part of the values' size that is left for the search to find
 _SLICE = 2_000_000  # terms to sum between pauses
-_SWEEPS_PER_LEAP = 4
 
-# Takes whether it works in place, the old and the new values, and a range of states.
-Sweep = Callable[[bool, Floats, Floats, int, int], None]
+Sweep = Callable[[Floats, int, int], None]  # backs up the values of a range of states, in place
 
 
 def extremes(dynamics: Dynamics) -> tuple[Floats, Floats]:
@@ -28,13 +26,13 @@ def extremes(dynamics: Dynamics) -> tuple[Floats, Floats]:
     rewards = dynamics.rewards * dynamics.duration
     blind = np.repeat(rewards.min(axis=1, initial=0.0, keepdims=True), rewards.shape[1], axis=1)
     # Where the step is part of the state, only a whole sweep leaves values that agree.
-    _sweep_seen(dynamics, True, blind, blind, 0, rewards.shape[1])
+    _sweep_seen(dynamics, blind, 0, rewards.shape[1])
     return blind, np.full(rewards.shape, rewards.max(initial=0.0))
 
 
 def tighten(dynamics: Dynamics, blind: Floats, informed: Floats) -> Iterator[None]:
     """Sweep both bounds by turns until they settle, pausing often."""
-    raising = _settle(dynamics, blind, partial(_sweep_seen, dynamics), is_rising=True)
+    raising = _settle(dynamics, blind, partial(_sweep_seen, dynamics))
     for _ in zip_longest(raising, _lower(dynamics, informed)):
         yield
 
@@ -51,28 +49,18 @@ def _lower(dynamics: Dynamics, informed: Floats) -> Iterator[None]:
     yield from _settle(dynamics, informed, partial(_sweep_informed, dynamics, *room), cost=cost)
 
 
-def _settle(
-    dynamics: Dynamics, values: Floats, sweep: Sweep, *, is_rising: bool = False, cost: int = 1
-) -> Iterator[None]:
+def _settle(dynamics: Dynamics, values: Floats, sweep: Sweep, *, cost: int = 1) -> Iterator[None]:
     """`cost` is the number of terms that a sweep sums for each move."""
     n_states = values.shape[1]
     stride = max(1, _SLICE * n_states // (cost * len(dynamics.moves.items) + 1))
     first_size = largest_magnitude(values.max(axis=0))  # for values that fade to zero
-    for number in count(1):
-        # A sweep in place is quicker, but only one from a copy shows how far all may leap.
-        before, leaps = values.copy(), number % _SWEEPS_PER_LEAP == 0
+    while True:
+        before = values.copy()
         for end in range(n_states, 0, -stride):
-            sweep(not leaps, before if leaps else values, values, max(end - stride, 0), end)
+            sweep(values, max(end - stride, 0), end)
             yield
-        change = values - before
-        if leaps and dynamics.discount < 1:
-            # What every state has gained, it will gain again at each step, less the discount.
-            shared = (
-                change.min(axis=1, keepdims=True).clip(0) if is_rising else min(change.max(), 0)
-            )
-            values += shared * (dynamics.discount / (1 - dynamics.discount))
         size = max(largest_magnitude(values.max(axis=0)), _SETTLED * first_size)
-        if largest_magnitude(change) <= max(_SETTLED / dynamics.duration, 1e-14) * size:
+        if largest_magnitude(values - before) <= max(_SETTLED / dynamics.duration, 1e-14) * size:
             return
 
 
@@ -85,28 +73,26 @@ def best_of(vectors: Floats, states: Indices, weights: Floats) -> float:
 
 
 @kernel
-def _sweep_seen(
-    dynamics: Dynamics, is_in_place: bool, old: Floats, new: Floats, begin: int, end: int
-) -> None:
+def _sweep_seen(dynamics: Dynamics, values: Floats, begin: int, end: int) -> None:
     """Back up a row for each action by that action, or a single row by the best one.
 
-    In place, staying in a state is solved for at once.
+    Staying in a state is solved for at once.
     """
     moves, discount = dynamics.moves, dynamics.discount
     n_actions, n_states = dynamics.rewards.shape
-    for row in range(len(old)):
+    for row in range(len(values)):
         for state in range(end - 1, begin - 1, -1):
             best = -np.inf
-            for action in range(row, n_actions if len(old) == 1 else row + 1):
+            for action in range(row, n_actions if len(values) == 1 else row + 1):
                 ahead = staying = 0.0
                 for move in span(moves.first, action * n_states + state):
-                    if is_in_place and moves.items[move] == state:
+                    if moves.items[move] == state:
                         staying += moves.probabilities[move]
                     else:
-                        ahead += moves.probabilities[move] * old[row, u32(moves.items[move])]
+                        ahead += moves.probabilities[move] * values[row, u32(moves.items[move])]
                 earned = dynamics.rewards[action, state] + discount * ahead
                 best = max(best, earned / (1 - discount * min(staying, 1.0)))
-            new[row, state] = best
+            values[row, state] = best
 
 
 @kernel
@@ -115,17 +101,15 @@ def _sweep_informed(
     after: Successors,
     corner: Indices,
     one: Floats,
-    _is_in_place: bool,
-    old: Floats,
-    new: Floats,
+    values: Floats,
     begin: int,
     end: int,
 ) -> None:
     for state in range(end - 1, begin - 1, -1):
         corner[0] = state
-        for action in range(len(old)):
+        for action in range(len(values)):
             ahead = 0.0
             for branch in range(branch_out(dynamics, corner, one, action, after)):
                 states, weights = successor(after, branch)
-                ahead += best_of(old, states, weights)
-            new[action, state] = dynamics.rewards[action, state] + dynamics.discount * ahead
+                ahead += best_of(values, states, weights)
+            values[action, state] = dynamics.rewards[action, state] + dynamics.discount * ahead

@@ -10,6 +10,7 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.beliefs.columns import WIDTH, best_column, locate
+from markovkit.numerics.beliefs.compiling import pasted
 from markovkit.numerics.beliefs.dynamics import dot
 from markovkit.numerics.beliefs.points import NONE, POINTS, Points, belief_of
 from markovkit.numerics.jit import i64, inline, kernel
@@ -79,7 +80,7 @@ def _gain(points: Points, room: Simplex, point: int) -> float:
     return float(dot(states, weights, room.prices) - points.ceilings[point])
 
 
-@inline
+@pasted
 def _pivot(
     points: Points,
     room: Simplex,
@@ -114,7 +115,7 @@ def _pivot(
     return True
 
 
-@inline
+@pasted
 def _checked_ceiling(
     points: Points, states: Indices, weights: Floats, mixed: Indices, shares: Floats
 ) -> float:

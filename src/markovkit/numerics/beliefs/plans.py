@@ -11,6 +11,7 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Mask, Offsets
 from markovkit.numerics.beliefs.columns import WIDTH, best_column, empty_columns, locate
+from markovkit.numerics.beliefs.compiling import subroutine
 from markovkit.numerics.beliefs.dynamics import Dynamics
 from markovkit.numerics.jit import i64, inline, kernel, u32
 from markovkit.numerics.pairs import span
@@ -89,7 +90,7 @@ def best_plan(
     return (plan if place < 0 else i64(plans.shortlist[place])), value
 
 
-@kernel
+@subroutine
 def add_plan(plans: Plans, dynamics: Dynamics, action: int) -> int:
     """Value and list the plan whose sequels stand in the first free row."""
     moves, signals, plan = dynamics.moves, dynamics.signals, plans.counts[STORED]
@@ -135,7 +136,7 @@ def _mark_dominated(vectors: Floats, chosen: Indices, rivals: Indices, is_domina
                 break
 
 
-@kernel
+@subroutine
 def _list(plans: Plans, plan: int) -> None:
     block, place = locate(plans.columns, plans.counts[LISTED])
     for state in range(len(plans.ahead)):

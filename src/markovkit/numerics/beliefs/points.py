@@ -10,8 +10,8 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets
 from markovkit.numerics.beliefs.columns import empty_columns, locate
-from markovkit.numerics.beliefs.dynamics import dot
-from markovkit.numerics.jit import inline, kernel, u32
+from markovkit.numerics.beliefs.dynamics import dot, total
+from markovkit.numerics.jit import i64, inline, kernel, u32
 from markovkit.numerics.pairs import span
 
 POINTS, CLOCK = range(2)
@@ -79,7 +79,7 @@ def belief_of(points: Points, point: Any) -> tuple[Indices, Floats]:
 @kernel
 def add_point(points: Points, states: Indices, weights: Floats) -> int:
     """Store a belief, scaled to sum to one. Its ceiling is that of the corners."""
-    point, mass = points.counts[POINTS], weights.sum()
+    point, mass = points.counts[POINTS], total(weights)
     begin = end = points.first[point]
     for entry in range(len(states)):
         state, weight = states[entry], weights[entry] / mass
@@ -95,7 +95,8 @@ def add_point(points: Points, states: Indices, weights: Floats) -> int:
             end += 1
     points.first[point + 1] = end
     points.counts[POINTS] += 1
-    points.ceilings[point] = dot(states, weights, points.ceilings) / mass
+    held, chances = belief_of(points, point)
+    points.ceilings[point] = dot(held, chances, points.ceilings)
     _copy_to_column(points, point)
     return int(point)
 
@@ -142,7 +143,7 @@ def sawtooth(
             if share * depth > drop:
                 best, best_share, drop = point, share, share * depth
     for entry in range(len(states)):
-        point, weight = points.latest[u32(states[entry])], weights[entry]
+        point, weight = i64(points.latest[u32(states[entry])]), weights[entry]
         while point != NONE and links[u32(point)].time > since:
             link = links[u32(point)]
             if weight * link.slope > drop:
@@ -150,7 +151,7 @@ def sawtooth(
                 # The corners may have come down since the depth was measured.
                 if share > 0 and share * _measure_depth(points, point) > drop:
                     best, best_share, drop = point, share, share * link.depth
-            point = link.older
+            point = i64(link.older)
             work += 8
     for state in states:
         dense[u32(state)] = 0.0

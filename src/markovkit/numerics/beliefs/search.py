@@ -1,12 +1,14 @@
 """An anytime search from one belief, in a fixed amount of memory."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices
-from markovkit.numerics.beliefs.dynamics import Dynamics, Successors
+from markovkit.numerics.beliefs.dynamics import Dynamics, Rows, Successors
+from markovkit.numerics.beliefs.first_bounds import extremes, tighten
 from markovkit.numerics.beliefs.hull import Simplex, lowest_mixture
 from markovkit.numerics.beliefs.plans import LISTED, STORED, Plans, relist, undominated
 from markovkit.numerics.beliefs.points import (
@@ -24,10 +26,9 @@ from markovkit.numerics.beliefs.tree import (
     NODE,
     WORK,
     Tree,
-    update_floor,
     update_floors,
 )
-from markovkit.numerics.beliefs.trials import STEP, WALK, has_room, run_trials
+from markovkit.numerics.beliefs.trials import STEP, WALK, run_trials
 
 MEMORY = 2**30  # in bytes; pages are taken from the system only as they fill
 _SLICE = 20_000_000  # of work, in units of roughly a nanosecond
@@ -87,11 +88,12 @@ class Search:
         self._path, self._walks = np.empty(_DEEPEST, STEP), np.zeros(1, WALK)
         self._path["node"][0] = self._root
         self._listed_after_pruning, self._work_after_pruning = n_actions, 0
-        self.has_room_for_plans = True
+        self.has_room = self.has_room_for_plans = True
 
     @property
     def lower(self) -> float:
-        return update_floor(self._tree, self._points, self._plans, self._root)
+        self._update_root()
+        return float(self._tree.nodes["lower"][self._root])
 
     @property
     def upper(self) -> float:
@@ -105,17 +107,13 @@ class Search:
     def work(self) -> int:
         return int(self._tree.counts[WORK])
 
-    @property
-    def has_room(self) -> bool:
-        return has_room(self._tree, self._points, self._dynamics)
-
     def advance(self, wanted: float) -> Iterator[None]:
         """Work for a while towards a gap of `wanted`, pausing every few tens of milliseconds."""
         # Pruning passes over the whole tree, so a larger tree is pruned less often.
         plans, between = self._plans, 300_000 + 100 * int(self._tree.counts[BRANCHES])
         work = min(_SLICE, between)
         parts = self._tree, self._points, plans, self._dynamics, self._after
-        run_trials(*parts, self._path, self._walks, wanted, work)
+        self.has_room = run_trials(*parts, self._path, self._walks, wanted, work)
         yield
         is_full = self.has_room_for_plans and plans.counts[STORED] == len(plans.actions)
         is_long = plans.counts[LISTED] > 1.5 * self._listed_after_pruning + 32
@@ -131,12 +129,16 @@ class Search:
         """Vectors and their actions, such that acting by the best one earns its value."""
         plans = self._plans
         listed = plans.shortlist[: plans.counts[LISTED]]
-        update_floor(self._tree, self._points, plans, self._root)
+        self._update_root()
         kept = plans.needed_by(listed)
         if len(kept) * plans.vectors.shape[1] > _SMALL_POLICY:
             kept = self._needed_at_start()
         kept = undominated(plans.vectors, kept)
         return plans.vectors[kept], plans.actions[kept]
+
+    def _update_root(self) -> None:
+        root = np.array([self._root], np.int32)
+        update_floors(self._tree, self._points, self._plans, root, 0, _SLICE)
 
     def _needed_at_start(self) -> Indices:
         blind = np.arange(len(self._tree.informed))
@@ -177,3 +179,15 @@ class Search:
         nodes = tree.nodes[: self._points.counts[POINTS]]
         for records in (nodes, tree.branches[: tree.counts[BRANCHES]]):
             records["plan"], records["seen"] = number[records["plan"]].clip(0), 0
+
+
+@cache
+def compile_search() -> None:
+    """Search a model of one state, so that no later search waits for its kernels."""
+    stay = Rows.of([0, 1], [0], [1])
+    dynamics = Dynamics(np.ones((1, 1)), stay, stay, 1, 0.5, 2.0)
+    blind, informed = extremes(dynamics)
+    list(tighten(dynamics, blind, informed))
+    search = Search(dynamics, np.ones(1), blind, informed)
+    list(search.advance(np.inf))
+    search.policy()

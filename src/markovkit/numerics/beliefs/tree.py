@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets
-from markovkit.numerics.beliefs.dynamics import Dynamics, Successors, branch_out, dot, successor
+from markovkit.numerics.beliefs.compiling import pasted, subroutine
+from markovkit.numerics.beliefs.dynamics import (
+    Dynamics,
+    Successors,
+    branch_out,
+    dot,
+    successor,
+    total,
+)
 from markovkit.numerics.beliefs.first_bounds import best_of
 from markovkit.numerics.beliefs.hull import Simplex, lowest_mixture
 from markovkit.numerics.beliefs.plans import LISTED, STORED, Plans, add_plan, best_plan
@@ -45,7 +53,7 @@ class Tree(NamedTuple):
     simplex: Simplex
 
 
-@kernel
+@subroutine
 def update_floor(tree: Tree, points: Points, plans: Plans, node: int) -> float:
     """The value of the best plan at a node."""
     here = tree.nodes[node]
@@ -60,7 +68,7 @@ def update_floor(tree: Tree, points: Points, plans: Plans, node: int) -> float:
     return float(here.lower)
 
 
-@kernel
+@subroutine
 def open_choice(
     tree: Tree, points: Points, dynamics: Dynamics, after: Successors, node: int, action: int
 ) -> slice:
@@ -77,14 +85,14 @@ def open_choice(
         for number in range(counts[OPEN_BRANCHES]):
             branch = tree.branches[choice.first + number]
             states, weights = successor(after, number)
-            branch.mass, branch.upper = weights.sum(), best_of(tree.informed, states, weights)
+            branch.mass, branch.upper = total(weights), best_of(tree.informed, states, weights)
             branch.child = NONE
             tree.mixed[choice.first + number] = NONE
             branch.plan = branch.seen = 0
     return slice(choice.first, choice.first + counts[OPEN_BRANCHES])
 
 
-@kernel
+@pasted
 def back_up_ceiling(
     tree: Tree, points: Points, dynamics: Dynamics, after: Successors, node: int
 ) -> int:
@@ -109,7 +117,7 @@ def back_up_ceiling(
     return action
 
 
-@kernel
+@subroutine
 def update_branches(tree: Tree, plans: Plans, after: Successors, branches: Any) -> float:
     """Find the best plan for each open branch, and give the sum of their values."""
     ahead, listed = 0.0, plans.counts[LISTED]
@@ -127,7 +135,7 @@ def update_branches(tree: Tree, plans: Plans, after: Successors, branches: Any) 
     return ahead
 
 
-@kernel
+@pasted
 def back_up_floor(
     tree: Tree,
     points: Points,
@@ -171,7 +179,7 @@ def update_floors(
     return done
 
 
-@inline
+@pasted
 def _interpolate(
     tree: Tree, points: Points, number: int, belief: tuple[Indices, Floats], since: int
 ) -> float:
@@ -191,7 +199,7 @@ def _interpolate(
     return float(branch.upper)
 
 
-@inline
+@pasted
 def _start(tree: Tree, points: Points, dynamics: Dynamics, node: int) -> None:
     states, weights = belief_of(points, node)
     for action in range(len(tree.informed)):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices
+from markovkit.numerics.beliefs.compiling import pasted
 from markovkit.numerics.beliefs.dynamics import Dynamics, Successors, successor
 from markovkit.numerics.beliefs.plans import Plans
 from markovkit.numerics.beliefs.points import NONE, POINTS, Points, add_point, lower_ceiling
@@ -24,6 +25,7 @@ from markovkit.numerics.sampling import draw, open_stream, uniform
 _AIM = 0.5  # the part of the gap at the start that a trial may leave
 _NEGLECT = 0.1  # the part of that which may be lost to gains too small for a new plan
 _MOSTLY = 0.8
+_SAFE_FROM_UNDERFLOW = 1e-290  # smaller numbers may have lost digits, which dividing would magnify
 
 STEP = np.dtype([("node", "i8"), ("allowed", "f8")])  # the gap that may be left at the node
 WALK = np.dtype([("length", "i8"), ("is_returning", "i8"), ("trials", "i8")])
@@ -40,18 +42,20 @@ def run_trials(
     walks: Any,
     wanted: float,
     work: int,
-) -> None:
+) -> bool:
     """Narrow the gap at `path[0]` to `wanted`, or until the work is spent or the tree is full.
 
-    The next call takes up a trial where this one left it.
+    The next call takes up a trial where this one left it. Says whether there is room for that.
     """
     walk, end = walks[0], tree.counts[WORK] + work
     neglect = _NEGLECT / dynamics.duration
-    while tree.counts[WORK] < end and has_room(tree, points, dynamics):
+    while _has_room(tree, points, dynamics):
+        if tree.counts[WORK] >= end:
+            return True
         if walk.length == 0:
             gap = points.ceilings[path[0].node] - update_floor(tree, points, plans, path[0].node)
             if gap <= wanted:
-                return
+                return True
             path[0].allowed, walk.length, walk.is_returning = max(_AIM * gap, 0.95 * wanted), 1, 0
             walk.trials += 1
         node, allowed = path[walk.length - 1].node, path[walk.length - 1].allowed
@@ -72,10 +76,11 @@ def run_trials(
         else:
             path[walk.length].node, path[walk.length].allowed = child, allowed
             walk.length += 1
+    return False
 
 
-@kernel
-def has_room(tree: Tree, points: Points, dynamics: Dynamics) -> bool:
+@pasted
+def _has_room(tree: Tree, points: Points, dynamics: Dynamics) -> bool:
     """Whether one more step is sure to fit."""
     (n_actions, n_states), count = dynamics.rewards.shape, points.counts[POINTS]
     return bool(
@@ -85,7 +90,7 @@ def has_room(tree: Tree, points: Points, dynamics: Dynamics) -> bool:
     )
 
 
-@inline
+@pasted
 def _next_node(
     tree: Tree,
     points: Points,
@@ -123,7 +128,7 @@ def _draw_branch(branches: Any, allowed: float, stream: Any) -> int:
     return drawn
 
 
-@inline
+@pasted
 def _draw_point(
     tree: Tree, points: Points, plans: Plans, number: int, allowed: float, stream: Any
 ) -> int:
@@ -144,7 +149,7 @@ def _draw_point(
     return drawn if total > _MOSTLY * (branch.upper - branch.lower) else NONE
 
 
-@inline
+@pasted
 def _own_node(tree: Tree, points: Points, branch: Any, belief: tuple[Indices, Floats]) -> int:
     states, weights = belief
     if branch.child == NONE and len(states) == 1:
@@ -152,5 +157,6 @@ def _own_node(tree: Tree, points: Points, branch: Any, belief: tuple[Indices, Fl
     elif branch.child == NONE:
         branch.child = child = add_point(points, states, weights)
         tree.nodes[child].plan = branch.plan
-        lower_ceiling(points, child, branch.upper / branch.mass)
+        if min(branch.mass, abs(branch.upper)) > _SAFE_FROM_UNDERFLOW:
+            lower_ceiling(points, child, branch.upper / branch.mass)
     return int(i64(branch.child))

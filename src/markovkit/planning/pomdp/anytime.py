@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from markovkit.errors import ModelError
 from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.beliefs.first_bounds import extremes, tighten
 from markovkit.numerics.beliefs.plans import undominated
-from markovkit.numerics.beliefs.search import Search
+from markovkit.numerics.beliefs.search import Search, compile_search
 from markovkit.planning.pomdp.policy import BeliefPolicy, Stage
 from markovkit.planning.pomdp.problem import LONG_HORIZON, BeliefProblem
 from markovkit.planning.pomdp.solution import BeliefSolution
@@ -25,6 +24,8 @@ _FULL = "The search filled its memory, so more time would gain little."
 
 def solve(problem: BeliefProblem) -> BeliefSolution:
     settings, dynamics = problem.question.settings, problem.dynamics
+    compile_search()
+    settings.start_clock()
     give_up = time.monotonic() + (PATIENCE if settings.seconds is None else np.inf)
 
     def follow(pauses: Iterator[None]) -> None:
@@ -39,18 +40,17 @@ def solve(problem: BeliefProblem) -> BeliefSolution:
     tolerance = Tolerance.of(problem, informed)
     search = Search(dynamics, problem.embedded(problem.model.start), blind, informed)
     follow(_narrow(search, problem, tolerance))
-    solution = BeliefSolution(
+    return BeliefSolution(
         problem.model,
         problem.objective,
         _policy(problem, *search.policy()),
-        converged=False,
         method="auto",
         rounds=search.trials,
         notes=() if search.has_room and search.has_room_for_plans else (_FULL,),
         _ceiling=search.ceiling(),
         _rounding=problem.rounding,
+        _tolerance=tolerance,
     )
-    return replace(solution, converged=tolerance.is_met(solution.start))
 
 
 def _narrow(search: Search, problem: BeliefProblem, tolerance: Tolerance) -> Iterator[None]:

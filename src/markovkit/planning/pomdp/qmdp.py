@@ -1,7 +1,5 @@
 """QMDP, after Littman, Cassandra and Kaelbling: act as if the state will be seen from now on."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from markovkit.numerics.arrays import Floats
@@ -40,16 +38,15 @@ def solve(problem: BeliefProblem) -> BeliefSolution:
     worst = -ceilings(-1)[None, :]
     # Unlike the search's bounds, the worst values are as large as the largest penalty.
     worst -= 4 * (worst.size + 2) * ROUNDOFF * np.abs(worst)
-    solution = BeliefSolution(
+    return BeliefSolution(
         problem.model,
         problem.objective,
         policy,
-        converged=False,
         method="qmdp",
         rounds=1,
         notes=(_NOTE,),
         _ceiling=Ceiling(q),
         _rounding=problem.rounding,
+        _tolerance=Tolerance.of(problem, q),
         _floor=worst,
     )
-    return replace(solution, converged=Tolerance.of(problem, q).is_met(solution.start))

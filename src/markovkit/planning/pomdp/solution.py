@@ -12,6 +12,7 @@ from markovkit.numerics.arrays import Floats
 from markovkit.numerics.beliefs.rounding import Rounding
 from markovkit.numerics.beliefs.search import Ceiling
 from markovkit.planning.pomdp.policy import BeliefPolicy
+from markovkit.planning.pomdp.tolerance import Tolerance
 from markovkit.planning.solution import Estimate
 
 
@@ -22,18 +23,23 @@ class BeliefSolution:
     model: POMDP
     objective: Objective
     policy: BeliefPolicy
-    converged: bool
     method: str
     rounds: int
     notes: tuple[str, ...]
     # In the solver's sign, which maximises.
     _ceiling: Ceiling
     _rounding: Rounding
+    _tolerance: Tolerance
     _floor: Floats | None = None  # vectors, where the policy may not earn its own
 
     @property
     def minimize(self) -> bool:
         return self.policy.minimize
+
+    @property
+    def converged(self) -> bool:
+        """Whether the value at the start is as accurate as was asked."""
+        return self._tolerance.is_met(self.start)
 
     @cached_property
     def start(self) -> Estimate:
