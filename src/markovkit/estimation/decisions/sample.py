@@ -199,7 +199,7 @@ class Valuation:
     def wary_spread(self) -> Floats:
         """`spread`, but a calm state may be as wild as the rest if one shock would make it so."""
         if_shocked = self.shock**2 / self.sample.departures.clip(1)
-        return np.maximum(self.spread, if_shocked.clip(max=self._overall))
+        return np.asarray(np.maximum(self.spread, if_shocked.clip(max=self._overall)))
 
     def surprises(self, rows: Indices, expected: Floats) -> Floats:
         """How much more each of these steps was worth than is expected of its pair."""
