@@ -158,3 +158,8 @@ def test_names_are_found_together_as_a_list_finds_each(states, asked):
     names = mk.MDP(P, R, states=states).states
     expected = [list(names).index(name) if name in list(names) else -1 for name in asked]
     assert names.find_all(asked).tolist() == expected
+
+
+def test_a_policy_as_an_array_holds_its_actions():
+    forest = mk.examples.forest(size=3)
+    assert np.asarray(mk.Policy(forest, np.array([1, 0, 1]))).tolist() == [1, 0, 1]

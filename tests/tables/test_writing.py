@@ -99,3 +99,9 @@ def test_what_cannot_be_written_is_refused(tmp_path, name, rows, message):
 def test_a_column_of_text_is_spelt_as_each_of_its_names_is(given):
     for each in (given, [(name, 1) for name in given]):
         assert name_column("state", each).to_list() == [name_to_text(name) for name in each]
+
+
+@pytest.mark.parametrize("variables", [{"a": 3}, {"a": 2, "b": range(-1, 2)}])
+def test_the_names_of_a_space_are_spelt_as_its_tuples_are(variables):
+    space = mk.Space(**variables)
+    assert name_column("state", space).to_list() == [repr(state) for state in space]

@@ -124,6 +124,7 @@ class Policy:
         }
 
     def to_dict(self) -> dict[Any, Any]:
+        """What indexing gives, for every state."""
         names: Any = [*self.model.actions, None]  # NO_ACTION is the last
         entries = [names[at] for at in self.model.action_of_pair[self.mixture.pairs].tolist()]
         if not self.is_deterministic:
@@ -137,6 +138,10 @@ class Policy:
         if self.is_deterministic:
             return self.model.action_of_pair[self.mixture.pairs]
         return self.to_matrix()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """As `to_array`. NumPy would otherwise iterate, and list the states."""
+        return np.asarray(self.to_array(), dtype)
 
     def to_matrix(self) -> Floats:
         """Probabilities [state, action]. The rows of terminal states are zero."""

@@ -29,7 +29,7 @@ class Sighted(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Episode:
+class SampledPath:
     """One path, by name. Step t takes `actions[t]` in `states[t]` and earns `rewards[t]`.
 
     `states` ends with where the last step led. If that is a terminal state which pays, `rewards`
@@ -49,8 +49,8 @@ class Episode:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Episodes(Sequence[Episode]):
-    """Sampled paths: index or iterate for each `Episode`."""
+class Episodes(Sequence[SampledPath]):
+    """Sampled paths: index or iterate for each `SampledPath`."""
 
     model: Model
     tape: Tape  # a place for every visit, so one more than an episode has steps
@@ -131,7 +131,7 @@ class Episodes(Sequence[Episode]):
         states, actions = self.model.states[:], self.model.actions[:]
         rewards = self.tape.rewards[first:end]
         names, seen = self.sighted or ((), self.tape.states[:0])
-        return Episode(
+        return SampledPath(
             [states[at] for at in self.tape.states[first:end].tolist()],
             [actions[at] for at in self.tape.actions[first : end - 1].tolist()],
             (rewards if rewards[-1:].any() else rewards[:-1]).copy(),

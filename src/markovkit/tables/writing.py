@@ -72,6 +72,11 @@ def name_column(title: str, names: Sequence[Any], positions: Integers | None = N
     """The names, or those at `positions` with -1 as null: as integers if all are, else as text."""
     import polars as pl
 
+    if hasattr(names, "to_variables"):  # a grid of integers, which needs no tuple for each name
+        variables = [pl.lit(pl.Series(part)) for part in names.to_variables(np.arange(len(names)))]
+        pattern = f"({', '.join(['{}'] * len(variables))}{',' * (len(variables) == 1)})"
+        column = pl.select(pl.format(pattern, *variables).alias(title)).to_series()
+        return column if positions is None else take(column, positions)
     names = names[:]  # a wrapper gives up the list or range that it holds
     if isinstance(names, range):
         column = pl.Series(title, np.arange(names.start, names.stop, names.step, dtype=np.int64))
