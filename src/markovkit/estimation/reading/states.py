@@ -1,7 +1,8 @@
 """Number a log's states in sorted order, so that the order of its rows changes nothing."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
+from itertools import count
 from numbers import Real
 from typing import Any
 
@@ -31,14 +32,15 @@ def code_array(values: NDArray[Any], *, overwrite: bool = False) -> tuple[Names,
 
 
 def code_objects(values: Sequence[Any]) -> tuple[Names, Indices]:
+    code_of: dict[Any, int] = defaultdict(count().__next__)
     try:
-        code_of = {value: code for code, value in enumerate(dict.fromkeys(values))}
+        codes = np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))
     except TypeError as error:
         raise ModelError(
             f"A state must be hashable ({error}). Give a list of states, or a list of such lists."
         ) from None
     states, positions = _in_order(all_plain(code_of))
-    return states, positions[np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))]
+    return states, positions[codes]
 
 
 def _in_order(names: Sequence[Any]) -> tuple[Names, Indices]:
@@ -80,9 +82,10 @@ def _renumber(codes: Indices, positions: Indices) -> None:
 
 
 def _is_blank(name: Any) -> bool:
-    with suppress(TypeError):  # pandas' NA is neither equal nor unequal to itself
+    try:
         return bool(name is None or name != name or name == "")
-    return True
+    except TypeError:  # pandas' NA is neither equal nor unequal to itself
+        return True
 
 
 def _mixed_key(name: Any) -> tuple[bool, Any]:

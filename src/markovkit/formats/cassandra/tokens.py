@@ -36,6 +36,7 @@ class Tokens(Text):
         self.numbers = np.full(len(spans), np.nan)
         self.numbers[is_number] = self._numbers(spans[is_number])
         self.vocabulary, codes = self.words(spans[~is_number])
+        self._code_of = {word: code for code, word in enumerate(self.vocabulary)}
         self.codes = np.full(len(spans), len(self.vocabulary), np.int32)
         self.codes[~is_number] = codes
 
@@ -64,13 +65,16 @@ class Tokens(Text):
 
     def are(self, *words: str) -> Mask:
         """Which tokens are one of these words."""
-        return np.array([*(word in words for word in self.vocabulary), False])[self.codes]
+        is_one = np.zeros(len(self.vocabulary) + 1, np.bool_)
+        is_one[[self._code_of[word] for word in words if word in self._code_of]] = True
+        return is_one[self.codes]
 
     def positions(self, tokens: Integers, names: Names) -> Offsets:
         """What these tokens stand for, be they names, numbers from 0 or *."""
-        known = {} if names.are_positions else {name: at for at, name in enumerate(names)}
-        known["*"] = ALL
-        of_word = np.array([*(known.get(word, _UNKNOWN) for word in self.vocabulary), _UNKNOWN])
+        of_word = np.append(names.find_all(self.vocabulary), -1)
+        of_word[of_word < 0] = _UNKNOWN
+        if "*" in self._code_of:
+            of_word[self._code_of["*"]] = ALL
         numbers = self.numbers[tokens]
         counts = (numbers >= 0) & (numbers < len(names)) & (numbers == np.floor(numbers))
         found = np.where(counts, numbers, of_word[self.codes[tokens]]).astype(np.int64)
