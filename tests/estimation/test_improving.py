@@ -234,3 +234,12 @@ def test_sepsis_is_treated_better_than_in_its_log(shared_data):
         truth = mk.evaluate(model, result.policy, TOTAL, otherwise=clinicians).start.value
         assert truth > least
         assert result.gain.lower < truth - 0.78184 < result.gain.upper
+
+
+def test_a_changes_held_out_advantage_is_that_over_the_logged_behaviour():
+    model, objective = small(3), mk.Discounted(0.9)
+    logged = mk.evaluate(model, "uniform", objective)
+    changes = mk.improve(fitted(model, 60_000, 0), objective).changes
+    truths = [logged.q_of(one.state)[one.action] - logged[one.state].value for one in changes]
+    assert len(changes) >= 3
+    assert [one.held_out for one in changes] == pytest.approx(truths, abs=0.04)

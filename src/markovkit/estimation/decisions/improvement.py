@@ -51,11 +51,13 @@ class Change(NamedTuple):
     tries: int  # those steps
     advantage: float  # of one such step over the logged mixture, in the data that chose it
     error: float  # its standard error
-    held_out: float | None  # the same advantage in the other data, if they tried the action
+    held_out: float | None  # its advantage as the only change, in the other data if they tried it
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Improvement:
+    """A cautious policy, the evidence for each of its changes, and what they gain together."""
+
     policy: Advice
     changes: list[Change]  # those that matter most come first
     gain: Gain
@@ -130,12 +132,12 @@ def improve(
     rule, logged = findings.rule(whole), whole.value(whole.behaviour)
     after = Valuation(held, rule, logged.unknown)
     after = replace(after, rule=rule._replace(follows=rule.follows | (after.lost > 0)))
-    counts = fit.counts
+    before, counts = Valuation(held, held.behaviour, logged.unknown), fit.counts
     habit = counts.trials / counts.departures[whole.owner]
     return Improvement(
         fit.behaviour.reweighted(counts, np.where(rule.follows[whole.owner], habit, rule.shares)),
-        _changes(findings, logged, after),
-        _gain(findings, after, logged, unit[is_held], confidence, generator),
+        _changes(findings, logged, before),
+        _gain(findings, before, after, logged, unit[is_held], confidence, generator),
         appraisal_of(logged, unit, "model", confidence, generator),
         task.objective,
         task.sign < 0,
@@ -145,6 +147,7 @@ def improve(
 
 def _gain(
     findings: Findings,
+    before: Valuation,
     after: Valuation,
     logged: Valuation,
     unit: Indices,
@@ -157,7 +160,6 @@ def _gain(
     the interval.
     """
     held, task = after.sample, after.sample.task
-    before = Valuation(held, held.behaviour, after.unknown)
     new, old = Influence.on(after), Influence.on(before)
     gains = after.values - before.values
     variance = ((new.thin**0.5 - old.thin**0.5) ** 2).sum() + start_variance(task, gains)
@@ -181,15 +183,15 @@ def _cloning_variance(visits: np.ndarray, logged: Valuation) -> float:
     return float(ratio(visits, whole.departures) ** 2 @ (logged.between + noise))
 
 
-def _changes(findings: Findings, logged: Valuation, after: Valuation) -> list[Change]:
+def _changes(findings: Findings, logged: Valuation, held: Valuation) -> list[Change]:
     whole, counts = logged.sample, logged.sample.task.fit.counts
     assert counts.pairs is not None
     states = np.flatnonzero(findings.pair >= 0)
     states = states[np.argsort(-(logged.visits * findings.advantage)[states], kind="stable")]
     pair, action = findings.pair[states], counts.pairs.columns
     commonest = np.lexsort((-whole.tries, whole.owner))[counts.pairs.first_cell[states]]
-    held_out = (after.q[pair] - after.usual[states]).astype(object)
-    held_out[after.sample.tries[pair] == 0] = None
+    held_out = (held.q[pair] - held.usual[states]).astype(object)
+    held_out[held.sample.tries[pair] == 0] = None
     numbers = (
         whole.habit[pair],
         counts.trials[pair],
