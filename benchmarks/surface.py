@@ -74,7 +74,10 @@ mk.learn(mdp, mk.QLearning(), steps=10 * n, seed=0); mk.learn(mdp, mk.DynaQ(), s
 mk.learn_many(mdp, mk.SARSA(), steps=n, seeds=2); mk.TreeSearch(mdp, simulations=100).search(first)
 mk.regret(mk.BernoulliBandit([0.3, 0.5]), mk.UCB(), steps=n, runs=10)
 pomdp.filter([('a', 0)] * 10); mk.solve(pomdp, method='qmdp'); mk.plot(chain, axes)
-mk.write(pomdp, 'out.pomdp'); mk.read('in.pomdp')
+mk.write(pomdp, 'out.pomdp'); mk.read('in.pomdp'); mk.read('in.tra')
+mk.read(f'example:forest,size={n}'); mk.MDP.from_gymnasium(mk.to_env(thin))
+mk.solve(pomdp, mk.Horizon(2), rtol=1e-3)
+examples.car_rental(side // 20 + 2); examples.tutor(side // 4 + 1); examples.restaurants(side)
 examples.forest(n); examples.random_mdp(n); examples.machine_replacement(n); examples.queue(n)
 examples.grid_world(side); examples.gambler(side); examples.cliff(n // 4); examples.lane(n // 4)
 examples.corridor(n); examples.stock_control(n // 10); examples.bus_log(n // 10, 100)
@@ -101,6 +104,7 @@ Made = lazy(
     sensor=lambda it: np.column_stack([it.gains, 1 - it.gains]),
     chain=lambda it: mk.Chain(it.matrix, states=it.names, start=it.first),
     little=lambda it: mk.Chain(ring(it.side, 0.75)),
+    thin=lambda it: mk.examples.forest(it.n // 10 + 1).replace(start=0),
     ruin=lambda it: it.chain.replace(terminal=[it.states[it.n // 2], it.last]),
     mdp=lambda it: it.decision_process(),
     twin=lambda it: it.decision_process(),
@@ -126,7 +130,7 @@ Made = lazy(
     axes=lambda it: matplotlib.figure.Figure().subplots(),
 )
 MODULES = {"mk": mk, "chains": mk.chains, "examples": mk.examples, "np": np, "pickle": pickle}
-FILES = [*(f"in.{each}" for each in SUFFIXES), "in.pomdp", "log.csv", "policy.csv"]
+FILES = [*(f"in.{each}" for each in SUFFIXES), "in.pomdp", "in.tra", "log.csv", "policy.csv"]
 
 
 def ring(n, onward):
@@ -156,7 +160,11 @@ class Inputs(Made):
 
     def file(self, name):
         if name not in self.written:
-            if name.startswith("in."):
+            if name == "in.tra":
+                with open(name, "w") as file:
+                    file.write(f"{self.n} {len(self.edges)}\n")
+                    file.write(self.edges.write_csv(separator=" ", include_header=False))
+            elif name.startswith("in."):
                 mk.write(self.pomdp if name == "in.pomdp" else self.mdp, name)
             else:
                 (self.log if name == "log.csv" else self.frame).write_csv(name)
