@@ -202,3 +202,14 @@ def test_an_observation_whose_worth_underflows_lowers_no_ceiling(chance, unit):
     mdp = mk.MDP(moves, rewards, discount=0.5, start=start)
     solution = mk.solve(mk.POMDP(mdp, np.eye(2)[[0, 0, 1, 1, 0, 0]]))
     assert solution.at_belief([left, right]).upper >= 1.4 * unit
+
+
+def test_rewards_that_cancel_over_the_observations_stay_within_the_bounds(tmp_path):
+    path = tmp_path / "bet.pomdp"
+    path.write_text(
+        "discount: 0.5 values: reward states: 1 actions: 1 observations: win lose\n"
+        "T: 0 identity O: 0 : 0 0.1 0.9 R: 0 : 0 : 0 9 -1"
+    )
+    win, lose = Fraction(0.1), Fraction(0.9)
+    _, lower, upper = mk.solve(mk.read(path)).start
+    assert lower <= 2 * (9 * win - lose) / (win + lose) <= upper

@@ -11,6 +11,7 @@ from markovkit.models.pomdp import POMDP
 from markovkit.numerics.arrays import Floats, Offsets, members
 from markovkit.numerics.beliefs.dynamics import Dynamics, Rows
 from markovkit.numerics.beliefs.rounding import Rounding
+from markovkit.numerics.precise import ROUNDOFF
 from markovkit.planning.horizon import final_values
 from markovkit.planning.question import Question
 
@@ -62,6 +63,10 @@ class BeliefProblem:
     @cached_property
     def rounding(self) -> Rounding:
         lost = self.question.whole.rewards.cancellation_error()
+        if (seen := self.model.sighting_rewards) is not None:
+            # The MDP holds their rounded means, in which gains and losses may have cancelled.
+            cancelled = min(seen.max(initial=0.0), -seen.min(initial=0.0))
+            lost += 8 * (self.dynamics.signals.longest() + 2) * ROUNDOFF * cancelled
         return Rounding.of(self.dynamics, len(self.model.states), lost)
 
 

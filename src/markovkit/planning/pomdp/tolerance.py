@@ -23,7 +23,8 @@ class Tolerance(NamedTuple):
             rtol = DEFAULT_RTOL if problem.steps is None else HORIZON_RTOL
         if atol is None:
             best = ceilings.max(axis=0), problem.dynamics.rewards.max(axis=0)
-            atol = max(1e-9 * max(map(largest_magnitude, best)), SMALLEST_ATOL)
+            least = max(4 * problem.rounding.least, SMALLEST_ATOL)
+            atol = max(1e-9 * max(map(largest_magnitude, best)), least)
         return cls(min(float(rtol), 1e6), float(atol))
 
     def between(self, lower: float, upper: float) -> float:
