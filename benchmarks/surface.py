@@ -77,7 +77,7 @@ pomdp.filter([('a', 0)] * 10); mk.solve(pomdp, method='qmdp'); mk.plot(chain, ax
 mk.write(pomdp, 'out.pomdp'); mk.read('in.pomdp'); mk.read('in.tra')
 mk.read(f'example:forest,size={n}'); mk.MDP.from_gymnasium(mk.to_env(thin))
 mk.solve(pomdp, mk.Horizon(2), rtol=1e-3)
-examples.car_rental(side // 20 + 2); examples.tutor(side // 4 + 1); examples.restaurants(side)
+examples.car_rental(side // 20 + 2); examples.tutor(n); examples.restaurants(n)
 examples.forest(n); examples.random_mdp(n); examples.machine_replacement(n); examples.queue(n)
 examples.grid_world(side); examples.gambler(side); examples.cliff(n // 4); examples.lane(n // 4)
 examples.corridor(n); examples.stock_control(n // 10); examples.bus_log(n // 10, 100)

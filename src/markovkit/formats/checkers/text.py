@@ -86,7 +86,7 @@ class Text:
     def words(self, spans: Offsets) -> tuple[list[str], Indices]:
         """The distinct words between these starts and ends, and which of them each one is."""
         codes = np.empty(len(spans), np.int32)
-        found = scanning.distinct_words(self.bytes, spans, codes).tolist()
+        found = zip(*scanning.distinct_words(self.bytes, spans, codes).T.tolist(), strict=True)
         try:
             return [self.data[start:end].decode() for start, end in found], codes
         except UnicodeDecodeError as error:
