@@ -73,9 +73,7 @@ def _announcing_compilation() -> Any:
         def on_start(self, _: Any) -> None:
             if not self.has_spoken:
                 self.has_spoken = True
-                tell(
-                    "Compiling kernels on their first use. Once saved, they load at once."
-                )
+                tell("Compiling kernels on their first use. Once saved, they load at once.")
 
         def on_end(self, _: Any) -> None:
             pass
