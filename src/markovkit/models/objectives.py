@@ -47,6 +47,10 @@ class Horizon(Objective):
         if self.discount is not None:
             object.__setattr__(self, "discount", checked_discount(self.discount))
 
+    def discount_or(self, of_model: float | None) -> float:
+        """The discount that applies to a model with this one of its own."""
+        return next(g for g in (self.discount, of_model, 1.0) if g is not None)
+
 
 @dataclass(frozen=True)
 class Total(Objective):

@@ -73,3 +73,16 @@ def allocating_kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a step of an inner loop, to be called from kernels only."""
     return _compiled(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a `kernel` that only kernels call, and so needs no wrapper for Python."""
+    return _compiled(function, _nrt=False, no_cpython_wrapper=True)
+
+
+def pasted(function: Function) -> Function:
+    """Compile a function as part of its one caller.
+
+    Each level of calls optimises all the levels below it anew, and this saves one.
+    """
+    return cast(Function, numba.njit(function, inline="always"))

@@ -37,6 +37,7 @@ class Adaptive:
         self._relaxation: Relaxation | None = None
         is_huge = bellman.pairs.n_states >= (_HUGE if bellman.team.is_alone else _HUGE // 30)
         self._most_sweeps = _TOO_MANY_IF_HUGE if is_huge else _TOO_MANY_SWEEPS
+        self._has_crawled = False
         self._is_cold = settings.warm_start is None
 
     def propose(self, step: Backup, wanted: float) -> Floats:
@@ -45,8 +46,9 @@ class Adaptive:
         values = self._sweep(step, wanted)
         if self._mixes_quickly or not (self._is_cold and self._is_worth_copying()):
             return values
-        best = int(values.argmax())
-        return self._relax_from_below(step, best, wanted) if self._is_trap(best) else values
+        if self._is_trap(best := int(values.argmax())) and self._relaxed(best).can_settle:
+            return self._relax_from_below(step, best, wanted)
+        return values
 
     def _reduction(self, step: Backup, wanted: float) -> float:
         """How far to evaluate: roughly while the policy still changes, and fully once it stops."""
@@ -81,13 +83,16 @@ class Adaptive:
         floor = np.full(
             len(step.after), min(step.after.min(), 0) + min(step.least_change, 0) / (1 - discount)
         )
-        return relaxation.settle(floor, wanted / 4, self._pulse)
+        return relaxation.settle(floor, wanted, self._pulse)
 
     def _is_crawling(self) -> bool:
         counts = self._switches
-        if self._relaxation is not None:
+        if self._has_crawled:
             return counts[-1] > 0
-        return len(counts) >= _ROUNDS_BEFORE_RELAXING and 2 * counts[-1] > counts[-3] > 0
+        self._has_crawled = (
+            len(counts) >= _ROUNDS_BEFORE_RELAXING and 2 * counts[-1] > counts[-3] > 0
+        )
+        return self._has_crawled
 
     def _is_trap(self, state: int) -> bool:
         pairs = self._bellman.pairs

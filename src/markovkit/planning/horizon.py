@@ -18,7 +18,7 @@ _MOST_PRECISE_STEPS = 1_000_000
 
 def solve(question: Question, objective: Horizon) -> Solution:
     """Where rounding adds up to too much, the steps are taken again in twice the precision."""
-    discount = next(g for g in (objective.discount, question.model.discount, 1.0) if g is not None)
+    discount = objective.discount_or(question.model.discount)
     terms = question, objective.steps, discount, final_values(question, objective)
     solution = Plan(*terms).solve()
     if solution.converged or question.settings.is_late or objective.steps > _MOST_PRECISE_STEPS:

@@ -129,7 +129,7 @@ def _discount_and_steps(fit: Fit, objective: Objective) -> tuple[float, int | No
         raise ModelError("A horizon is judged from a log without final=. Leave it out.")
     if objective.steps > (most := min(_LONGEST_HORIZON, _MOST_VALUES // len(fit.states))):
         raise ModelError(f"This log can judge up to {most:,} steps. Use Discounted or Total.")
-    discount = next(g for g in (objective.discount, fit.discount, 1.0) if g is not None)
+    discount = objective.discount_or(fit.discount)
     return discount, objective.steps
 
 

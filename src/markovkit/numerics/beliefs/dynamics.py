@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen
-from markovkit.numerics.beliefs.compiling import pasted, subroutine
-from markovkit.numerics.jit import inline, u32
+from markovkit.numerics.jit import inline, pasted, subroutine, u32
 from markovkit.numerics.pairs import span
 
 

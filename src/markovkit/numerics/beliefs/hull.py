@@ -10,10 +10,9 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.beliefs.columns import WIDTH, best_column, locate
-from markovkit.numerics.beliefs.compiling import pasted
 from markovkit.numerics.beliefs.dynamics import dot
 from markovkit.numerics.beliefs.points import NONE, POINTS, Points, belief_of
-from markovkit.numerics.jit import i64, inline, kernel
+from markovkit.numerics.jit import i64, inline, kernel, pasted
 
 _RULED_OUT = -1e295  # the price of a state that the belief does not hold
 _SMALLEST_PIVOT = 1e-9

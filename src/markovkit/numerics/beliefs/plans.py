@@ -11,9 +11,8 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Mask, Offsets
 from markovkit.numerics.beliefs.columns import WIDTH, best_column, empty_columns, locate
-from markovkit.numerics.beliefs.compiling import subroutine
 from markovkit.numerics.beliefs.dynamics import Dynamics
-from markovkit.numerics.jit import i64, inline, kernel, u32
+from markovkit.numerics.jit import i64, inline, kernel, subroutine, u32
 from markovkit.numerics.pairs import span
 
 STORED, LISTED = range(2)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets
-from markovkit.numerics.beliefs.compiling import pasted, subroutine
 from markovkit.numerics.beliefs.dynamics import (
     Dynamics,
     Successors,
@@ -29,7 +28,7 @@ from markovkit.numerics.beliefs.points import (
     lower_ceiling,
     sawtooth,
 )
-from markovkit.numerics.jit import i64, inline, kernel
+from markovkit.numerics.jit import i64, inline, kernel, pasted, subroutine
 
 BRANCHES, WORK, OPEN_CHOICE, OPEN_BRANCHES = range(4)
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices
-from markovkit.numerics.beliefs.compiling import pasted
 from markovkit.numerics.beliefs.dynamics import Dynamics, Successors, successor
 from markovkit.numerics.beliefs.plans import Plans
 from markovkit.numerics.beliefs.points import NONE, POINTS, Points, add_point, lower_ceiling
@@ -19,7 +18,7 @@ from markovkit.numerics.beliefs.tree import (
     update_branches,
     update_floor,
 )
-from markovkit.numerics.jit import i64, inline, kernel
+from markovkit.numerics.jit import i64, inline, kernel, pasted
 from markovkit.numerics.sampling import draw, open_stream, uniform
 
 _AIM = 0.5  # the part of the gap at the start that a trial may leave
