@@ -38,15 +38,18 @@ class Iteration:
     def first_guess(self, rewards: Floats, rough: Floats) -> Guess:
         """Sweeps outwards from the exits where they suit, or else a policy that ends."""
         pairs = self._pairs
-        if len(pairs.targets) < _SMALL and not self._can_loop and np.isfinite(rough).all():
+        if not pairs.has_choices:
+            choices = self._direct_choices
+        elif len(pairs.targets) < _SMALL and not self._can_loop and np.isfinite(rough).all():
             choices = Bellman(pairs, Precise(rewards), 1.0).backup(rough).choices
         else:
             choices = self._direct_choices
             relaxation = Relaxation(pairs, rewards, 1.0, self._order)
             if relaxation.can_settle:
-                stake = largest_magnitude(rewards[choices])
-                floor = np.full(pairs.n_states, -stake * pairs.n_states)
-                return Guess(relaxation.settle(floor, 1e-8 * stake, self._settings.pulse), choices)
+                earned, is_exit = rewards[choices], self._is_exit
+                floor = earned[is_exit].min() + earned[~is_exit].min(initial=0) * len(earned)
+                values, wanted = np.full(len(earned), floor), 1e-8 * largest_magnitude(earned)
+                return Guess(relaxation.settle(values, wanted, self._settings.pulse), choices)
         self._solver.use(choices)
         return Guess(self._solver.solve(rewards[choices], 1e-3), choices)
 
