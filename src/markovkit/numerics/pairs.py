@@ -192,10 +192,12 @@ def look_ahead(pairs: Pairs, chosen: Indices, place: Any) -> None:
     """Start loading the rows of pairs soon to come. The processor cannot foresee which they are."""
     if i64(place) + 2 * _LOOK_AHEAD < len(chosen):
         prefetch(pairs.first_outcome, pairs.row_of_pair[u32(chosen[u32(place + 2 * _LOOK_AHEAD)])])
-        start = pairs.first_outcome[u32(pairs.row_of_pair[u32(chosen[u32(place + _LOOK_AHEAD)])])]
-        prefetch(pairs.targets, start)
-        prefetch(pairs.probabilities, start)
-        prefetch(pairs.probabilities, start + 7)
+        row = pairs.row_of_pair[u32(chosen[u32(place + _LOOK_AHEAD)])]
+        start, end = pairs.first_outcome[u32(row)], pairs.first_outcome[u32(row + 1)]
+        for outcome in range(start, min(end, start + 64), 8):  # eight to a cache line
+            prefetch(pairs.targets, outcome)
+            prefetch(pairs.probabilities, outcome)
+        prefetch(pairs.probabilities, end - 1)
 
 
 @inline

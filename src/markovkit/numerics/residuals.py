@@ -66,6 +66,17 @@ def sweep(
     return switches
 
 
+@kernel
+def add_step(high: Floats, low: Floats, step: Floats) -> tuple[float, float]:
+    """Add to the first `len(step)` values. Returns the largest magnitude of all, and their mean."""
+    largest = total = 0.0
+    for state in range(len(high)):
+        if state < len(step):
+            high[state], low[state] = inline_two_sum(high[state], low[state] + step[state])
+        largest, total = max(largest, abs(high[state])), total + high[state]
+    return largest + 0 * total, total / len(high)  # `max` drops NaN, and the sum does not
+
+
 @inline
 def _choose(
     pairs: Pairs,

@@ -145,7 +145,7 @@ def _merge(system: System, group: Indices, coarse: System) -> None:
                     place_of[column], coarse.columns[end], coarse.rates[end] = end, column, rate
                     end += 1
             row = next_member[row]
-        coarse.leak[merged] = leak
+        coarse.leak[merged], coarse.first[merged + 1] = leak, end
         close_row(coarse, merged, end)
 
 

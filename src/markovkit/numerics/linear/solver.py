@@ -10,7 +10,13 @@ from markovkit.numerics.arrays import Floats, Indices, largest_magnitude
 from markovkit.numerics.linear.elimination import eliminate, sparing_order, substitute
 from markovkit.numerics.linear.krylov import Krylov, Preconditioner, dot
 from markovkit.numerics.linear.multigrid import Multigrid
-from markovkit.numerics.linear.system import System, gauss_seidel, policy_system, without_rare_moves
+from markovkit.numerics.linear.system import (
+    System,
+    gauss_seidel,
+    multiply,
+    policy_system,
+    without_rare_moves,
+)
 from markovkit.numerics.ordering import ALONG_THE_FLOW, Order, flow_order
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.workers import interruptibly
@@ -102,8 +108,9 @@ class PolicySolver:
             norms.append(norm)
             return finished()
 
+        apply = partial(multiply, self._system, threads=self._threads)
         while not finished():
-            self._krylov.improve(self._system, self._precondition, residual, x, enough)
+            self._krylov.search(apply, self._precondition, residual, x, enough)
         return bool(norms[-1] <= wanted)
 
     def _escalate(self) -> bool:

@@ -47,7 +47,7 @@ def policy_system(
 ) -> System:
     """The equations (I - discount P) x = b of these pairs, with the states in this order."""
     chosen, lengths = frozen(choices[order.states], np.int32), np.empty(len(choices), np.int64)
-    _count_moves(pairs, chosen, order.states, lengths)
+    spread(_count_moves, pairs.blocks(threads), pairs, chosen, order.states, lengths)
     first = offsets_from(lengths)
     system = System.empty(len(choices), first[-1])._replace(first=first)
     spread(_fill, split(first, threads), pairs, chosen, discount, order.rank, system)
@@ -70,8 +70,10 @@ def without_rare_moves(system: System) -> System:
 
 
 @kernel
-def _count_moves(pairs: Pairs, chosen: Indices, states: Indices, lengths: Offsets) -> None:
-    for row in range(len(chosen)):
+def _count_moves(
+    begin: int, end: int, pairs: Pairs, chosen: Indices, states: Indices, lengths: Offsets
+) -> None:
+    for row in range(begin, end):
         look_ahead(pairs, chosen, row)
         moves = 0
         for outcome in outcomes(pairs, chosen[row]):
@@ -92,33 +94,32 @@ def _fill(
     for row in range(begin, end):
         look_ahead(pairs, chosen, row)
         taken = outcomes(pairs, chosen[row])
-        system.leak[row] = total = 1 - discount if len(taken) else 1.0
-        front, back = system.first[row], system.first[row + 1]
+        system.leak[row] = 1 - discount if len(taken) else 1.0
+        place = u64(system.first[row])
         for outcome in taken:
-            column, rate = (
-                rank[u32(pairs.targets[outcome])],
-                discount * pairs.probabilities[outcome],
-            )
+            column = rank[u32(pairs.targets[outcome])]
             if column != row:
-                place = u64(front if column < row else back - 1)
-                front, back, total = front + (column < row), back - (column > row), total + rate
-                system.columns[place], system.rates[place] = column, rate
-        system.middle[row], system.diagonal[row] = front, total
+                system.columns[place] = column
+                system.rates[place] = discount * pairs.probabilities[outcome]
+                place += u64(1)
+        close_row(system, row, system.first[row + 1])
 
 
 @inline
 def close_row(system: System, row: int, end: int) -> None:
     """Finish a row whose leak is set and whose entries, in any order, stand before `end`."""
-    columns, rates = system.columns, system.rates
-    middle, total = u64(system.first[row]), system.leak[row]
-    for entry in range(u64(system.first[row]), u64(end)):
-        column, rate = columns[entry], rates[entry]
-        total += rate
-        if column < row:
-            columns[entry], rates[entry] = columns[middle], rates[middle]
-            columns[middle], rates[middle] = column, rate
-            middle += u64(1)
-    system.middle[row], system.first[row + 1], system.diagonal[row] = middle, end, total
+    columns, rates, begin = system.columns, system.rates, u64(system.first[row])
+    middle, total = begin, system.leak[row]
+    for entry in range(begin, u64(end)):
+        middle, total = middle + u64(columns[entry] < row), total + rates[entry]
+    back = middle
+    for entry in range(begin, middle):
+        if columns[entry] > row:
+            while columns[back] > row:
+                back += u64(1)
+            columns[entry], columns[back] = columns[back], columns[entry]
+            rates[entry], rates[back] = rates[back], rates[entry]
+    system.middle[row], system.diagonal[row] = middle, total
 
 
 @inline
@@ -139,9 +140,16 @@ def above(system: System, row: Any, x: Floats) -> float:
     return _sum(system, system.middle[row], system.first[u32(row + 1)], x)
 
 
+def multiply(system: System, x: Floats, product: Floats, threads: int | None = 1) -> None:
+    if threads == 1:
+        _multiply(0, len(x), system, x, product)
+    else:
+        spread(_multiply, split(system.first, threads), system, x, product)
+
+
 @kernel
-def multiply(system: System, x: Floats, product: Floats) -> None:
-    for row in range(len(x)):
+def _multiply(begin: int, end: int, system: System, x: Floats, product: Floats) -> None:
+    for row in range(u64(begin), u64(end)):
         own, total = x[row], 0.0
         for entry in span(system.first, row):
             total += system.rates[entry] * (own - x[u32(system.columns[entry])])

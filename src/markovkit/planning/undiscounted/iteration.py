@@ -11,9 +11,9 @@ from markovkit.numerics.graph import Graph
 from markovkit.numerics.linear.solver import Means, PolicySolver
 from markovkit.numerics.ordering import BREADTH_FIRST, Order, flow_order, most_direct
 from markovkit.numerics.pairs import Pairs
-from markovkit.numerics.precise import Precise, two_sum
+from markovkit.numerics.precise import Precise
 from markovkit.numerics.relaxation import Relaxation
-from markovkit.numerics.residuals import Slack, improve, sweep
+from markovkit.numerics.residuals import Slack, add_step, improve, sweep
 from markovkit.numerics.workers import spread
 from markovkit.planning.accuracy import Accuracy
 from markovkit.planning.settings import Settings
@@ -65,11 +65,12 @@ class Iteration:
         exits = slice(-np.count_nonzero(self._is_exit), None)
         high[exits] = rewards[exits]
         low, residuals = np.zeros(len(high)), np.empty(len(high))
-        blocks, records, sweeps = pairs.blocks(self._settings.threads), _Records(), 0
+        blocks, records, sweeps = pairs.blocks(self._settings.threads), _Records(len(high)), 0
         # Without rewards each value is a mean of the exits', so a far larger one is all slack.
         is_mean = slack.sign > 0 and not rewards[: exits.start].any()
         limit = 100 * largest_magnitude(rewards) if is_mean else np.inf
-        while (largest := largest_magnitude(high)) <= min(limit, 1e290):
+        largest, height = add_step(high, low, residuals[:0])
+        while largest <= min(limit, 1e290):
             self._settings.pulse()
             slack, better = slack._replace(floor=accuracy.negligible(largest)), choices.copy()
             equations = pairs, rewards, high, low, slack, better
@@ -79,16 +80,16 @@ class Iteration:
             worst = max(ratio for _, ratio in results)
             if worst <= 1:
                 return Guess(high, better)
-            if records.are_stuck(worst, largest_magnitude(residuals), switches, high):
+            if records.are_stuck(worst, largest_magnitude(residuals), switches, height):
                 break
             if switches:
                 choices = self._ending(better, choices)
                 residuals[choices != better] = 0
             self._solver.use(choices)
             reduction = max(min(0.01, 0.1 * switches / len(high)), 0.1 / worst)
-            with np.errstate(all="ignore"):
-                high, low = two_sum(high, low + self._solver.solve(residuals, reduction))
-            high[exits], low[exits] = rewards[exits], 0
+            largest, height = add_step(
+                high, low, self._solver.solve(residuals, reduction)[: exits.start]
+            )
             # Better choices spread one step a round, and sweeps carry them further.
             sweeps = min(sweeps + 1, _MOST_SWEEPS_A_ROUND) if switches else 1
         return None
@@ -114,17 +115,19 @@ class Iteration:
 class _Records:
     """Tells when no measure of progress has improved for some rounds."""
 
-    def __init__(self) -> None:
-        self._least, self._highest = np.full(3, np.inf), -np.inf
+    def __init__(self, n_states: int) -> None:
+        self._least, self._highest = [np.inf] * 3, -np.inf
         self._idle = self._rounds = 0
+        # Values also rise without end where the slack outweighs what a long stay loses.
+        self._most_rising_rounds = 20 + 2 * n_states
 
-    def are_stuck(self, worst: float, residual: float, switches: int, values: Floats) -> bool:
-        measures, height = np.array([worst, residual, switches or np.inf]), float(values.mean())
+    def are_stuck(self, worst: float, residual: float, switches: int, height: float) -> bool:
+        measures = list(zip((worst, residual, switches or np.inf), self._least, strict=True))
         self._rounds += 1
         has_risen = switches > 0 and height > self._highest + 1e-15 * abs(height)
-        # Values also rise without end where the slack outweighs what a long stay loses.
-        has_risen &= self._rounds < 20 + 2 * len(values)
-        self._idle = 0 if (measures < 0.7 * self._least).any() or has_risen else self._idle + 1
-        self._least = np.minimum(self._least, measures)
+        has_risen &= self._rounds < self._most_rising_rounds
+        has_fallen = any(now < 0.7 * least for now, least in measures)
+        self._idle = 0 if has_fallen or has_risen else self._idle + 1
+        self._least = list(map(min, measures))
         self._highest = max(self._highest, height) if self._rounds > 1 else -np.inf
         return self._idle > _PATIENCE
