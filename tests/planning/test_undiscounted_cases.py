@@ -237,3 +237,8 @@ def test_a_balanced_cycle_with_a_way_to_endless_gain_is_worth_it_beside_a_trap()
         "trap": {"stay": (-1, {"trap": 1})},
     }
     assert mk.solve(model_of(table), mk.Total()).values.tolist() == [math.inf] * 3 + [-math.inf]
+
+
+def test_a_state_that_cannot_reach_the_goal_has_no_chance_within_any_deadline():
+    chain = mk.Chain([[0.5, 0.25, 0.25], [0, 1, 0], [0, 0, 1]])
+    assert mk.solve(chain, mk.Reach(1, within=50))[2] == (0, 0, 0)

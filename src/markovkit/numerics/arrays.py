@@ -17,7 +17,7 @@ MAX_INDEX = 2**31 - 2
 def frozen(array: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
     """A contiguous, read-only view. Any other layout would compile each kernel again."""
     view = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

@@ -45,6 +45,15 @@ class Cycle(NamedTuple):
         )
 
 
+NO_CYCLE = Cycle(  # for a model whose components are all single states
+    np.empty(0, np.int32),
+    np.empty(0, np.int64),
+    np.empty(0, np.int64),
+    np.empty(0, np.int32),
+    *np.empty((5, 0)),
+)
+
+
 @kernel
 def fold(
     equations: Equations, states: Indices, lower: Floats, upper: Floats, slack: float, cycle: Cycle
@@ -89,11 +98,7 @@ def fold(
 
 
 @kernel
-def sweep(cycle: Cycle, size: int, slack: float) -> tuple[float, bool]:
-    """Returns the mean relative change, and whether every change was within the slack.
-
-    When a change is a smaller copy of the last, it leaps to where such changes would end.
-    """
+def sweep(cycle: Cycle, size: int, slack: float) -> None:
     values, changes, one, two = cycle.values, cycle.changes, u64(1), u64(2)
     for state in range(u64(size)):
         best_low = best_high = -np.inf
@@ -108,6 +113,15 @@ def sweep(cycle: Cycle, size: int, slack: float) -> tuple[float, bool]:
         own = two * state
         changes[own], changes[own + one] = best_low - values[own], best_high - values[own + one]
         values[own], values[own + one] = best_low, best_high
+
+
+@kernel
+def review(cycle: Cycle, size: int, slack: float) -> tuple[float, bool]:
+    """The last sweep's mean relative change, and whether every change was within the slack.
+
+    When a change is a smaller copy of the last, it leaps to where such changes would end.
+    """
+    values, changes = cycle.values, cycle.changes
     mean, unsettled, rate, squared_sine = _compare(cycle, 2 * size, slack)
     if unsettled and 0.1 < rate < 1 and squared_sine < (_ALIGNED * (1 - rate)) ** 2:
         for at in range(2 * size):

@@ -58,7 +58,7 @@ def kernel(function: Function) -> Function:
 
 
 def rough_kernel(function: Function) -> Function:
-    """Compile a `kernel` whose sums may be reordered. For proposing values, never for bounds."""
+    """Compile a `kernel` whose sums may be reordered, where no bound depends on their order."""
     return _compiled(function, {"reassoc", "contract"}, _nrt=False)
 
 

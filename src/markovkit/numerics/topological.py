@@ -10,11 +10,12 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.components import Components
-from markovkit.numerics.cycles import Cycle, fold, sweep
+from markovkit.numerics.cycles import Cycle, fold, review, sweep
 from markovkit.numerics.equations import Equations, are_proved, backup, load_ahead
 from markovkit.numerics.jit import kernel, u32
 
 _WORK_PER_CALL = 10_000_000  # transitions
+_FAR_OFF = 1e-3  # a mean change at which a look after every sweep would be wasted
 _GRACE = 0.1  # of the sweeps allowed
 
 
@@ -50,7 +51,7 @@ def settle(
     Such a component is left with its last sweep in `lower`, as a guess.
     """
     component, sweeps, cost = place
-    work = 0
+    work, change = 0, 0.0
     while component < len(components.first) - 1 and work < _WORK_PER_CALL:
         begin, end = components.first[u32(component)], components.first[u32(component + 1)]
         if end - begin == 1:
@@ -64,8 +65,11 @@ def settle(
         states = components.states[begin:end]
         if not sweeps:
             cost = fold(equations, states, lower, upper, slack, cycle)
-        change, has_settled = sweep(cycle, len(states), slack)
+        sweep(cycle, len(states), slack)
         sweeps, work = sweeps + 1, work + cost
+        if sweeps > 8 and sweeps % 4 and change > _FAR_OFF:
+            continue
+        change, has_settled = review(cycle, len(states), slack)
         # The digits gained must keep pace with the sweeps used, after some grace.
         used = sweeps / (patience.sweeps + patience.work / cost)
         is_late = used > 1 or (used > _GRACE and np.log(change) > (used - _GRACE) * np.log(slack))

@@ -77,10 +77,8 @@ class Settings:
         self._deadline = self._reported + (math.inf if self.seconds is None else self.seconds)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {
-            "progress": None,
-            "warm_start": None,
-        }  # a solution keeps its settings, and must pickle
+        """A solution keeps its settings, and must pickle."""
+        return vars(self) | {"progress": None, "warm_start": None}
 
     def by_default(self) -> "Settings":
         """For a side question, under the same clock but with the default method."""

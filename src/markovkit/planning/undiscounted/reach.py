@@ -9,7 +9,7 @@ from markovkit.errors import ModelError
 from markovkit.models.objectives import Reach
 from markovkit.numerics.arrays import Floats, Mask, group_of_each
 from markovkit.numerics.components import strong_components
-from markovkit.numerics.graph import Loops
+from markovkit.numerics.graph import Graph, Loops
 from markovkit.numerics.precise import Precise
 from markovkit.planning.accuracy import SMALLEST_ATOL, Accuracy, Bounds, Verdict
 from markovkit.planning.question import Question
@@ -35,7 +35,9 @@ def solve(question: Question, objective: Reach) -> Solution:
     if objective.avoid is not None:
         ends |= model.select(objective.avoid)
     if objective.within is not None:
-        return Deadline(question, objective.within, goal, ends).solve()
+        graph = Graph(model.pairs)
+        hopeless = ~graph.can_reach(goal, graph.pairs_of(~ends))
+        return Deadline(question, objective.within, goal, ends | hopeless).solve()
     stopping = Stopping.of(question.problem(), ends, question.signed(goal.astype(np.float64)))
     accuracy = Accuracy.of(settings, stopping.problem.rewards, SMALLEST_ATOL)
     if question.minimize or not stopping.problem.pairs.has_choices:

@@ -7,7 +7,7 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Mask
 from markovkit.numerics.components import Components, strong_components
-from markovkit.numerics.cycles import Cycle
+from markovkit.numerics.cycles import NO_CYCLE, Cycle
 from markovkit.numerics.equations import Equations
 from markovkit.numerics.graph import Graph
 from markovkit.numerics.jit import kernel
@@ -86,7 +86,7 @@ class _Attempt:
         self._accuracy, self._settings = accuracy, settings
         self._known = stopping.lower.copy(), stopping.upper.copy(), stopping.choices.copy()
         self._done, self.is_capped = 0, False
-        self._slack = max(4 * equations.rounding, min(6e-4 * accuracy.share * accuracy.rtol, 1e-8))
+        self._slack = max(4 * equations.rounding, min(2e-3 * accuracy.share * accuracy.rtol, 1e-8))
 
     @property
     def is_complete(self) -> bool:
@@ -94,7 +94,8 @@ class _Attempt:
 
     def run(self) -> None:
         first, method = self._components.first, self._settings.method or "auto"
-        cycle = Cycle.room(self._equations.pairs, len(self._components.states))
+        size = len(self._components.states)
+        cycle = Cycle.room(self._equations.pairs, size) if size >= len(first) else NO_CYCLE
         place, reach, patience = Place(), 0, _PATIENCE.get(method, Patience(0.0, 0.0))
         while True:
             tools = self._slack, patience, cycle, *self._known
