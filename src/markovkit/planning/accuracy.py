@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,8 +57,7 @@ class Verdict(NamedTuple):
         return self.excess <= 1
 
 
-@dataclass(frozen=True)
-class Accuracy:
+class Accuracy(NamedTuple):
     """Every value must be within `max(atol, rtol * |value|)` of the truth."""
 
     rewards: Precise
@@ -75,10 +73,10 @@ class Accuracy:
         return cls(rewards, rtol, atol if settings.atol is None else float(settings.atol))
 
     def times(self, share: float) -> "Accuracy":
-        return replace(self, share=self.share * share)
+        return self._replace(share=self.share * share)
 
     def for_rewards(self, rewards: Precise) -> "Accuracy":
-        return replace(self, rewards=rewards)
+        return self._replace(rewards=rewards)
 
     def negligible(self, largest: float) -> float:
         """The size below which a value needs no digits of its own, beside this largest one."""

@@ -95,7 +95,7 @@ class Plan:
 
     def _accuracy(self) -> Accuracy:
         accuracy = Accuracy.of(self._question.settings, self._induction.problem.rewards)
-        return replace(accuracy, other_stake=largest_magnitude(self._final))
+        return accuracy._replace(other_stake=largest_magnitude(self._final))
 
     def _bounds(self, left: int) -> Bounds:
         induction = self._induction
