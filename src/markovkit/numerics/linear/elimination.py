@@ -59,9 +59,14 @@ def _doubled(array: NDArray[Any]) -> NDArray[Any]:
 
 
 @kernel
-def substitute(factors: System, b: Floats, x: Floats) -> None:
+def substitute_forwards(factors: System, b: Floats, x: Floats) -> None:
     for row in range(len(x)):
         x[row] = b[row] + below(factors, row, x)
+
+
+@kernel
+def substitute(factors: System, b: Floats, x: Floats) -> None:
+    substitute_forwards(factors, b, x)
     for step in range(len(x)):
         row = len(x) - 1 - step
         x[row] = (x[row] + above(factors, row, x)) / factors.diagonal[row]

@@ -11,9 +11,9 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.jit import kernel
-from markovkit.numerics.linear.elimination import substitute
+from markovkit.numerics.linear.elimination import substitute, substitute_forwards
 from markovkit.numerics.linear.solver import factorise
-from markovkit.numerics.linear.system import System, below
+from markovkit.numerics.linear.system import System
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.precise import ROUNDOFF
 from markovkit.numerics.stochastic import row_rounding
@@ -41,7 +41,7 @@ def enclose_sums(
         nonlocal is_safe
         b, x, eliminated = b[order.states], np.empty(len(b)), np.empty(len(b))
         substitute(factors, b, x)
-        _forward(factors, b, eliminated)
+        substitute_forwards(factors, b, eliminated)
         is_safe &= smallest_rate * min(_smallest(x), _smallest(eliminated)) > _SAFE_PRODUCT
         is_safe &= bool(np.isfinite(x).all())
         return x[order.rank]
@@ -56,12 +56,6 @@ def enclose_sums(
 
 def _smallest(numbers: Floats) -> float:
     return float(numbers.min(initial=1.0, where=numbers > 0))
-
-
-@kernel
-def _forward(factors: System, b: Floats, x: Floats) -> None:
-    for row in range(len(x)):
-        x[row] = b[row] + below(factors, row, x)
 
 
 @kernel
