@@ -6,10 +6,10 @@ import scipy.sparse as sp
 import markovkit as mk
 
 
-def slippery_box(shape, slip, ending, seed=0, **options):
-    """A walk in a box, with shuffled states. The far corner is "terminal", a "restart" or plain."""
+def slippery_box(shape, slip, ending, seed=0, shuffle=True, **options):
+    """A walk in a box. The far corner is "terminal", a "restart" or plain."""
     rng = np.random.default_rng(seed)
-    cells = rng.permutation(np.prod(shape)).reshape(shape)
+    cells = (rng.permutation if shuffle else np.arange)(np.prod(shape)).reshape(shape)
     moves = np.empty((cells.size, 2 * len(shape)), int)
     for move, (axis, step) in enumerate((a, s) for a in range(len(shape)) for s in (-1, 1)):
         moved = cells.take(np.arange(shape[axis]) + step, axis=axis, mode="clip")

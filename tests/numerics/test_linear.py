@@ -7,14 +7,37 @@ from scipy.sparse.linalg import spsolve
 from markovkit.numerics.linear.solver import Means, PolicySolver
 
 
+def any_choices(pairs, rng):
+    return (pairs.first_pair[:-1] + rng.integers(np.diff(pairs.first_pair))).astype(np.int32)
+
+
+def by_superlu(pairs, choices, discount, b):
+    return spsolve((sp.eye_array(len(b)) - discount * pairs.matrix()[choices]).tocsc(), b)
+
+
 @pytest.mark.parametrize("means", Means)
 @pytest.mark.parametrize("shape", [(3000,), (70, 70), (12, 12, 12)])
 def test_every_means_of_solving_agrees_with_superlu(means, shape):
     pairs = slippery_box(shape, slip=0.95, ending="terminal").pairs
     rng = np.random.default_rng(0)
-    choices = (pairs.first_pair[:-1] + rng.integers(np.diff(pairs.first_pair))).astype(np.int32)
-    b = rng.normal(size=len(choices))
-    solver = PolicySolver(pairs, 0.9999, lambda: None, means)
-    solver.use(choices)
-    expected = spsolve((sp.eye_array(len(b)) - 0.9999 * pairs.matrix()[choices]).tocsc(), b)
-    assert solver.solve(b, 1e-12) == pytest.approx(expected, abs=1e-8 * np.abs(expected).max())
+    choices, solver = any_choices(pairs, rng), PolicySolver(pairs, 0.9999, lambda: None, means)
+    for _ in range(2):  # the second time, a few rows are switched in place
+        solver.use(choices)
+        b = rng.normal(size=len(choices))
+        expected = by_superlu(pairs, choices, 0.9999, b)
+        assert solver.solve(b, 1e-12) == pytest.approx(expected, abs=1e-8 * np.abs(expected).max())
+        choices = np.where(rng.random(len(b)) < 0.01, any_choices(pairs, rng), choices)
+
+
+def test_sweeps_in_blocks_agree_with_superlu_and_ignore_the_number_of_threads(monkeypatch):
+    monkeypatch.setattr("markovkit.numerics.linear.solver._SHORTEST_BLOCK", 300)
+    pairs = slippery_box((100, 30), slip=0.9, ending="terminal", shuffle=False).pairs
+    rng, found = np.random.default_rng(1), []
+    choices, b = any_choices(pairs, rng), rng.normal(size=pairs.n_states)
+    for threads in (1, 3):
+        solver = PolicySolver(pairs, 0.97, lambda: None, threads=threads)
+        solver.use(choices)
+        found.append(solver.solve(b.copy(), 1e-9))
+        assert len(solver._attempt.crew.blocks) == 4
+    assert np.array_equal(*found)
+    assert found[0] == pytest.approx(by_superlu(pairs, choices, 0.97, b), abs=1e-5)

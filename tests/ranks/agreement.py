@@ -50,6 +50,13 @@ for model in [
         assert (np.maximum(best.lower, earned.lower) <= np.minimum(best.upper, earned.upper)).all()
         assert_agree(mk.evaluate, model, "uniform", objective)
 
+with pytest.MonkeyPatch.context() as patch:  # each rank sweeps blocks of its own
+    patch.setattr("markovkit.numerics.linear.solver._SHORTEST_BLOCK", 100)
+    strip = slippery_box((200, 5), 0.9, "terminal", shuffle=False)
+    assert_agree(mk.solve, strip, mk.Discounted(0.97))
+    plan = assert_agree(mk.solve, strip, mk.Horizon(30))
+    assert np.array_equal(plan.at(7).values, mk.solve(strip, mk.Horizon(23)).values)
+
 model, slow = slippery_box((30, 30), 0.9, None), mk.Discounted(1 - 1e-6)
 last = WORLD.rank == WORLD.size - 1
 late = mk.solve(model, slow, seconds=0 if last else 100, communicator=WORLD)

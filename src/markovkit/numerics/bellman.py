@@ -16,7 +16,10 @@ _SMALL_MODEL = 20_000  # transitions; below this a call from Python costs more t
 
 
 class Backup(NamedTuple):
-    """`after` is the best that one step and then `before` can earn; `choices` are its pairs."""
+    """`after` is the best that one step and then `before` can earn; `choices` are its pairs.
+
+    On a rank the arrays hold the own states alone, until `completed`.
+    """
 
     before: Floats
     after: Floats
@@ -29,6 +32,10 @@ class Backup(NamedTuple):
     @property
     def spread(self) -> float:
         return self.most_change - self.least_change
+
+    def completed(self, team: Team) -> "Backup":
+        team.share(self.before, self.after, self.choices)
+        return self
 
 
 class Bellman:
@@ -49,38 +56,44 @@ class Bellman:
     ) -> None:
         self.pairs, self.discount, self.threads, self.team = pairs, discount, threads, team
         self.rewards = frozen(rewards.high, np.float64)
-        self._blocks = team.blocks(pairs, threads)
+        self._blocks, self._own = team.blocks(pairs, threads), team.own(pairs.n_states)
+        self._exchange = team.exchange_for(pairs.targets)
         self.row_rounding = row_rounding(max(team.gather([pairs.longest_row()])))
         self._reward_error = rewards.cancellation_error()
         self._values = np.zeros(pairs.n_states)
         self._choices = np.empty(pairs.n_states, np.int32)
         self._ceilings = np.empty(pairs.n_pairs)
         spread(_greedy, self._blocks, pairs, self.rewards, self._ceilings, self._choices)
-        team.share(self._choices)
         self._drift = self._scale = 0.0
         own_pairs = pairs.first_pair[self._blocks[-1][1]] - pairs.first_pair[self._blocks[0][0]]
         self._stages = pairs.in_two_stages() if own_pairs > 2 * pairs.n_rows else None
 
     def first_backup(self) -> Backup:
         """The backup of zeros, which needs no transitions. Call it before any other."""
-        best = self.rewards[self._choices]
-        least, most = float(best.min()), float(best.max())
+        best, own = np.empty_like(self._values), self._own
+        best[own] = self.rewards[self._choices[own]]
+        least = min(self.team.gather([float(best[own].min(initial=np.inf))]))
+        most = max(self.team.gather([float(best[own].max(initial=-np.inf))]))
         rounding = self._rounding(0.0, max(most, -least))
         return Backup(self._values, best, self._choices, least, most, len(best), rounding)
 
     def backup(self, values: Floats) -> Backup:
         """`values` must be a writable array that is not changed afterwards."""
-        rise, size = _rise_and_size(self._values, values)
+        own = self._own
+        found = self.team.gather([_rise_and_size(self._values[own], values[own])])
+        rises, sizes = zip(*found, strict=True)
+        rise, size = max(rises), max(sizes) + 0 * sum(sizes)  # keeps a NaN
+        self._exchange(values)
         self._scale = max(self._scale, size, abs(self._drift))
         self._drift += self.discount * rise + 8 * self._rounding(self._scale, self._scale)
         pairs, ahead = self.pairs, values
         if self._stages is not None:
             pairs, ahead = self._stages[0], self._stages[1].expect(values, self.threads)
-        after, choices = np.empty_like(values), self._choices.copy()
+        after, choices = np.empty_like(values), np.empty_like(self._choices)
+        choices[own] = self._choices[own]
         model, skipping = (pairs, self.rewards, self.discount), (self._ceilings, self._drift)
         results = spread(_backup, self._blocks, *model, ahead, values, *skipping, after, choices)
         least, most, largest, switches = zip(*self.team.gather(results), strict=True)
-        self.team.share(after, choices)
         self._values, self._choices = values, choices
         rounding = self._rounding(size, max(largest))
         return Backup(values, after, choices, min(least), max(most), sum(switches), rounding)

@@ -7,6 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+AHEAD = 512  # items; among many streams the processor does not read far enough ahead by itself
+
 
 def _fma(_context: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, rounded once."""

@@ -3,9 +3,10 @@
 A sweep in that order carries value along whole paths, and reads memory that it has just used.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, frozen
 from markovkit.numerics.inflows import Inflows, inflows
@@ -26,6 +27,18 @@ class Order(NamedTuple):
         rank = np.empty(len(states), np.int32)
         rank[states] = np.arange(len(states), dtype=np.int32)
         return cls(frozen(states, np.int32), frozen(rank, np.int32))
+
+    def arrange(self, by_state: NDArray[Any]) -> NDArray[Any]:
+        return by_state.take(self.states) if len(self.states) else by_state
+
+    def place_of(self, states: Integers) -> Integers:
+        return self.rank[states] if len(self.rank) else states
+
+    def restore(self, in_order: NDArray[Any]) -> NDArray[Any]:
+        return in_order.take(self.rank) if len(self.rank) else in_order
+
+
+AS_GIVEN = Order.of(np.zeros(0, np.int32))  # it lists no states, and so costs nothing
 
 
 def flow_order(pairs: Pairs, grades: tuple[float, ...], seeds: Integers | None = None) -> Order:

@@ -32,15 +32,14 @@ def sweep_policy(bellman: Bellman, step: Backup, enough: Callable[[float, float]
     blocks, buffers = rows.blocks(bellman.threads), (np.empty_like(values), np.empty_like(values))
     exchange = team.exchange_for(rows.targets)
     while True:
+        exchange(values)
         after = buffers[len(spreads) % 2]
         changes = team.gather(spread(_sweep, blocks, *policy, values, values[own], after[own]))
-        exchange(after)
         spreads.append(max(most for _, most in changes) - min(least for least, _ in changes))
         values, recent = after, spreads[-_WINDOW - 1 :]
         measured = len(recent) > _WINDOW and recent[0] > 0
         rate = (recent[-1] / recent[0]) ** (1 / _WINDOW) if measured else 0.0
         if enough(spreads[-1], rate):
-            team.share(values)
             return values
 
 

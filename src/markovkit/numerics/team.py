@@ -1,11 +1,12 @@
 """The processes that share a model's rows: one alone, or the ranks of an MPI communicator.
 
-Every rank owns a run of states and their rows. Vectors are whole on every rank, so all ranks take
-the same decisions, and the same driver serves one process or many.
+Every rank owns a run of states and their rows, and fills in that part of each vector. Decisions
+rest on gathered numbers, so all ranks take the same, and one driver serves one process or many.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
@@ -87,26 +88,21 @@ class Team:
             self._communicator.Allgatherv(MPI.IN_PLACE, [array, (np.diff(cuts), cuts[:-1])])
 
     def exchange_for(self, targets: Integers) -> Callable[[Floats], None]:
-        """Like `share`, but each rank gets only the run of states in which its targets lie.
-
-        Call it straight after a `gather`, where a rank that has failed says so.
-        """
+        """Like `share`, but each rank gets only the run of states in which its targets lie."""
         if self.is_alone:
-            return lambda _: None
+            return no_exchange
         reach = (int(targets.min()), int(targets.max()) + 1) if len(targets) else (0, 0)
-        begin, end = self._cuts[self.rank :][:2]
-        sent = np.array(self.gather([reach])).clip(begin, end)
-        received = self._cuts.clip(*reach)
+        sent = np.array(self.gather([reach])).clip(*self._cuts[self.rank :][:2])
+        return partial(self._exchange, sent, self._cuts.clip(*reach))
+
+    def _exchange(self, sent: Integers, received: Integers, values: Floats) -> None:
+        self.gather([])  # where a rank that has failed says so
         send_counts, receive_counts = sent[:, 1] - sent[:, 0], np.diff(received)
         send_counts[self.rank] = receive_counts[self.rank] = 0
-        first = sent[send_counts > 0, 0].min(initial=end)
-        last = sent[send_counts > 0, 1].max(initial=first)
-
-        def exchange(values: Floats) -> None:
-            outgoing = [values[first:last].copy(), (send_counts, (sent[:, 0] - first).clip(0))]
-            self._communicator.Alltoallv(outgoing, [values, (receive_counts, received[:-1])])
-
-        return exchange
+        first = sent[send_counts > 0, 0].min(initial=len(values))
+        last = sent[send_counts > 0, 1].max(initial=0)
+        outgoing = [values[first:last].copy(), (send_counts, (sent[:, 0] - first).clip(0))]
+        self._communicator.Alltoallv(outgoing, [values, (receive_counts, received[:-1])])
 
     def share_by_pair(self, numbers: Precise, first_pair: Integers) -> Precise:
         if self.is_alone or numbers.low is None or numbers.uncancelled is None:
@@ -136,6 +132,10 @@ class Team:
 
 
 ALONE = Team()
+
+
+def no_exchange(values: Floats) -> None:
+    """One process has all the values already."""
 
 
 def rows_in_reach(pairs: Pairs, team: Team) -> slice:

@@ -1,13 +1,13 @@
 """Bounds on every state's value, and whether they are as tight as was asked."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices
-from markovkit.numerics.jit import kernel
+from markovkit.numerics.arrays import Floats, Indices, frozen
+from markovkit.numerics.jit import kernel, u32
 from markovkit.numerics.precise import Precise
 from markovkit.planning.settings import OutOfTime, Progress, Settings
 
@@ -57,6 +57,15 @@ class Verdict(NamedTuple):
         return self.excess <= 1
 
 
+class Shortfall(NamedTuple):
+    """Stands for a verdict that is far from enough, and is worked out only if none is better."""
+
+    error: float
+    excess: float
+    in_full: Callable[[], Verdict]
+    converged: bool = False
+
+
 class Accuracy(NamedTuple):
     """Every value must be within `max(atol, rtol * |value|)` of the truth."""
 
@@ -87,18 +96,19 @@ class Accuracy(NamedTuple):
         # The tolerance is relative to the truth, which may be smaller than the estimate.
         shrink, atol = 0.999 / (1 + self.rtol), self.atol
         if atol is None:
-            stake = self.rewards.take(bounds.choices[bounds.choices >= 0]).sizes.max(
-                initial=self.other_stake
-            )
-            atol = shrink * max(1e-9 * _largest_finite(bounds.values), 1e-12 * stake, SMALLEST_ATOL)
+            sizes = self.rewards.uncancelled
+            sizes = frozen(self.rewards.high if sizes is None else sizes, np.float64)
+            largest, stake = _scales(bounds.values, sizes, frozen(bounds.choices, np.int32))
+            stake = max(stake, self.other_stake)
+            atol = shrink * max(1e-9 * largest, 1e-12 * stake, SMALLEST_ATOL)
         return Verdict(
             bounds, *_measure(*bounds[:3], self.share * shrink * self.rtol, self.share * atol)
         )
 
 
-def converge(verdicts: Iterable[Verdict], settings: Settings) -> Verdict:
+def converge(verdicts: Iterable[Verdict | Shortfall], settings: Settings) -> Verdict:
     """The first verdict that is good enough, or else the best one. The first must come quickly."""
-    best: Verdict | None = None
+    best: Verdict | Shortfall | None = None
     with suppress(OutOfTime):
         for verdict in verdicts:
             if best is None or verdict.converged or verdict.error <= best.error:
@@ -108,7 +118,7 @@ def converge(verdicts: Iterable[Verdict], settings: Settings) -> Verdict:
                 break
             settings.pulse()
     assert best is not None
-    return best
+    return best.in_full() if isinstance(best, Shortfall) else best
 
 
 @kernel
@@ -122,12 +132,16 @@ def _midpoints(lower: Floats, upper: Floats, values: Floats) -> None:
 
 
 @kernel
-def _largest_finite(values: Floats) -> float:
-    largest = 0.0
-    for value in values:
-        if largest < abs(value) < np.inf:
-            largest = abs(value)
-    return largest
+def _scales(values: Floats, rewards: Floats, choices: Indices) -> tuple[float, float]:
+    """The sizes of the largest finite value and of the largest reward that is chosen."""
+    largest = stake = 0.0
+    for state in range(len(values)):
+        size = abs(values[state])
+        largest = max(largest, size if size < np.inf else 0.0)
+    for choice in choices:
+        if choice >= 0:
+            stake = max(stake, abs(rewards[u32(choice)]))
+    return largest, stake
 
 
 @kernel

@@ -19,8 +19,6 @@ from markovkit.numerics.sweeps import sweep_policy, sweeps_needed
 from markovkit.planning.settings import Settings
 
 _TOO_MANY_SWEEPS = 250  # about what the linear solves of a whole run cost
-# Linear solves take twice the memory of sweeps, and gain little from more threads or ranks.
-_HUGE, _TOO_MANY_IF_HUGE = 3_000_000, 1000  # states, sweeps
 _FEW_ACTIONS = 12  # a state; with more, copying the model costs more than several rounds
 _ROUNDS_BEFORE_RELAXING = 5
 _LARGEST_COPY = 100_000_000  # transitions
@@ -35,8 +33,6 @@ class Adaptive:
         self._mixes_quickly, self._narrowest = True, np.inf
         self._switches: list[int] = []
         self._relaxation: Relaxation | None = None
-        is_huge = bellman.pairs.n_states >= (_HUGE if bellman.team.is_alone else _HUGE // 30)
-        self._most_sweeps = _TOO_MANY_IF_HUGE if is_huge else _TOO_MANY_SWEEPS
         self._has_crawled = False
         self._is_cold = settings.warm_start is None
 
@@ -63,16 +59,17 @@ class Adaptive:
         def enough(spread: float, rate: float) -> bool:
             self._pulse()
             needed = sweeps_needed(rate, spread, min(wanted, target))
-            self._mixes_quickly = needed < self._most_sweeps
+            self._mixes_quickly = needed < _TOO_MANY_SWEEPS
             return spread <= target or not self._mixes_quickly
 
         return sweep_policy(self._bellman, step, enough)
 
     def _solve(self, step: Backup, wanted: float) -> Floats:
         self._solver.use(step.choices)
-        values = step.before + self._solver.solve(
-            step.after - step.before, self._reduction(step, wanted)
-        )
+        own, values = self._bellman.team.own(len(step.after)), np.empty_like(step.after)
+        np.subtract(step.after[own], step.before[own], out=values[own])
+        values = self._solver.solve(values, self._reduction(step, wanted))
+        values[own] += step.before[own]
         self._switches.append(step.switches)
         if self._is_crawling() and self._is_worth_copying():
             values = self._relaxed(int(values.argmax())).sweep(values, wanted)
@@ -114,8 +111,9 @@ class Adaptive:
         return self._relaxation
 
     @cached_property
-    def _solver(self) -> PolicySolver | TeamSolver:
+    def _solver(self) -> PolicySolver:
         bellman = self._bellman
-        if not bellman.team.is_alone:
-            return TeamSolver(bellman.pairs, bellman.discount, self._pulse, bellman.team)
-        return PolicySolver(bellman.pairs, bellman.discount, self._pulse, threads=bellman.threads)
+        kind = PolicySolver if bellman.team.is_alone else TeamSolver
+        return kind(
+            bellman.pairs, bellman.discount, self._pulse, threads=bellman.threads, team=bellman.team
+        )

@@ -9,8 +9,9 @@ import math
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats
+from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.bellman import Backup
+from markovkit.numerics.jit import kernel
 from markovkit.numerics.precise import ROUNDOFF
 from markovkit.planning.accuracy import Bounds
 from markovkit.planning.problem import Problem
@@ -30,6 +31,28 @@ def extrapolate(
     if not (step.rounding + error < math.inf):
         unknown = np.full(len(step.after), np.inf)
         return Bounds(np.zeros_like(unknown), -unknown, unknown, step.choices)
+    values, lower, upper = (step.after + by for by in _shifts(problem, step, discount, more, error))
+    return with_exact_ends(problem, Bounds(values, lower, upper, step.choices))
+
+
+def at_extremes(problem: Problem, step: Backup, discount: float) -> Bounds:
+    """What `extrapolate` gives the two states whose values are least and greatest in size.
+
+    All states' bounds are equally wide, so these two tell how far from enough they are.
+    """
+    shifts = _shifts(problem, step, discount, math.inf, 0.0)
+    own = problem.team.own(len(step.after))
+    states = _extremes(own.start, own.stop, step.after, shifts[0], problem.terminal)
+    found = [(step.after[state], step.choices[state]) for state in states if state < own.stop]
+    after, choices = zip(*problem.team.gather(found), strict=True)
+    values, lower, upper = np.add.outer(shifts, after)
+    return Bounds(values, lower, upper, np.array(choices))
+
+
+def _shifts(
+    problem: Problem, step: Backup, discount: float, more: float, error: float
+) -> tuple[float, float, float]:
+    """From `step.after` to the best guess, the lower bound and the upper."""
     least, most = step.least_change, step.most_change
     if len(problem.terminal):  # they lead to a sink, whose value never changes
         least, most = min(least, 0.0), max(most, 0.0)
@@ -39,13 +62,25 @@ def extrapolate(
     margin += 16 * ROUNDOFF * (weight * max(most, -least) + margin)  # for the sums made here
     # Without a shift, a value that is exactly right, such as a trap's 0, stays so.
     shift = 0.0 if least <= 0 <= most else weight * (least + most) / 2
-    bounds = Bounds(
-        step.after + shift,
-        step.after + (weight * least - margin),
-        step.after + (weight * most + margin),
-        step.choices,
-    )
-    return with_exact_ends(problem, bounds)
+    return shift, weight * least - margin, weight * most + margin
+
+
+@kernel
+def _extremes(
+    begin: int, end: int, values: Floats, shift: float, terminal: Indices
+) -> tuple[int, int]:
+    """The least leaves out the terminal states, whose values are exact."""
+    least, greatest, at_least, at_greatest, passed = np.inf, 0.0, begin, begin, 0
+    for state in range(begin, end):
+        size = abs(values[state] + shift)
+        if size > greatest:
+            greatest, at_greatest = size, state
+        if size < least:
+            while passed < len(terminal) and terminal[passed] < state:
+                passed += 1
+            if passed == len(terminal) or terminal[passed] != state:
+                least, at_least = size, state
+    return at_least, at_greatest
 
 
 def with_exact_ends(problem: Problem, bounds: Bounds) -> Bounds:

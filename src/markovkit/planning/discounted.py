@@ -10,8 +10,9 @@ from markovkit.models.objectives import Discounted
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.bellman import Backup, Bellman
 from markovkit.numerics.precise import Precise
-from markovkit.planning.accuracy import Accuracy, Bounds, Verdict, converge
-from markovkit.planning.certificate import extrapolate, with_exact_ends
+from markovkit.numerics.team import Team
+from markovkit.planning.accuracy import Accuracy, Bounds, Shortfall, Verdict, converge
+from markovkit.planning.certificate import at_extremes, extrapolate, with_exact_ends
 from markovkit.planning.methods import Method, pick_method
 from markovkit.planning.problem import Problem
 from markovkit.planning.question import Question
@@ -40,23 +41,30 @@ def tighten(
     accuracy: Accuracy,
     settings: Settings,
     start: Floats | None = None,
-) -> Iterator[Verdict]:
+) -> Iterator[Verdict | Shortfall]:
     """Yield bounds on the optimal values, until nothing more can be gained.
 
     When rounding is all that keeps them wide, the values so far become a base, and what is left to
     find is solved for as a problem of its own, whose numbers and roundings are far smaller.
     """
+
+    def judge(rest: Problem, step: Backup, base: Floats | None) -> Verdict:
+        bounds = extrapolate(rest, step.completed(rest.team), discount)
+        return accuracy.judge(
+            bounds if base is None else with_exact_ends(problem, bounds.plus(base))
+        )
+
     base: Floats | None = None
     rest = problem
     for _ in range(1 + _REFINEMENTS):
         bellman = rest.bellman(discount, settings.threads)
-        method, stall = pick_method(bellman, settings), _Stall()
+        method, stall = pick_method(bellman, settings), _Stall(rest.team)
         step = _first_backup(bellman, start if base is None else None)
         while True:
-            bounds = extrapolate(rest, step, discount)
-            if base is not None:
-                bounds = with_exact_ends(problem, bounds.plus(base))
-            yield (verdict := accuracy.judge(bounds))
+            in_full = partial(judge, rest, step._replace(before=step.after), base)
+            sample = accuracy.judge(at_extremes(rest, step, discount))
+            is_far = base is None and 2 < sample.excess < math.inf
+            yield (verdict := Shortfall(*sample[1:], in_full) if is_far else in_full())
             if stall.is_reached(step, method):
                 break
             wanted = 0.5 * (1 - discount) * verdict.error / verdict.excess
@@ -64,7 +72,7 @@ def tighten(
             if proposal is None:
                 return
             step = bellman.backup(proposal)
-        base = bounds.values
+        base = in_full().bounds.values
         rest = Problem(
             problem.pairs, problem.advantages(Precise(base), discount), team=problem.team
         )
@@ -78,7 +86,7 @@ def iterates(question: Question, objective: Discounted) -> Iterator[Iterate]:
     method, count = pick_method(bellman, settings), 0
     step = _first_backup(bellman, starting_values(question))
     while True:
-        bounds = extrapolate(problem, step, objective.discount)
+        bounds = extrapolate(problem, step.completed(problem.team), objective.discount)
         yield question.iterate(count, bounds._replace(values=step.before))
         around = np.minimum(bounds.lower, step.before), np.maximum(bounds.upper, step.before)
         if accuracy.judge(Bounds(step.before, *around, step.choices)).converged:
@@ -97,7 +105,8 @@ def _first_backup(bellman: Bellman, start: Floats | None) -> Backup:
 class _Stall:
     """Tells when more rounds in this precision would be wasted."""
 
-    def __init__(self) -> None:
+    def __init__(self, team: Team) -> None:
+        self._team = team
         self._narrowest, self._highest, self._idle = math.inf, -math.inf, 0
 
     def is_reached(self, step: Backup, method: Method) -> bool:
@@ -106,9 +115,10 @@ class _Stall:
         if method.is_steady:
             return False
         # While a policy improves the values rise, though the spread may not shrink.
-        height = float(step.after.mean())
+        count = len(step.after)
+        height = sum(self._team.gather([float(step.after[self._team.own(count)].sum())])) / count
         is_better = step.spread < 0.9 * self._narrowest or height > self._highest + step.rounding
         self._narrowest = min(self._narrowest, step.spread)
-        self._highest = max(self._highest, height) if step.switches < len(step.after) else -math.inf
+        self._highest = max(self._highest, height) if step.switches < count else -math.inf
         self._idle = 0 if is_better else self._idle + 1
         return self._idle > _PATIENCE

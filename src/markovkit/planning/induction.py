@@ -50,8 +50,10 @@ class Induction:
 
     def stage(self, left: int) -> Stage:
         """The stage with so many steps left, or the latest if it has fewer."""
-        if left >= self.latest.left:
-            return self.latest
+        stage = self.latest if left >= self.latest.left else self._again(left)
+        return stage._replace(step=stage.step.completed(self.problem.team))
+
+    def _again(self, left: int) -> Stage:
         origin, offset = self._kept[left // self._stride], left % self._stride
         run = self._run if self._run and self._run[0] is origin else [origin]
         while len(run) <= offset:

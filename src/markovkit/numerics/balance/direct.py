@@ -13,18 +13,18 @@ from markovkit.numerics.balance.wide import Wide, over, plus, times, widen
 from markovkit.numerics.jit import inline, kernel, u32, u64
 from markovkit.numerics.linear.elimination import eliminate
 from markovkit.numerics.linear.system import System, policy_system
-from markovkit.numerics.ordering import Order
+from markovkit.numerics.ordering import AS_GIVEN, Order
 from markovkit.numerics.pairs import Pairs, span
 
 _SAFE_PRODUCT = 1e-300
 _WORK_PER_CALL = 10_000_000
 
 
-def system_of(moves: Any, order: Order | None = None) -> System:
+def system_of(moves: Any, order: Order = AS_GIVEN) -> System:
     """The equations of a CSR array of rates."""
     states = np.arange(moves.shape[0], dtype=np.int32)
     rows = Pairs.of(moves.indptr, moves.indices, moves.data)
-    return policy_system(rows, states, 1.0, order or Order.of(states))
+    return policy_system(rows, states, 1.0, order)
 
 
 def by_elimination(moves: Any, states: Integers, budget: float) -> Wide | None:

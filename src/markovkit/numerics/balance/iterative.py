@@ -15,7 +15,8 @@ from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.balance.direct import system_of
 from markovkit.numerics.linear.krylov import Krylov, Preconditioner
 from markovkit.numerics.linear.multigrid import Multigrid
-from markovkit.numerics.linear.system import System, gauss_seidel, multiply, sweep_down
+from markovkit.numerics.linear.smoothing import gauss_seidel, sweep_down
+from markovkit.numerics.linear.system import System, multiply
 from markovkit.numerics.precise import ROUNDOFF
 
 RTOL = 1e-6
@@ -59,7 +60,7 @@ def _swept(into: Any, leaving: Floats, weights: Floats, sweeps: int) -> Floats:
     system, nothing = system_of(into)._replace(diagonal=leaving), np.zeros(len(weights))
     for _ in range(sweeps):
         before = weights.copy()
-        sweep_down(system, nothing, weights)
+        sweep_down(0, len(weights), system, nothing, weights)
         weights += 0.1 * (before - weights)
     weights /= weights.max()
     return weights.clip(min=_SMALLEST)
@@ -81,7 +82,9 @@ class _Flows:
         system = system_of(flows)._replace(leak=outflow - flows.sum(axis=1), diagonal=outflow)
         del flows
         self._rough: Preconditioner = (
-            partial(gauss_seidel, system) if mixes_fast else Multigrid(system, cautious=False)
+            partial(gauss_seidel, 0, system.size, system)
+            if mixes_fast
+            else Multigrid(system, cautious=False)
         )
         self._system: System = system._replace(
             rates=system.rates / outflow.repeat(np.diff(system.first)), leak=system.leak / outflow
@@ -103,7 +106,7 @@ class _Flows:
         """A bound on the relative error of every weight."""
         needed, shown = np.abs(self.imbalance) + rounding, np.empty(len(rounding))
         w = self.solve(needed, lambda residual: bool((residual < 0.4 * needed).all()))
-        multiply(self._system, w, shown)
+        multiply(0, len(w), self._system, w, shown)
         shown -= 4 * rounding * np.abs(w).max()
         return 2 * float(w.max()) if (2 * shown >= needed).all() else np.inf
 

@@ -1,73 +1,61 @@
 """Solve a policy's equations across ranks: each solves its block, and Krylov steps join them."""
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices, largest_magnitude
-from markovkit.numerics.linear.krylov import Krylov, dot
+from markovkit.numerics.arrays import Floats
+from markovkit.numerics.crew import Crew
+from markovkit.numerics.linear.attempts import Effort, Factored, Iterated
+from markovkit.numerics.linear.krylov import Preconditioner
 from markovkit.numerics.linear.solver import Means, PolicySolver
-from markovkit.numerics.pairs import Pairs
-from markovkit.numerics.team import Team
+from markovkit.numerics.linear.system import System, multiply
 
-_DEPTH = 12
 _BLOCK_REDUCTION = 0.05
 _MOST_PASSES = 4096
+_EFFORT = Effort(11, 0.5)
 
 
-class TeamSolver:
-    """It stands in for a `PolicySolver`, and every rank must make the same calls."""
+class TeamSolver(PolicySolver):
+    """Where sweeps stall, it keeps the order of the states and solves each rank's block instead.
 
-    def __init__(
-        self, pairs: Pairs, discount: float, pulse: Callable[[], None], team: Team
-    ) -> None:
-        self._pairs, self._discount, self._pulse, self._team = pairs, discount, pulse, team
-        self._own, self._means = team.own(pairs.n_states), Means.GAUSS_SEIDEL
-        self._krylov = Krylov(pairs.n_states, _DEPTH)
-        self._passes = 1
+    Every rank must make the same calls.
+    """
 
-    def use(self, choices: Indices) -> None:
+    _passes, _block_means = 0, Means.GAUSS_SEIDEL
+
+    def _escalate(self) -> bool:
+        if self._passes >= _MOST_PASSES:
+            return False
+        self._passes = 2 * self._passes or 1
+        if self._passes == 1:
+            self._prepare()
+        return True
+
+    def _try_means(self) -> Factored | Iterated | None:
+        return self._iterated(self._build(), 1, _EFFORT) if self._passes else super()._try_means()
+
+    def _preconditioner(self, system: System, crew: Crew) -> Preconditioner | None:
+        if not self._passes:
+            return super()._preconditioner(system, crew)
         is_chosen = np.zeros(self._pairs.n_pairs, np.bool_)
-        is_chosen[choices[self._own]] = True
-        self._block = self._pairs.part(np.arange(self._own.start, self._own.stop), is_chosen)
-        self._solver = PolicySolver(self._block.pairs, self._discount, lambda: None, self._means)
-        self._solver.use(np.arange(self._block.pairs.n_states, dtype=np.int32))
+        is_chosen[self._choices[self._own]] = True
+        block = self._pairs.part(np.arange(self._own.start, self._own.stop), is_chosen).pairs
+        solver = PolicySolver(block, self._discount, lambda: None, self._block_means)
+        solver.use(np.arange(block.n_states, dtype=np.int32))
+        return partial(self._solve_blocks, system, crew, solver, np.empty(block.n_states))
 
-    def solve(self, b: Floats, reduction: float) -> Floats:
-        scale = largest_magnitude(b) or 1.0
-        residual, x = b / scale, np.zeros(len(b))
-        # Ranks on different processors may round differently, and must still agree.
-        norms = [max(self._team.gather([dot(residual, residual) ** 0.5]))]
-        wanted = max(reduction, 1e-13) * norms[0]
-
-        def enough(norm: float) -> bool:
-            self._pulse()
-            norms.append(max(self._team.gather([norm])))
-            return bool(norms[-1] <= wanted)
-
-        while (before := norms[-1]) > wanted:
-            self._krylov.search(self._multiply, self._precondition, residual, x, enough)
-            if not norms[-1] < max(0.5 * before, wanted):
-                if self._passes >= _MOST_PASSES:
-                    break
-                self._passes *= 2
-        self._team.share(x)
-        return x * scale
-
-    def _multiply(self, x: Floats, product: Floats) -> None:
-        ahead = self._block.pairs.expect(np.append(x[self._own], x[self._block.exits]))
-        product[self._own] = x[self._own] - self._discount * ahead[: len(self._block.chosen)]
-        self._team.share(product)
-
-    def _precondition(self, b: Floats, x: Floats) -> None:
+    def _solve_blocks(
+        self, system: System, crew: Crew, solver: PolicySolver, rest: Floats, b: Floats, x: Floats
+    ) -> None:
         """Each pass carries value across one more border between ranks."""
-        own, exits, size = self._own, self._block.exits, len(self._block.chosen)
-        x.fill(0)
-        for _ in range(self._passes):
+        own, size, reached = self._own, self._own.stop - self._own.start, np.zeros(len(b))
+        x[own] = 0
+        for done in range(self._passes):
+            if done:
+                crew.exchange(x)
+                crew.run(multiply, system, x, reached)
+            rest[:size], rest[size:] = b[own] - reached[own], 0
             if size:
-                local = np.append(x[own], x[exits])
-                rest = b[own] - x[own] + self._discount * self._block.pairs.expect(local)[:size]
-                step = self._solver.solve(np.append(rest, np.zeros(len(exits))), _BLOCK_REDUCTION)
-                x[own] += step[:size]
-            self._team.share(x)
-        self._means = self._solver.means
+                x[own] += solver.solve(rest, _BLOCK_REDUCTION)[:size]
+        self._block_means = solver.means

@@ -39,12 +39,12 @@ def enclose_sums(
 
     def total(b: Floats) -> Floats:
         nonlocal is_safe
-        b, x, eliminated = b[order.states], np.empty(len(b)), np.empty(len(b))
+        b, x, eliminated = order.arrange(b), np.empty(len(b)), np.empty(len(b))
         substitute(factors, b, x)
         substitute_forwards(factors, b, eliminated)
         is_safe &= smallest_rate * min(_smallest(x), _smallest(eliminated)) > _SAFE_PRODUCT
         is_safe &= bool(np.isfinite(x).all())
-        return x[order.rank]
+        return order.restore(x)
 
     def bound(b: Floats, side: int) -> Floats:
         gains, losses = total(b.clip(min=0)), total((-b).clip(min=0))

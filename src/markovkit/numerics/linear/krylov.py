@@ -1,25 +1,28 @@
 """Generalised conjugate residuals, which let the preconditioner differ from step to step."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from markovkit.numerics.arrays import Floats
-from markovkit.numerics.jit import rough_kernel
+from markovkit.numerics.crew import Crew
+from markovkit.numerics.jit import allocating_kernel, rough_kernel
 from markovkit.numerics.linear.system import System, multiply
 
-Preconditioner = Callable[[Floats, Floats], None]  # writes a rough solution for its first argument
+Preconditioner = Callable[
+    [Floats, Floats], object
+]  # writes a rough solution for its first argument
 
 
 class Krylov:
     """Room for up to `depth` directions. The residual never grows."""
 
-    def __init__(self, size: int, depth: int, levels_first: bool = True) -> None:
+    def __init__(self, size: int, depth: int, *, levels_first: bool = True) -> None:
         """`levels_first` spends one on a constant, the slowest to find where little leaks."""
         self._levels_first = levels_first
         self._directions, self._images = np.empty((2, depth, size))
         self._overlaps, self._weights = np.empty((depth, depth)), np.empty(depth)
+        self._squares = np.empty(depth)
 
     def improve(
         self,
@@ -28,34 +31,41 @@ class Krylov:
         residual: Floats,
         x: Floats,
         enough: Callable[[float], bool],
+        crew: Crew | None = None,
     ) -> None:
         """Add to `x`, and take from `residual`, until `enough(norm)` or the room is used."""
-        self.search(partial(multiply, system), precondition, residual, x, enough)
-
-    def search(
-        self,
-        apply: Callable[[Floats, Floats], None],
-        precondition: Preconditioner,
-        residual: Floats,
-        x: Floats,
-        enough: Callable[[float], bool],
-    ) -> None:
-        """The same for a matrix that is given by its product."""
+        crew = crew or Crew.of_one(len(x))
         for step, direction in enumerate(self._directions):
-            is_level = step == 0 and self._levels_first
-            if is_level:
-                direction.fill(1)
-            else:
-                precondition(residual, direction)
-            apply(direction, self._images[step])
-            norm = _project(self._images, step, self._overlaps, self._weights, residual)
-            if not is_level and enough(norm):
+            if step == 0 and self._levels_first:
+                crew.run(_level, system.leak, direction, self._images[0])
+                self._project(0, residual, crew)
+                continue
+            precondition(residual, direction)
+            crew.exchange(direction)
+            crew.run(multiply, system, direction, self._images[step])
+            if enough(self._project(step, residual, crew)):
                 break
-        _combine(self._directions, step + 1, self._overlaps, self._weights, x)
+        _untangle(step + 1, self._overlaps, self._weights)
+        crew.run(_combine, self._weights[: step + 1], self._directions, x)
+
+    def _project(self, step: int, residual: Floats, crew: Crew) -> float:
+        """Make the newest image orthogonal to the others, and take it out of the residual."""
+        images, overlaps = self._images, self._overlaps[step, :step]
+        if step:
+            overlaps[:] = crew.total(_overlaps, images, step) / self._squares[:step]
+        products = crew.total(_orthogonalise, images, overlaps, residual)
+        self._squares[step] = square = max(products.real, 1e-300)
+        self._weights[step] = weight = products.imag / square
+        return float(crew.total(_reduce, weight, images[step], residual) ** 0.5)
 
 
 @rough_kernel
-def dot(a: Floats, b: Floats) -> float:
+def squared_norm(begin: int, end: int, a: Floats) -> float:
+    return _dot(a[begin:end], a[begin:end])
+
+
+@rough_kernel
+def _dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for at in range(len(a)):
         total += a[at] * b[at]
@@ -69,23 +79,45 @@ def _add(factor: float, a: Floats, total: Floats) -> None:
 
 
 @rough_kernel
-def _project(
-    images: Floats, step: int, overlaps: Floats, weights: Floats, residual: Floats
-) -> float:
-    """Make the newest image orthogonal to the others, and take it out of the residual."""
-    image = images[step]
+def _level(begin: int, end: int, leak: Floats, direction: Floats, image: Floats) -> None:
+    for at in range(begin, end):
+        direction[at], image[at] = 1.0, leak[at]
+
+
+@allocating_kernel
+def _overlaps(begin: int, end: int, images: Floats, step: int) -> Floats:
+    products = np.empty(step)
     for earlier in range(step):
-        overlaps[earlier, step] = dot(images[earlier], image) / overlaps[earlier, earlier]
-        _add(-overlaps[earlier, step], images[earlier], image)
-    overlaps[step, step] = max(dot(image, image), 1e-300)
-    weights[step] = dot(image, residual) / overlaps[step, step]
-    _add(-weights[step], image, residual)
-    return dot(residual, residual) ** 0.5  # type: ignore[no-any-return]
+        products[earlier] = _dot(images[earlier][begin:end], images[step][begin:end])
+    return products
 
 
 @rough_kernel
-def _combine(directions: Floats, steps: int, overlaps: Floats, weights: Floats, x: Floats) -> None:
+def _orthogonalise(
+    begin: int, end: int, images: Floats, overlaps: Floats, residual: Floats
+) -> complex:
+    """Returns the image's products with itself and the residual, as one number to be summed."""
+    image = images[len(overlaps)][begin:end]
+    for earlier in range(len(overlaps)):
+        _add(-overlaps[earlier], images[earlier][begin:end], image)
+    return complex(_dot(image, image), _dot(image, residual[begin:end]))
+
+
+@rough_kernel
+def _reduce(begin: int, end: int, weight: float, image: Floats, residual: Floats) -> float:
+    _add(-weight, image[begin:end], residual[begin:end])
+    return squared_norm(begin, end, residual)
+
+
+@rough_kernel
+def _untangle(steps: int, overlaps: Floats, weights: Floats) -> None:
+    """From the weights of the orthogonal images to those of the directions."""
     for step in range(steps - 1, -1, -1):
         for later in range(step + 1, steps):
-            weights[step] -= overlaps[step, later] * weights[later]
-        _add(weights[step], directions[step], x)
+            weights[step] -= overlaps[later, step] * weights[later]
+
+
+@rough_kernel
+def _combine(begin: int, end: int, weights: Floats, directions: Floats, x: Floats) -> None:
+    for step in range(len(weights)):
+        _add(weights[step], directions[step][begin:end], x[begin:end])

@@ -11,15 +11,9 @@ import numpy as np
 from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.jit import allocating_kernel, inline, kernel, u32
 from markovkit.numerics.linear.elimination import eliminate, substitute
-from markovkit.numerics.linear.krylov import Krylov, Preconditioner, dot
-from markovkit.numerics.linear.system import (
-    System,
-    above,
-    close_row,
-    multiply,
-    sweep_down,
-    sweep_up,
-)
+from markovkit.numerics.linear.krylov import Krylov, Preconditioner, squared_norm
+from markovkit.numerics.linear.smoothing import sweep_down, sweep_up
+from markovkit.numerics.linear.system import System, above, close_row, multiply
 from markovkit.numerics.pairs import span
 
 _COARSEST = 300
@@ -53,22 +47,22 @@ class Multigrid:
         self._krylov = Krylov(size, self._visits, levels_first=False) if cautious else None
 
     def __call__(self, b: Floats, x: Floats) -> None:
-        sweep_up(self._system, b, x)
+        sweep_up(0, len(x), self._system, b, x)
         _restrict(self._system, x, self._group, self._b, self._x)
         self._correct(self._b[:-1], self._x[:-1])
         _prolong(self._x, self._group, x)
-        sweep_down(self._system, b, x)
+        sweep_down(0, len(x), self._system, b, x)
 
     def _correct(self, residual: Floats, x: Floats) -> None:
         if self._krylov is not None:
-            wanted = 0.25 * dot(residual, residual) ** 0.5
+            wanted = 0.25 * squared_norm(0, len(x), residual) ** 0.5
             self._krylov.improve(
                 self._coarse, self._inner, residual, x, lambda norm: norm <= wanted
             )
             return
         self._inner(residual, x)
         if self._visits == 2:
-            multiply(self._coarse, x, self._more)
+            multiply(0, len(x), self._coarse, x, self._more)
             residual -= self._more
             self._inner(residual, self._more)
             x += self._more

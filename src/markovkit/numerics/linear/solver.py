@@ -1,28 +1,27 @@
 """Solve the systems of one policy after another, by the cheapest means that is seen to work."""
 
+import math
 from collections.abc import Callable
 from enum import IntEnum
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from markovkit.numerics.arrays import Floats, Indices, largest_magnitude
+from markovkit.numerics.arrays import Floats, Indices, group_of_each, largest_magnitude
+from markovkit.numerics.crew import Crew, even_blocks
+from markovkit.numerics.linear.attempts import Effort, Factored, Iterated
 from markovkit.numerics.linear.elimination import eliminate, sparing_order, substitute
-from markovkit.numerics.linear.krylov import Krylov, Preconditioner, dot
+from markovkit.numerics.linear.krylov import Preconditioner, squared_norm
 from markovkit.numerics.linear.multigrid import Multigrid
-from markovkit.numerics.linear.system import (
-    System,
-    gauss_seidel,
-    multiply,
-    policy_system,
-    without_rare_moves,
-)
-from markovkit.numerics.ordering import ALONG_THE_FLOW, Order, flow_order
+from markovkit.numerics.linear.smoothing import gauss_seidel
+from markovkit.numerics.linear.system import System, policy_system, switch_rows, without_rare_moves
+from markovkit.numerics.ordering import ALONG_THE_FLOW, AS_GIVEN, Order, flow_order
 from markovkit.numerics.pairs import Pairs
-from markovkit.numerics.workers import interruptibly
+from markovkit.numerics.team import ALONE, Team
+from markovkit.numerics.workers import interruptibly, spread
 
-_DEPTH = 12
-_HUGE = 3_000_000  # states; each direction costs 16 bytes for every one
+_SHORTEST_BLOCK, _SAMPLE = 50_000, 1000  # rows
 _FREE_ELIMINATION = 12  # operations for each state; enough for a line
 _CHEAP_ELIMINATION = 60  # operations for each entry
 _DEAREST_BLOCKS = 2e9
@@ -39,20 +38,22 @@ class Means(IntEnum):
     ELIMINATION = 6
 
 
-# Each means is given up unless so many steps shrink the residual by this factor.
-_EXPECTED = {
-    Means.GAUSS_SEIDEL: (5, 0.1),
-    Means.ORDERED_GAUSS_SEIDEL: (8, 0.15),
-    Means.CAUTIOUS_MULTIGRID: (_DEPTH + 4, 0.3),
-    Means.MULTIGRID: (3 * _DEPTH, 0.5),
-    Means.BLOCK_ELIMINATION: (3 * _DEPTH, 0.5),
+_EFFORTS = {
+    Means.GAUSS_SEIDEL: Effort(5, 0.1),
+    Means.ORDERED_GAUSS_SEIDEL: Effort(8, 0.15),
+    Means.CAUTIOUS_MULTIGRID: Effort(16, 0.3),
+    Means.MULTIGRID: Effort(36, 0.5),
+    Means.BLOCK_ELIMINATION: Effort(36, 0.5),
 }
+# Sweeps in blocks use every core and little memory, which the later means do not.
+_IN_BLOCKS = Effort(9, 0.5, depth=3, levels_first=False)
 
 
 class PolicySolver:
     """Solves (I - discount P) x = b for the pairs last given to `use`.
 
     It remembers which means were too slow, since the next policy is much like the last.
+    In a team, only the own states' parts of `b` and `x` count.
     """
 
     def __init__(
@@ -62,56 +63,44 @@ class PolicySolver:
         pulse: Callable[[], None],
         means: Means = Means.GAUSS_SEIDEL,
         threads: int | None = 1,
+        team: Team = ALONE,
     ) -> None:
-        self._threads = threads
         self._pairs, self._discount, self._pulse, self.means = pairs, discount, pulse, means
-        self._choices = self._ordered_for = np.full(pairs.n_states, -1, np.int32)
-        self._krylov = Krylov(pairs.n_states, _DEPTH if pairs.n_states < _HUGE else _DEPTH // 2)
-        self._order = Order.of(np.arange(pairs.n_states))
+        self._threads, self._team, self._own = threads, team, team.own(pairs.n_states)
+        self._choices = self._ordered_for = np.broadcast_to(np.int32(-1), pairs.n_states)
+        self._order, self._blocks = AS_GIVEN, team.blocks(pairs, threads)
+        self._attempt: Factored | Iterated | None = None
         self._can_escalate, self._multigrid_failures = True, 0
 
     def use(self, choices: Indices) -> None:
-        if np.array_equal(choices, self._choices):
+        old, self._choices = self._choices, choices
+        if all(self._team.gather([np.array_equal(choices[self._own], old[self._own])])):
             return
-        self._choices = choices
         if self.means > Means.MULTIGRID and self._multigrid_failures == 1:
             self.means = Means.MULTIGRID  # one wild policy says little of the next
+        elif self._switch_in_place(old):
+            return
         self._prepare()
 
     def solve(self, b: Floats, reduction: float) -> Floats:
-        """Shrink the residual by the factor `reduction`, or as far as proves possible."""
-        scale = largest_magnitude(b) or 1.0  # keeps squares in range
-        residual, x = b / scale, np.zeros(len(b))
-        wanted = max(reduction, 1e-13) * dot(residual, residual) ** 0.5
+        """Shrink the residual by the factor `reduction`, or as far as proves possible.
+
+        `b` is used up.
+        """
+        own, gather, x = self._own, self._team.gather, np.zeros(len(b))
+        scale = max(gather([largest_magnitude(b[own])])) or 1.0  # keeps squares in range
+        b[own] /= scale
+        norm = math.sqrt(sum(gather([squared_norm(own.start, own.stop, b)])))
         while True:
-            order = self._order
-            ordered, part = residual[order.states], np.zeros(len(b))
-            solved = self._iterate(ordered, part, wanted)
-            x += part[order.rank]
-            if solved or not self._escalate():
-                return x * scale
-            residual = ordered[order.rank]
-
-    def _iterate(self, residual: Floats, x: Floats, wanted: float) -> bool:
-        if self._factors is not None:
-            substitute(self._factors, residual, x)
-            return True
-        norms = [dot(residual, residual) ** 0.5]
-        window, gain = _EXPECTED[self.means]
-
-        def finished() -> bool:
-            stalled = len(norms) > window and not norms[-1] < gain * norms[-1 - window]
-            return norms[-1] <= wanted or stalled
-
-        def enough(norm: float) -> bool:
-            self._pulse()
-            norms.append(norm)
-            return finished()
-
-        apply = partial(multiply, self._system, threads=self._threads)
-        while not finished():
-            self._krylov.search(apply, self._precondition, residual, x, enough)
-        return bool(norms[-1] <= wanted)
+            assert self._attempt is not None
+            order = self._attempt.order
+            b, x = order.arrange(b), order.arrange(x)
+            is_solved = self._attempt.improve(b, x, max(reduction, 1e-13) * norm)
+            x = order.restore(x)
+            if is_solved or not self._escalate():
+                x[own] *= scale
+                return x
+            b = order.restore(b)
 
     def _escalate(self) -> bool:
         if self.means is Means.ELIMINATION or not self._can_escalate:
@@ -121,67 +110,110 @@ class PolicySolver:
         self._prepare()
         return True
 
+    def _switch_in_place(self, old: Indices) -> bool:
+        attempt = self._attempt
+        if not isinstance(attempt, Iterated) or self._is_out_of_order():
+            return False
+        change = self._pairs, old, self._choices, self._discount, attempt.order.rank
+        if not all(self._team.gather(spread(switch_rows, self._blocks, *change, attempt.system))):
+            return False
+        precondition = self._preconditioner(attempt.system, attempt.crew)
+        attempt.precondition = precondition or attempt.precondition
+        return True
+
     def _prepare(self) -> None:
-        self._factors: System | None = None
-        for stale in ("_system", "_precondition"):  # freed before their successors are built
-            vars(self).pop(stale, None)
+        self._attempt = None  # freed before its successor is built
+        while (attempt := self._try_means()) is None:
+            self.means = Means(self.means + 1)
+        self._attempt = attempt
+
+    def _try_means(self) -> Factored | Iterated | None:
         if self.means is Means.ELIMINATION:
-            if found := factorise(self._pairs, self._choices, self._discount, self._pulse):
-                self._order, self._factors = found
-                return
+            if factored := factorise(self._pairs, self._choices, self._discount, self._pulse):
+                return factored
             self.means, self._can_escalate = Means.MULTIGRID, False
         if self.means is Means.THIN_ELIMINATION:  # any order that stays thin will do
-            self._factors = _eliminate_thinly(self._build())
-            if self._factors is None and self._reorder():
-                self._factors = _eliminate_thinly(self._build())
-            if self._factors is not None:
-                return
-            self.means = Means.CAUTIOUS_MULTIGRID
-        if self.means > Means.GAUSS_SEIDEL:
-            self._reorder()
-        self._system = self._build()
-        if self.means < Means.THIN_ELIMINATION and self._system.entries <= 2 * self._system.size:
-            self._factors = eliminate(self._system, _FREE_ELIMINATION * self._system.size)
-        if precondition := self._preconditioner():
-            self._precondition = precondition
-        else:
-            self._escalate()
+            factors = _eliminate_thinly(self._build())
+            if factors is None and self._reorder():
+                factors = _eliminate_thinly(self._build())
+            return factors and Factored(self._order, factors)
+        self._reorder()
+        count = self._count_blocks()
+        if count > 1:  # the next round mends what single precision misses
+            return self._iterated(self._build(np.float32), count, _IN_BLOCKS)
+        system = self._build()
+        is_line = self._team.is_alone and system.entries <= 2 * system.size
+        is_swept = self.means <= Means.ORDERED_GAUSS_SEIDEL
+        if is_swept and is_line and (factors := eliminate(system, _FREE_ELIMINATION * system.size)):
+            return Factored(self._order, factors)
+        return self._iterated(system, 1, _EFFORTS[self.means])
 
-    def _preconditioner(self) -> Preconditioner | None:
+    def _iterated(self, system: System, blocks: int, effort: Effort) -> Iterated | None:
+        own_blocks = even_blocks(self._own, max(blocks // self._team.size, 1))
+        crew = Crew(own_blocks, self._threads, self._team, self._exchange)
+        precondition = self._preconditioner(system, crew)
+        return precondition and Iterated(
+            self._order, system, precondition, crew, effort, self._pulse
+        )
+
+    def _preconditioner(self, system: System, crew: Crew) -> Preconditioner | None:
         if self.means <= Means.ORDERED_GAUSS_SEIDEL:
-            return partial(gauss_seidel, self._system)
+            return partial(crew.run, gauss_seidel, system)
         if self.means <= Means.MULTIGRID:
-            return Multigrid(self._system, self.means is Means.CAUTIOUS_MULTIGRID)
-        likely = without_rare_moves(self._system)
-        if likely.entries == self._system.entries:
+            return Multigrid(system, self.means is Means.CAUTIOUS_MULTIGRID)
+        likely = without_rare_moves(system)
+        if likely.entries == system.entries:
             return None
         blocks = eliminate(likely, _DEAREST_BLOCKS, self._pulse)
-        return None if blocks is None else partial(substitute, blocks)
+        return blocks and partial(substitute, blocks)
+
+    def _count_blocks(self) -> int:
+        """How many can each be longer than value travels before it is discounted away."""
+        pairs, own, place_of = self._pairs, self._own, self._order.place_of
+        if pairs.n_states < 2 * _SHORTEST_BLOCK or self.means > Means.ORDERED_GAUSS_SEIDEL:
+            return 1
+        states = np.arange(own.start, own.stop, (own.stop - own.start) // _SAMPLE + 1)
+        moves = pairs.take(self._choices[states])
+        jumps = place_of(moves.targets) - place_of(states)[group_of_each(moves.first_outcome)]
+        sums = np.array([moves.probabilities @ np.abs(jumps), np.count_nonzero(jumps), len(states)])
+        travel, entries, sampled = np.sum(self._team.gather([sums]), axis=0)
+        if entries <= 2 * sampled:  # a line, which elimination solves at once
+            return 1
+        length = max(_SHORTEST_BLOCK, travel / sampled / max(1 - self._discount, 1e-12))
+        return 1 << max(int(pairs.n_states / length).bit_length() - 1, 0)
+
+    def _is_out_of_order(self) -> bool:
+        if self.means is Means.GAUSS_SEIDEL:
+            return False
+        tolerated = 0.02 if self.means < Means.CAUTIOUS_MULTIGRID else 0.2
+        return float(np.mean(self._choices != self._ordered_for)) > tolerated
 
     def _reorder(self) -> bool:
         """Follow the flow of these choices, if enough of them have changed since the last time."""
-        tolerated = 0.02 if self.means < Means.CAUTIOUS_MULTIGRID else 0.2
-        if np.count_nonzero(self._choices != self._ordered_for) <= tolerated * len(self._choices):
-            return False
-        self._order = flow_order(self._pairs.take(self._choices), ALONG_THE_FLOW)
-        self._ordered_for = self._choices
-        return True
+        if is_due := self._is_out_of_order():
+            self._order = flow_order(self._pairs.take(self._choices), ALONG_THE_FLOW)
+            self._ordered_for = self._choices
+        return is_due
 
-    def _build(self) -> System:
-        return policy_system(self._pairs, self._choices, self._discount, self._order, self._threads)
+    def _build(self, dtype: DTypeLike = np.float64) -> System:
+        policy = self._pairs, self._choices, self._discount
+        return policy_system(*policy, self._order, self._blocks, dtype)
+
+    @cached_property
+    def _exchange(self) -> Callable[[Floats], None]:
+        return self._team.exchange_for(self._pairs.targets)
 
 
 def factorise(
     pairs: Pairs, choices: Indices, discount: float, pulse: Callable[[], None]
-) -> tuple[Order, System] | None:
-    """An order of the states and the factors in it, or None if they would cost too much."""
-    order = Order.of(np.arange(pairs.n_states))
-    system = policy_system(pairs, choices, discount, order)
+) -> Factored | None:
+    """None if the factors would cost too much."""
+    order, system = AS_GIVEN, policy_system(pairs, choices, discount)
     if (factors := _eliminate_thinly(system)) is None:
         order = Order.of(interruptibly(partial(sparing_order, system), pulse))
         system = policy_system(pairs, choices, discount, order)
         factors = eliminate(system, _DEAREST_ELIMINATION, pulse)
-    return None if factors is None else (order, factors)
+    return factors and Factored(order, factors)
 
 
 def _eliminate_thinly(system: System) -> System | None:

@@ -3,12 +3,21 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen, group_of_each, offsets_from
-from markovkit.numerics.jit import inline, kernel, u32, u64
-from markovkit.numerics.ordering import Order
+from markovkit.numerics.arrays import (
+    Floats,
+    Indices,
+    Offsets,
+    frozen,
+    group_of_each,
+    offsets_from,
+)
+from markovkit.numerics.intrinsics import AHEAD, prefetch
+from markovkit.numerics.jit import i64, inline, kernel, u32, u64
+from markovkit.numerics.ordering import AS_GIVEN, Order
 from markovkit.numerics.pairs import Pairs, look_ahead, outcomes, span
-from markovkit.numerics.workers import split, spread
+from markovkit.numerics.workers import Blocks, spread
 
 _RARE = 1e-3  # of all that leaves a state
 
@@ -28,9 +37,9 @@ class System(NamedTuple):
     diagonal: Floats
 
     @classmethod
-    def empty(cls, size: int, entries: int) -> "System":
+    def empty(cls, size: int, entries: int, dtype: DTypeLike = np.float64) -> "System":
         offsets = np.zeros(size + 1, np.int64), np.empty(size, np.int64)
-        rows = np.empty(entries, np.int32), np.empty(entries)
+        rows = np.empty(entries, np.int32), np.empty(entries, dtype)
         return cls(*offsets, *rows, np.empty(size), np.empty(size))
 
     @property
@@ -43,14 +52,26 @@ class System(NamedTuple):
 
 
 def policy_system(
-    pairs: Pairs, choices: Indices, discount: float, order: Order, threads: int | None = 1
+    pairs: Pairs,
+    choices: Indices,
+    discount: float,
+    order: Order = AS_GIVEN,
+    blocks: Blocks | None = None,
+    dtype: DTypeLike = np.float64,
 ) -> System:
-    """The equations (I - discount P) x = b of these pairs, with the states in this order."""
-    chosen, lengths = frozen(choices[order.states], np.int32), np.empty(len(choices), np.int64)
-    spread(_count_moves, pairs.blocks(threads), pairs, chosen, order.states, lengths)
-    first = offsets_from(lengths)
-    system = System.empty(len(choices), first[-1])._replace(first=first)
-    spread(_fill, split(first, threads), pairs, chosen, discount, order.rank, system)
+    """The equations (I - discount P) x = b of these pairs, with the states in this order.
+
+    Each of the `blocks` of rows gets a thread. Rows outside them are left undefined.
+    `dtype` is that of the rates.
+    """
+    blocks = blocks or [(0, len(choices))]
+    chosen, first = frozen(order.arrange(choices), np.int32), np.zeros(len(choices) + 1, np.int64)
+    spread(_count_moves, blocks, pairs, chosen, order.states, first)
+    filled = first[blocks[0][0] : blocks[-1][1] + 1]
+    np.cumsum(filled, out=filled)
+    first[-1] = filled[-1]
+    system = System.empty(len(choices), first[-1], dtype)._replace(first=first)
+    spread(_fill, blocks, pairs, chosen, discount, order.rank, system)
     return system
 
 
@@ -71,14 +92,12 @@ def without_rare_moves(system: System) -> System:
 
 @kernel
 def _count_moves(
-    begin: int, end: int, pairs: Pairs, chosen: Indices, states: Indices, lengths: Offsets
+    begin: int, end: int, pairs: Pairs, chosen: Indices, states: Indices, first: Offsets
 ) -> None:
+    upcoming = chosen[:end]
     for row in range(begin, end):
-        look_ahead(pairs, chosen, row)
-        moves = 0
-        for outcome in outcomes(pairs, chosen[row]):
-            moves += pairs.targets[outcome] != states[row]
-        lengths[row] = moves
+        look_ahead(pairs, upcoming, row)
+        first[row + 1] = _moves(pairs, chosen[row], states[row] if len(states) else row)
 
 
 @kernel
@@ -91,18 +110,56 @@ def _fill(
     rank: Indices,
     system: System,
 ) -> None:
+    upcoming = chosen[:end]
     for row in range(begin, end):
-        look_ahead(pairs, chosen, row)
-        taken = outcomes(pairs, chosen[row])
-        system.leak[row] = 1 - discount if len(taken) else 1.0
-        place = u64(system.first[row])
-        for outcome in taken:
-            column = rank[u32(pairs.targets[outcome])]
-            if column != row:
-                system.columns[place] = column
-                system.rates[place] = discount * pairs.probabilities[outcome]
-                place += u64(1)
-        close_row(system, row, system.first[row + 1])
+        look_ahead(pairs, upcoming, row)
+        _fill_row(pairs, chosen[row], discount, rank, system, row)
+
+
+@kernel
+def switch_rows(
+    begin: int,
+    end: int,
+    pairs: Pairs,
+    old: Indices,
+    new: Indices,
+    discount: float,
+    rank: Indices,
+    system: System,
+) -> bool:
+    """Bring these states' rows from the old choices to the new. False if one does not fit."""
+    for state in range(begin, end):
+        if new[state] != old[state]:
+            row = i64(rank[state]) if len(rank) else state
+            if _moves(pairs, new[state], state) != len(span(system.first, row)):
+                return False
+            _fill_row(pairs, new[state], discount, rank, system, row)
+    return True
+
+
+@inline
+def _moves(pairs: Pairs, pair: Any, state: Any) -> int:
+    moves = 0
+    for outcome in outcomes(pairs, pair):
+        moves += pairs.targets[outcome] != state
+    return moves
+
+
+@inline
+def _fill_row(
+    pairs: Pairs, pair: Any, discount: float, rank: Indices, system: System, row: int
+) -> None:
+    taken = outcomes(pairs, pair)
+    system.leak[row] = 1 - discount if len(taken) else 1.0
+    place = u64(system.first[row])
+    for outcome in taken:
+        target = pairs.targets[outcome]
+        column = rank[u32(target)] if len(rank) else target
+        if column != row:
+            system.columns[place] = column
+            system.rates[place] = discount * pairs.probabilities[outcome]
+            place += u64(1)
+    close_row(system, row, system.first[row + 1])
 
 
 @inline
@@ -123,6 +180,12 @@ def close_row(system: System, row: int, end: int) -> None:
 
 
 @inline
+def read_ahead(system: System, entry: Any) -> None:
+    prefetch(system.columns, entry)
+    prefetch(system.rates, entry)
+
+
+@inline
 def _sum(system: System, begin: Any, end: Any, x: Floats) -> float:
     total = 0.0
     for entry in range(u64(begin), u64(end)):
@@ -140,42 +203,11 @@ def above(system: System, row: Any, x: Floats) -> float:
     return _sum(system, system.middle[row], system.first[u32(row + 1)], x)
 
 
-def multiply(system: System, x: Floats, product: Floats, threads: int | None = 1) -> None:
-    if threads == 1:
-        _multiply(0, len(x), system, x, product)
-    else:
-        spread(_multiply, split(system.first, threads), system, x, product)
-
-
 @kernel
-def _multiply(begin: int, end: int, system: System, x: Floats, product: Floats) -> None:
+def multiply(begin: int, end: int, system: System, x: Floats, product: Floats) -> None:
     for row in range(u64(begin), u64(end)):
+        read_ahead(system, system.first[row] + AHEAD)
         own, total = x[row], 0.0
         for entry in span(system.first, row):
             total += system.rates[entry] * (own - x[u32(system.columns[entry])])
         product[row] = total + system.leak[row] * own
-
-
-@kernel
-def sweep_up(system: System, b: Floats, x: Floats) -> None:
-    """A Gauss-Seidel sweep from the first row, starting from zeros."""
-    for row in range(len(x)):
-        x[row] = (b[row] + below(system, row, x)) * (1 / system.diagonal[row])
-
-
-@kernel
-def sweep_down(system: System, b: Floats, x: Floats) -> None:
-    """A Gauss-Seidel sweep from the last row."""
-    for step in range(len(x)):
-        row = u64(len(x) - 1 - step)
-        total = _sum(system, system.first[row], system.first[u32(row + 1)], x)
-        x[row] = (b[row] + total) * (1 / system.diagonal[row])
-
-
-@kernel
-def gauss_seidel(system: System, b: Floats, x: Floats) -> None:
-    """`sweep_up` and then `sweep_down`, which need not add up the lower entries again."""
-    sweep_up(system, b, x)
-    for step in range(len(x)):
-        row = u64(len(x) - 1 - step)
-        x[row] += above(system, row, x) * (1 / system.diagonal[row])

@@ -1,0 +1,50 @@
+"""Gauss-Seidel sweeps over a block of a system's rows. Moves out of the block count as leaks."""
+
+from typing import Any
+
+from markovkit.numerics.arrays import Floats
+from markovkit.numerics.intrinsics import AHEAD
+from markovkit.numerics.jit import inline, kernel, u32, u64
+from markovkit.numerics.linear.system import System, read_ahead
+
+
+@kernel
+def sweep_up(begin: int, end: int, system: System, b: Floats, x: Floats) -> None:
+    """From the first row, starting from zeros."""
+    for row in range(u64(begin), u64(end)):
+        scale, entries = 1 / system.diagonal[row], (system.first[row], system.middle[row])
+        read_ahead(system, entries[0] + AHEAD)
+        x[row] = _gather(begin, end, system, entries, scale, x, scale * b[row])
+
+
+@kernel
+def sweep_down(begin: int, end: int, system: System, b: Floats, x: Floats) -> None:
+    """From the last row."""
+    for step in range(end - begin):
+        row = u64(end - 1 - step)
+        scale, entries = 1 / system.diagonal[row], (system.first[row], system.first[u32(row + 1)])
+        read_ahead(system, entries[0] - AHEAD)
+        x[row] = _gather(begin, end, system, entries, scale, x, scale * b[row])
+
+
+@kernel
+def gauss_seidel(begin: int, end: int, system: System, b: Floats, x: Floats) -> None:
+    """`sweep_up` and then `sweep_down`, which need not add up the lower entries again."""
+    sweep_up(begin, end, system, b, x)
+    for step in range(end - begin):
+        row = u64(end - 1 - step)
+        scale, entries = 1 / system.diagonal[row], (system.middle[row], system.first[u32(row + 1)])
+        read_ahead(system, entries[0] - AHEAD)
+        x[row] = _gather(begin, end, system, entries, scale, x, x[row])
+
+
+@inline
+def _gather(
+    begin: int, end: int, system: System, entries: Any, scale: float, x: Floats, total: float
+) -> float:
+    # Each row waits for the one before. Scaling the rates, not the sum, shortens the wait.
+    for entry in range(u64(entries[0]), u64(entries[1])):
+        column = system.columns[entry]
+        if u64(column - begin) < u64(end - begin):
+            total += scale * system.rates[entry] * x[u32(column)]
+    return total
