@@ -35,12 +35,14 @@ def extrapolate(
     return with_exact_ends(problem, Bounds(values, lower, upper, step.choices))
 
 
-def at_extremes(problem: Problem, step: Backup, discount: float) -> Bounds:
+def at_extremes(
+    problem: Problem, step: Backup, discount: float, more: float = math.inf, error: float = 0.0
+) -> Bounds:
     """What `extrapolate` gives the two states whose values are least and greatest in size.
 
     All states' bounds are equally wide, so these two tell how far from enough they are.
     """
-    shifts = _shifts(problem, step, discount, math.inf, 0.0)
+    shifts = _shifts(problem, step, discount, more, error)
     own = problem.team.own(len(step.after))
     states = _extremes(own.start, own.stop, step.after, shifts[0], problem.terminal)
     found = [(step.after[state], step.choices[state]) for state in states if state < own.stop]

@@ -13,7 +13,7 @@ from markovkit.numerics.arrays import Floats, largest_magnitude
 from markovkit.numerics.mixtures import Mixture
 from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW
 from markovkit.planning.accuracy import Accuracy, Bounds, Verdict
-from markovkit.planning.certificate import extrapolate, geometric_sum
+from markovkit.planning.certificate import at_extremes, extrapolate, geometric_sum
 from markovkit.planning.induction import Induction
 from markovkit.planning.question import Question
 from markovkit.planning.settings import OutOfTime, Progress
@@ -38,6 +38,7 @@ class Plan:
         is_precise: bool = False,
     ) -> None:
         self._question, self._steps, self._discount, self._final = question, steps, discount, final
+        self._final_size = largest_magnitude(final)
         if question.policy is not None and steps:
             question.policy.at(steps - 1)  # refuses a policy that ends too soon
         self._induction = Induction(question, steps, discount, final, is_precise)
@@ -53,10 +54,15 @@ class Plan:
                 work = (self._steps - done) * (transitions + 100)
                 if done >= next_look and work > _WORTH_STOPPING_EARLY:
                     next_look = done + 1 + done // 8
-                    if self._verdict(self._steps).excess < 0.1:
+                    if induction.changing is None and self._is_settled():
                         break
                 settings.pulse()
         return self._solution(0, 0)
+
+    def _is_settled(self) -> bool:
+        stage, problem = self._induction.latest, self._induction.problem
+        rest = self._discount, self._steps - stage.left, stage.inherited
+        return self._accuracy().judge(at_extremes(problem, stage.step, *rest)).excess < 0.1
 
     def _solution(self, origin: int, later: int) -> Solution:
         step = origin + checked_steps(later, "The step")
@@ -95,7 +101,7 @@ class Plan:
 
     def _accuracy(self) -> Accuracy:
         accuracy = Accuracy.of(self._question.settings, self._induction.problem.rewards)
-        return accuracy._replace(other_stake=largest_magnitude(self._final))
+        return accuracy._replace(other_stake=self._final_size)
 
     def _bounds(self, left: int) -> Bounds:
         induction = self._induction
@@ -105,7 +111,7 @@ class Plan:
             return Bounds(step.after.copy(), step.after.copy(), step.after.copy(), step.choices)
         if more and induction.changing is not None:  # its earlier steps could earn anything
             stake = self._question.whole.rewards.sizes.max() * geometric_sum(self._discount, left)
-            widest = np.full(len(step.after), 1.001 * (stake + largest_magnitude(self._final)))
+            widest = np.full(len(step.after), 1.001 * (stake + self._final_size))
             return Bounds(0 * widest, -widest, widest, step.choices)
         bounds = extrapolate(induction.problem, step, self._discount, more, stage.inherited)
         if more or not self._sign:
