@@ -64,7 +64,7 @@ def assemble(
         kept &= ~ends[draft.state_of_pair]
     if allowed is not None:
         kept &= _allowed_pairs(allowed, draft)
-    draft = validation.in_order(draft, kept)
+    draft = validation.in_order(draft, kept).with_equal_rows_shared()
     pair_counts = np.bincount(draft.state_of_pair, minlength=len(draft.states))
     validation.check_every_state_acts(draft, np.flatnonzero(~ends & (pair_counts == 0)))
     draft = validation.with_checked_rows(draft, normalize)

@@ -8,10 +8,12 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.models.names import Names
 from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import MAX_INDEX, Floats, Indices, Integers
+from markovkit.numerics.arrays import MAX_INDEX, Floats, Indices, Integers, frozen
 from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.repeats import Rows, distinct_rows, seem_to_repeat
 
 NO_ACTION = -1  # of a terminal state, and of every state in a model without actions
+_WORTH_SHARING = 100_000  # transitions
 
 
 def no_actions() -> Names:
@@ -71,17 +73,35 @@ class Draft:
             return self
         return self._with_rows(np.arange(len(self.row_of_pair)), self.row_of_pair, None)
 
+    def with_equal_rows_shared(self) -> "Draft":
+        """Stored once, they are also checked once, and summed once in every backup."""
+        is_plain = self.row_of_pair is None and self.rounding is None and not self._pays_by_outcome
+        is_large = len(self.targets) >= max(_WORTH_SHARING, 3 * len(self.state_of_pair))
+        if self.action_of_pair is None or not (is_plain and is_large):
+            return self
+        if not seem_to_repeat(self.first_outcome, self.targets, self.probabilities):
+            return self
+        offsets, targets = (
+            frozen(self.first_outcome, np.int64),
+            frozen(self.narrow_targets(), np.int32),
+        )
+        found = distinct_rows(Rows(offsets, targets, frozen(self.probabilities, np.float64)))
+        return self if found is None else replace(self, **found[0]._asdict(), row_of_pair=found[1])
+
     def take(self, kept: Integers) -> "Draft":
         """These pairs alone, in this order, and the rows that they use."""
         if self.row_of_pair is None:
             return self._with_rows(kept, kept, None)
         return self._with_rows(kept, *in_use(self.row_of_pair[kept], len(self.first_outcome) - 1))
 
+    @property
+    def _pays_by_outcome(self) -> bool:
+        return any(reward.of_outcome is not None for reward in self.rewards.values())
+
     def _with_rows(self, kept: Integers, used: Integers, row_of_pair: Integers | None) -> "Draft":
         every = Pairs.of(self.first_outcome, self.narrow_targets(), self.probabilities)
         rows, locate = every.take(used), self.locate
-        by_outcome = any(reward.of_outcome is not None for reward in self.rewards.values())
-        outcomes = every.outcomes_of(used)[0] if by_outcome else slice(None)
+        outcomes = every.outcomes_of(used)[0] if self._pays_by_outcome else slice(None)
         return replace(
             self,
             state_of_pair=self.state_of_pair[kept],

@@ -93,8 +93,11 @@ def with_checked_rows(draft: Draft, normalize: bool) -> Draft:
         good = (rows.sums >= 1 - allowed) & (rows.sums <= 1 + allowed)
     if not good.all():
         bad = np.flatnonzero(~good)
-        more = "1 more row is" if len(bad) == 2 else f"{len(bad) - 1:,} more rows are"
-        others = f" {more} wrong too." if len(bad) > 1 else ""
+        count = (
+            len(bad) if draft.row_of_pair is None else np.count_nonzero(~good[draft.row_of_pair])
+        )
+        more = "1 more row is" if count == 2 else f"{count - 1:,} more rows are"
+        others = f" {more} wrong too." if count > 1 else ""
         raise draft.fault(draft.first_user(bad[0]), _row_fault(draft, bad[0]) + others)
     if not rows.has_zeros and (not normalize or rows.sums.max(initial=1) < 2):
         return replace(

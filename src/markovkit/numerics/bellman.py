@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, frozen
-from markovkit.numerics.jit import i64, kernel, u64
+from markovkit.numerics.jit import i64, kernel, u32, u64
 from markovkit.numerics.pairs import Pairs, expectation, look_ahead, span
 from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW, Precise
 from markovkit.numerics.stochastic import row_rounding
@@ -44,6 +44,8 @@ class Bellman:
     A pair's value rises by at most the discount times the largest rise of any state. `_drift` sums
     those rises, padded for rounding, and `_ceilings` holds each pair's last value less the drift of
     that time. So skipping never changes a result, and the first of equal pairs always wins.
+
+    Where many pairs share a row, each row is summed first, and there are no ceilings.
     """
 
     def __init__(
@@ -62,11 +64,11 @@ class Bellman:
         self._reward_error = rewards.cancellation_error()
         self._values = np.zeros(pairs.n_states)
         self._choices = np.empty(pairs.n_states, np.int32)
-        self._ceilings = np.empty(pairs.n_pairs)
+        own_pairs = pairs.first_pair[self._own.stop] - pairs.first_pair[self._own.start]
+        self._shared_rows = pairs.rows() if own_pairs > 2 * pairs.n_rows else None
+        self._ceilings = np.empty(pairs.n_pairs if self._shared_rows is None else 0)
         spread(_greedy, self._blocks, pairs, self.rewards, self._ceilings, self._choices)
         self._drift = self._scale = 0.0
-        own_pairs = pairs.first_pair[self._blocks[-1][1]] - pairs.first_pair[self._blocks[0][0]]
-        self._stages = pairs.in_two_stages() if own_pairs > 2 * pairs.n_rows else None
 
     def first_backup(self) -> Backup:
         """The backup of zeros, which needs no transitions. Call it before any other."""
@@ -86,12 +88,11 @@ class Bellman:
         self._exchange(values)
         self._scale = max(self._scale, size, abs(self._drift))
         self._drift += self.discount * rise + 8 * self._rounding(self._scale, self._scale)
-        pairs, ahead = self.pairs, values
-        if self._stages is not None:
-            pairs, ahead = self._stages[0], self._stages[1].expect(values, self.threads)
+        rows = self._shared_rows
+        ahead = values if rows is None else rows.expect(values, self.threads)
         after, choices = np.empty_like(values), np.empty_like(self._choices)
         choices[own] = self._choices[own]
-        model, skipping = (pairs, self.rewards, self.discount), (self._ceilings, self._drift)
+        model, skipping = (self.pairs, self.rewards, self.discount), (self._ceilings, self._drift)
         results = spread(_backup, self._blocks, *model, ahead, values, *skipping, after, choices)
         least, most, largest, switches = zip(*self.team.gather(results), strict=True)
         self._values, self._choices = values, choices
@@ -110,7 +111,7 @@ class Bellman:
             return self.backup(values)
         values, spare = values.copy(), np.empty_like(values)
         model = self.pairs, self.rewards, self.discount
-        scratch = np.empty_like(self._ceilings), spare, self._choices.copy()
+        scratch = np.empty(self.pairs.n_pairs), spare, self._choices.copy()
         size = _repeat(*model, values, steps - 1, *scratch)
         last = self.backup(values)
         return last._replace(rounding=max(last.rounding, self._rounding(size, size)))
@@ -140,15 +141,23 @@ def _backup(
     least, most, largest, switches = np.inf, -np.inf, 0.0, 0
     upcoming = choices[:end]
     for state in range(u64(begin), u64(end)):
-        look_ahead(pairs, upcoming, state)
         choice = held = u64(choices[state])
-        best = rewards[held] + discount * expectation(pairs, held, ahead)
-        ceilings[held] = best - drift
-        for pair in span(pairs.first_pair, state):
-            if not (ceilings[pair] + drift < best or pair == held):
-                value = rewards[pair] + discount * expectation(pairs, pair, ahead)
-                ceilings[pair] = value - drift
-                if value > best or (value == best and pair < choice):
+        if len(ceilings):
+            look_ahead(pairs, upcoming, state)
+            best = rewards[held] + discount * expectation(pairs, held, ahead)
+            ceilings[held] = best - drift
+            for pair in span(pairs.first_pair, state):
+                if not (ceilings[pair] + drift < best or pair == held):
+                    value = rewards[pair] + discount * expectation(pairs, pair, ahead)
+                    ceilings[pair] = value - drift
+                    if value > best or (value == best and pair < choice):
+                        best, choice = value, pair
+        else:
+            # Starting from the held pair makes a better one rare, and the branch easy to foresee.
+            best = rewards[held] + discount * ahead[u32(pairs.row_of_pair[held])]
+            for pair in span(pairs.first_pair, state):
+                value = rewards[pair] + discount * ahead[u32(pairs.row_of_pair[pair])]
+                if value >= best and (value > best or pair < choice):
                     best, choice = value, pair
         after[state], choices[state] = best, choice
         switches += choice != held
@@ -189,7 +198,8 @@ def _greedy(
     for state in range(begin, end):
         best = -np.inf
         for pair in span(pairs.first_pair, state):
-            ceilings[pair] = rewards[pair]
+            if len(ceilings):
+                ceilings[pair] = rewards[pair]
             if rewards[pair] > best:
                 best, choices[state] = rewards[pair], pair
 

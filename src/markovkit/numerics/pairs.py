@@ -139,17 +139,9 @@ class Pairs(NamedTuple):
         )
         return Part(pairs, chosen, exits)
 
-    def in_two_stages(self) -> tuple["Pairs", "Pairs"]:
-        """Pairs that lead to their row, and rows that lead on, so that each row is summed once."""
-        rows = np.arange(self.n_rows + 1)
-        to_row = Pairs.of(
-            rows,
-            rows[:-1],
-            np.ones(self.n_rows),
-            first_pair=self.first_pair,
-            row_of_pair=self.row_of_pair,
-        )
-        return to_row, Pairs.of(self.first_outcome, self.targets, self.probabilities)
+    def rows(self) -> "Pairs":
+        """Each row as a state of its own, so that `expect` sums it once."""
+        return Pairs.of(self.first_outcome, self.targets, self.probabilities)
 
     def matrix(self) -> Any:
         """A SciPy CSR array [pair, next state] of its own, with repeated targets added up."""

@@ -5,13 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen, offsets_from
+from markovkit.numerics.intrinsics import AHEAD, prefetch
 from markovkit.numerics.jit import i64, inline, kernel, u32, u64
 from markovkit.numerics.ordering import Order
 from markovkit.numerics.pairs import Pairs, look_ahead, outcomes, span
 
 _WORK_PER_CALL = 10_000_000
-_FEW_SWEEPS, _SWEEPS_TO_SEE_A_FRONT, _MOST_SWEEPS = 6, 30, 200
+_FEW_SWEEPS, _SWEEPS_TO_SEE_A_FRONT, _MOST_SWEEPS = 4, 30, 200
 _HOLDING_SWEEPS = 2
+_SOON = 16  # states
 _THIN = 3  # places in the order that a move spans on average
 
 
@@ -126,6 +128,8 @@ def _relax(
         for state in range(u64(begin), u64(count)):
             best, choice = -np.inf, u64(0)
             for pair in span(first_pair, state):
+                prefetch(weights, first_outcome[pair] + AHEAD)
+                prefetch(targets, first_outcome[pair] + AHEAD)
                 value = _worth(first_outcome, targets, weights, gains, values, pair)
                 best, choice = max(best, value), pair if value > best else choice
             if settled == count and abs(best - values[state]) > wanted:
@@ -133,6 +137,13 @@ def _relax(
             values[state], held[state] = best, choice
         for _ in range(_HOLDING_SWEEPS):
             for state in range(u64(settled), u64(count)):
+                if i64(state) + 2 * _SOON < count:
+                    prefetch(first_outcome, held[state + u64(2 * _SOON)])
+                    prefetch(gains, held[state + u64(2 * _SOON)])
+                    soon = first_outcome[u32(held[state + u64(_SOON)])]
+                    prefetch(weights, soon)
+                    prefetch(weights, soon + 4)
+                    prefetch(targets, soon)
                 values[state] = _worth(first_outcome, targets, weights, gains, values, held[state])
         visited += count - begin
     return settled, visited

@@ -1,14 +1,16 @@
 """The default way of proposing discounted values, which goes by what it observes.
 
-It starts with plain sweeps of the greedy policy. If they contract too slowly, it solves for each
-policy's values instead. Where the best state is a trap, or better choices spread only a few states
-a round, it also sweeps outwards from that state, choosing as it goes.
+A model without cycles takes one pass. Otherwise it starts with plain sweeps of the greedy policy.
+If they contract too slowly, it solves for each policy's values instead. Where the best state is a
+trap, or better choices spread only a few states a round, it also sweeps outwards from that state,
+choosing as it goes.
 """
 
 from functools import cached_property
 
 import numpy as np
 
+from markovkit.numerics.acyclic import acyclic_values
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.bellman import Backup, Bellman
 from markovkit.numerics.linear.distributed import TeamSolver
@@ -19,6 +21,7 @@ from markovkit.numerics.sweeps import sweep_policy, sweeps_needed
 from markovkit.planning.settings import Settings
 
 _TOO_MANY_SWEEPS = 250  # about what the linear solves of a whole run cost
+_WORTH_A_SEARCH = 1000  # states; smaller models are solved before it would compile
 _FEW_ACTIONS = 12  # a state; with more, copying the model costs more than several rounds
 _ROUNDS_BEFORE_RELAXING = 5
 _LARGEST_COPY = 100_000_000  # transitions
@@ -32,11 +35,19 @@ class Adaptive:
         self._bellman, self._pulse = bellman, settings.pulse
         self._mixes_quickly, self._narrowest = True, np.inf
         self._switches: list[int] = []
+        self._spreads: list[float] = []
         self._relaxation: Relaxation | None = None
         self._has_crawled = False
+        self._may_be_acyclic = bellman.team.is_alone and bellman.pairs.n_states >= _WORTH_A_SEARCH
         self._is_cold = settings.warm_start is None
 
     def propose(self, step: Backup, wanted: float) -> Floats:
+        if self._may_be_acyclic:
+            self._may_be_acyclic, bellman = False, self._bellman
+            if (
+                exact := acyclic_values(bellman.pairs, bellman.rewards, bellman.discount)
+            ) is not None:
+                return exact
         if not self._mixes_quickly:
             return self._solve(step, wanted)
         values = self._sweep(step, wanted)
@@ -50,7 +61,7 @@ class Adaptive:
         """How far to evaluate: roughly while the policy still changes, and fully once it stops."""
         changed = step.switches / len(step.after) if self._bellman.pairs.has_choices else 0.0
         self._narrowest = min(self._narrowest, step.spread)
-        target = max(min(0.1, 0.5 * changed**0.75) * self._narrowest, 0.5 * wanted)
+        target = max(min(0.06, 0.5 * changed**0.75) * self._narrowest, 0.5 * wanted)
         return target / step.spread if step.spread else 0.0
 
     def _sweep(self, step: Backup, wanted: float) -> Floats:
@@ -71,6 +82,7 @@ class Adaptive:
         values = self._solver.solve(values, self._reduction(step, wanted))
         values[own] += step.before[own]
         self._switches.append(step.switches)
+        self._spreads.append(step.spread)
         if self._is_crawling() and self._is_worth_copying():
             values = self._relaxed(int(values.argmax())).sweep(values, wanted)
         return values
@@ -87,7 +99,9 @@ class Adaptive:
         if self._has_crawled:
             return counts[-1] > 0
         self._has_crawled = (
-            len(counts) >= _ROUNDS_BEFORE_RELAXING and 2 * counts[-1] > counts[-3] > 0
+            len(counts) >= _ROUNDS_BEFORE_RELAXING
+            and 2 * counts[-1] > counts[-3] > 0
+            and 5 * self._spreads[-1] > self._spreads[-3]
         )
         return self._has_crawled
 

@@ -32,7 +32,6 @@ class Effort(NamedTuple):
     steps: int
     gain: float
     depth: int = 12  # of the Krylov space; each direction costs 16 bytes a state
-    levels_first: bool = True
 
 
 @dataclass
@@ -66,4 +65,4 @@ class Iterated:
     def _krylov(self) -> Krylov:
         size, effort = self.system.size, self.effort
         depth = effort.depth if size < _HUGE else min(effort.depth, _DEPTH_IF_HUGE)
-        return Krylov(size, depth, levels_first=effort.levels_first)
+        return Krylov(size, depth)

@@ -16,7 +16,8 @@ from markovkit.numerics.linear.smoothing import sweep_down, sweep_up
 from markovkit.numerics.linear.system import System, above, close_row, multiply
 from markovkit.numerics.pairs import span
 
-_COARSEST = 300
+_COARSEST, _WORTH_TRYING = 300, 3000  # rows to eliminate at any cost, or if it is cheap
+_CHEAP = 150  # operations for each entry
 _STRONG = 0.25  # of a row's largest rate
 _OVERSHOOT = 1.3  # a correction that is flat on each group falls short of a smooth error
 _SHORT_ROW = 16
@@ -38,7 +39,8 @@ class Multigrid:
         size = self._coarse.size
         self._b, self._x = np.empty((2, size + 1))  # the last place serves those left out
         self._more = np.empty(size)
-        factors = eliminate(self._coarse) if size <= _COARSEST else None
+        budget = np.inf if size <= _COARSEST else _CHEAP * self._coarse.entries
+        factors = eliminate(self._coarse, budget) if size <= _WORTH_TRYING else None
         self._inner: Preconditioner = (
             Multigrid(self._coarse, cautious) if factors is None else partial(substitute, factors)
         )

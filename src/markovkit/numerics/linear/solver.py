@@ -21,7 +21,11 @@ from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.team import ALONE, Team
 from markovkit.numerics.workers import interruptibly, spread
 
-_SHORTEST_BLOCK, _SAMPLE = 50_000, 1000  # rows
+_SHORTEST_BLOCK, _SAMPLE = 20_000, 1000  # rows
+_SHORT_HORIZON = 300  # steps; within it sweeps gain steadily, and beat multigrid
+_STEPS_TO_A_BLOCK = 20
+# Shares of the choices that must have changed before the states are numbered anew.
+_STALE, _STALE_IF_STALLED = 0.3, 0.02
 _FREE_ELIMINATION = 12  # operations for each state; enough for a line
 _CHEAP_ELIMINATION = 60  # operations for each entry
 _DEAREST_BLOCKS = 2e9
@@ -39,14 +43,15 @@ class Means(IntEnum):
 
 
 _EFFORTS = {
-    Means.GAUSS_SEIDEL: Effort(5, 0.1),
-    Means.ORDERED_GAUSS_SEIDEL: Effort(8, 0.15),
+    Means.GAUSS_SEIDEL: Effort(8, 0.2),
+    Means.ORDERED_GAUSS_SEIDEL: Effort(12, 0.3),
     Means.CAUTIOUS_MULTIGRID: Effort(16, 0.3),
     Means.MULTIGRID: Effort(36, 0.5),
     Means.BLOCK_ELIMINATION: Effort(36, 0.5),
 }
+_STEADY = Effort(12, 0.7)
 # Sweeps in blocks use every core and little memory, which the later means do not.
-_IN_BLOCKS = Effort(9, 0.5, depth=3, levels_first=False)
+_IN_BLOCKS = Effort(12, 0.7, depth=4)
 
 
 class PolicySolver:
@@ -105,14 +110,15 @@ class PolicySolver:
     def _escalate(self) -> bool:
         if self.means is Means.ELIMINATION or not self._can_escalate:
             return False
-        self._multigrid_failures += self.means is Means.MULTIGRID
-        self.means = Means(self.means + 1)
+        if not (self.means is Means.ORDERED_GAUSS_SEIDEL and self._reorder(_STALE_IF_STALLED)):
+            self._multigrid_failures += self.means is Means.MULTIGRID
+            self.means = Means(self.means + 1)
         self._prepare()
         return True
 
     def _switch_in_place(self, old: Indices) -> bool:
         attempt = self._attempt
-        if not isinstance(attempt, Iterated) or self._is_out_of_order():
+        if not isinstance(attempt, Iterated) or self._is_out_of_order(_STALE):
             return False
         change = self._pairs, old, self._choices, self._discount, attempt.order.rank
         if not all(self._team.gather(spread(switch_rows, self._blocks, *change, attempt.system))):
@@ -134,10 +140,10 @@ class PolicySolver:
             self.means, self._can_escalate = Means.MULTIGRID, False
         if self.means is Means.THIN_ELIMINATION:  # any order that stays thin will do
             factors = _eliminate_thinly(self._build())
-            if factors is None and self._reorder():
+            if factors is None and self._reorder(_STALE_IF_STALLED):
                 factors = _eliminate_thinly(self._build())
             return factors and Factored(self._order, factors)
-        self._reorder()
+        self._reorder(_STALE)
         count = self._count_blocks()
         if count > 1:  # the next round mends what single precision misses
             return self._iterated(self._build(np.float32), count, _IN_BLOCKS)
@@ -146,7 +152,10 @@ class PolicySolver:
         is_swept = self.means <= Means.ORDERED_GAUSS_SEIDEL
         if is_swept and is_line and (factors := eliminate(system, _FREE_ELIMINATION * system.size)):
             return Factored(self._order, factors)
-        return self._iterated(system, 1, _EFFORTS[self.means])
+        is_steady = (
+            self.means is Means.ORDERED_GAUSS_SEIDEL and self._discount < 1 - 1 / _SHORT_HORIZON
+        )
+        return self._iterated(system, 1, _STEADY if is_steady else _EFFORTS[self.means])
 
     def _iterated(self, system: System, blocks: int, effort: Effort) -> Iterated | None:
         own_blocks = even_blocks(self._own, max(blocks // self._team.size, 1))
@@ -168,7 +177,7 @@ class PolicySolver:
         return blocks and partial(substitute, blocks)
 
     def _count_blocks(self) -> int:
-        """How many can each be longer than value travels before it is discounted away."""
+        """How many there can be, if value is to cross few of their borders before it fades."""
         pairs, own, place_of = self._pairs, self._own, self._order.place_of
         if pairs.n_states < 2 * _SHORTEST_BLOCK or self.means > Means.ORDERED_GAUSS_SEIDEL:
             return 1
@@ -179,18 +188,19 @@ class PolicySolver:
         travel, entries, sampled = np.sum(self._team.gather([sums]), axis=0)
         if entries <= 2 * sampled:  # a line, which elimination solves at once
             return 1
-        length = max(_SHORTEST_BLOCK, travel / sampled / max(1 - self._discount, 1e-12))
+        horizon = 1 / max(1 - self._discount, 1e-12)
+        steps = horizon if horizon > _SHORT_HORIZON else min(horizon, _STEPS_TO_A_BLOCK)
+        length = max(_SHORTEST_BLOCK, steps * travel / sampled)
         return 1 << max(int(pairs.n_states / length).bit_length() - 1, 0)
 
-    def _is_out_of_order(self) -> bool:
+    def _is_out_of_order(self, tolerated: float) -> bool:
         if self.means is Means.GAUSS_SEIDEL:
             return False
-        tolerated = 0.02 if self.means < Means.CAUTIOUS_MULTIGRID else 0.2
         return float(np.mean(self._choices != self._ordered_for)) > tolerated
 
-    def _reorder(self) -> bool:
+    def _reorder(self, tolerated: float) -> bool:
         """Follow the flow of these choices, if enough of them have changed since the last time."""
-        if is_due := self._is_out_of_order():
+        if is_due := self._is_out_of_order(tolerated):
             self._order = flow_order(self._pairs.take(self._choices), ALONG_THE_FLOW)
             self._ordered_for = self._choices
         return is_due
