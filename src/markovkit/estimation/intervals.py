@@ -1,23 +1,16 @@
 """Clopper and Pearson's exact interval for each transition's probability."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from markovkit.errors import ModelError
 from markovkit.estimation.counts import Counts
 from markovkit.numerics.arrays import Floats, Integers
+from markovkit.simulation.settings import checked_confidence
 
 if TYPE_CHECKING:
     import polars as pl
-
-
-def checked_confidence(confidence: Any) -> float:
-    if not (isinstance(confidence, Real) and 0 < float(confidence) < 1):
-        raise ModelError(f"confidence= lies between 0 and 1, as 0.95, not {confidence!r}.")
-    return float(confidence)
 
 
 class Interval(NamedTuple):

@@ -3,12 +3,10 @@
 import math
 from collections import deque
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
 
-from markovkit.errors import ModelError
 from markovkit.models.keywords import checks_keywords
 from markovkit.models.model import Model
 from markovkit.models.objectives import MAX_STEPS
@@ -20,7 +18,7 @@ from markovkit.planning.solution import Estimate
 from markovkit.simulation.discounting import discount_of, horizon_for
 from markovkit.simulation.hidden_process import process_of
 from markovkit.simulation.process import Process
-from markovkit.simulation.settings import SamplingOptions, checked_count, key_of
+from markovkit.simulation.settings import SamplingOptions, checked_confidence, checked_count, key_of
 from markovkit.simulation.variance import return_variance
 
 _SHARE_CUT_OFF = 1e-7  # of the largest possible return
@@ -49,7 +47,7 @@ class MonteCarlo:
         """The least return that a share `level` of episodes do not exceed, with its interval."""
         from scipy.stats import binom
 
-        level, count = _checked_share(level, "The level"), len(self.returns)
+        level, count = checked_confidence(level, "The level"), len(self.returns)
         below, above = binom.interval(self.confidence, count, level)
         ranks = [int(below), int(above) + 1]
         lower, upper = np.partition(np.append(self.returns, self.possible), ranks)[ranks].tolist()
@@ -82,7 +80,7 @@ def monte_carlo(
     the model says, or else not at all. Under a discount, episodes need not end.
     """
     count, key = checked_count(episodes, "episodes"), key_of(seed)
-    confidence = _checked_share(confidence, "confidence= (--confidence)")
+    confidence = checked_confidence(confidence)
     process = process_of(model, policy, options)
     model = process.model
     model.reward(options.get("reward"))  # a chain has no value
@@ -141,9 +139,3 @@ def _possible_returns(process: Process, limit: int, discount: float) -> tuple[fl
     ending = by_pair + extremes(process.outcome_rewards, ends)
     parts = np.array([weight * going_on, ending, extremes(world.pair_rewards, is_last)])
     return float(parts[:, 0].clip(max=0).sum()), float(parts[:, 1].clip(min=0).sum())
-
-
-def _checked_share(share: Any, what: str) -> float:
-    if not (isinstance(share, Real) and 0 < float(share) < 1):
-        raise ModelError(f"{what} is {share!r:.60}. Give a number between 0 and 1, such as 0.95.")
-    return float(share)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, TypedDict
 
 import numpy as np
@@ -27,6 +27,14 @@ def checked_count(count: Any, name: str, least: int = 1) -> int:
             f"{name}= (--{name}) is {count!r:.60}. Give a whole number from {least} upwards."
         )
     return int(count)
+
+
+def checked_confidence(confidence: Any, name: str = "confidence= (--confidence)") -> float:
+    if not (isinstance(confidence, Real) and 0 < float(confidence) < 1):
+        raise ModelError(
+            f"{name} is {confidence!r:.60}. Give a number between 0 and 1, such as 0.95."
+        )
+    return float(confidence)
 
 
 def key_of(seed: Any) -> int:

@@ -17,11 +17,10 @@ from markovkit.estimation.decisions.uncertainty import (
 )
 from markovkit.estimation.decisions.weighting import Weighted, effective_size
 from markovkit.estimation.fitting import Fit
-from markovkit.estimation.intervals import checked_confidence
 from markovkit.models.names import listing
 from markovkit.models.objectives import Objective, Reach
 from markovkit.numerics.arrays import Indices
-from markovkit.simulation.settings import key_of
+from markovkit.simulation.settings import checked_confidence, key_of
 
 
 @dataclass(frozen=True, repr=False)

@@ -20,10 +20,9 @@ from markovkit.estimation.decisions.uncertainty import (
     start_variance,
 )
 from markovkit.estimation.fitting import Fit
-from markovkit.estimation.intervals import checked_confidence
 from markovkit.models.objectives import Objective
 from markovkit.numerics.arrays import Indices
-from markovkit.simulation.settings import checked_count, key_of
+from markovkit.simulation.settings import checked_confidence, checked_count, key_of
 from markovkit.tables.display import notebook_table
 from markovkit.tables.writing import name_column
 
