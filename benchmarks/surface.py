@@ -49,6 +49,8 @@ mk.fit(path); mk.fit(log); mk.fit(episodes); fit.to_frame(); mk.appraise(fit, ch
 pomdp.belief(by_state).to_dict(); mk.plot(solution, axes); mk.report(mdp, 'out.html')
 $ solve in.npz; $ solve in.npz --json; $ solve in.npz --out out.csv
 $ evaluate in.npz --policy policy.csv; $ analyze in.npz --policy a --json
+$ evaluate in.npz --policy policy.json; $ solve in.npz --warm-start policy.json
+$ fit log.csv --json; $ learn in.npz --steps {n} --seed 0 --json
 $ simulate in.npz --policy uniform --episodes {n} --steps 5 --out out.csv; $ fit log.csv
 """ + "\n".join(f"mk.write(mdp, 'out.{each}'); mk.read('in.{each}')" for each in SUFFIXES)
 
@@ -82,7 +84,8 @@ examples.forest(n); examples.random_mdp(n); examples.machine_replacement(n); exa
 examples.grid_world(side); examples.gambler(side); examples.cliff(n // 4); examples.lane(n // 4)
 examples.corridor(n); examples.stock_control(n // 10); examples.bus_log(n // 10, 100)
 $ convert in.npz out.npz; $ analyze in.npz --policy a; $ improve log.csv --discount 0.9
-$ learn in.npz --steps {n} --seed 0; $ report in.npz --out out.html
+$ improve log.csv --discount 0.9 --json; $ learn in.npz --steps {n} --seed 0
+$ report in.npz --out out.html
 """
 
 
@@ -130,7 +133,8 @@ Made = lazy(
     axes=lambda it: matplotlib.figure.Figure().subplots(),
 )
 MODULES = {"mk": mk, "chains": mk.chains, "examples": mk.examples, "np": np, "pickle": pickle}
-FILES = [*(f"in.{each}" for each in SUFFIXES), "in.pomdp", "in.tra", "log.csv", "policy.csv"]
+FILES = [f"in.{each}" for each in (*SUFFIXES, "pomdp", "tra")]
+FILES += ["log.csv", "policy.csv", "policy.json"]
 
 
 def ring(n, onward):
@@ -164,6 +168,8 @@ class Inputs(Made):
                 with open(name, "w") as file:
                     file.write(f"{self.n} {len(self.edges)}\n")
                     file.write(self.edges.write_csv(separator=" ", include_header=False))
+            elif name == "policy.json":
+                command(["solve", self.file("in.npz"), "--out", name])
             elif name.startswith("in."):
                 mk.write(self.pomdp if name == "in.pomdp" else self.mdp, name)
             else:

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import polars as pl
 import pytest
@@ -10,6 +11,7 @@ from command_line import answer, run
 
 import markovkit as mk
 from markovkit.cli import answers
+from markovkit.cli.session import session
 
 MACHINE = """state,action,next_state,probability,reward
 new,run,worn,1,4
@@ -159,7 +161,7 @@ def test_convert_keeps_what_the_flags_add():
         ("solve machine.csv --horizon -1", "whole number"),
         ("solve machine.csv --horizon 1 --minimize --maximize", "contradict"),
         ("solve machine.csv --horizon 1 --start old", "no state 'old'"),
-        ("solve machine.csv --horizon 1 --out x.npz", "suffixes"),
+        ("solve machine.csv --horizon 1 --out x.npz", "written as .csv"),
         ("solve machine.csv --horizon 1 --out no/x.csv", "no folder"),
         ("solve machine.csv --horizon 1 --out ./machine.csv", "would be lost"),
         ("evaluate machine.csv --horizon 1 --policy repiar", "Did you mean 'repair'"),
@@ -173,6 +175,30 @@ def test_bad_input_gets_status_2_and_a_remedy(line, message, folder):
     assert message in result.stderr
     assert result.stdout == ""
     assert (folder / "machine.csv").read_text() == MACHINE
+
+
+def test_a_tilde_that_the_shell_left_is_the_home_folder(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("USERPROFILE", str(folder))
+    assert "would be lost" in run("solve ~/machine.csv --horizon 1 --out machine.csv", 2).stderr
+    run("solve machine.csv --discount 0.5 --out=~/best.csv")
+    line = "evaluate machine.csv --discount 0.5 --policy=~/best.csv --out best.csv"
+    assert "would be lost" in run(line, 2).stderr
+
+
+@pytest.mark.parametrize(
+    "text", ["[", "[]", '{"states": [{"state": {}, "action": "run"}]}', '{"states": [3]}']
+)
+@pytest.mark.parametrize("flags", ["--policy p.json", "--policy run --warm-start p.json"])
+def test_other_json_is_not_taken_for_an_answer(flags, text, folder):
+    (folder / "p.json").write_text(text)
+    assert "p.json is not JSON as" in run(f"evaluate machine.csv --discount 0.5 {flags}", 2).stderr
+
+
+def test_the_wait_for_the_compiler_is_explained_once(capsys):
+    with session():
+        assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
+    assert capsys.readouterr().err.count("Compiling kernels") == 1
 
 
 @pytest.mark.parametrize("limit", ["--seconds 0", "--rtol 1e-30 --atol 0"])

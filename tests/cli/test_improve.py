@@ -1,7 +1,7 @@
-import json
-
 import pytest
-from command_line import run
+from command_line import answer, run
+
+import markovkit as mk
 
 
 @pytest.fixture(autouse=True)
@@ -16,19 +16,27 @@ LOG = "log.csv --action care --ended"
 
 
 def test_the_json_has_each_change_and_the_saving():
-    answer = json.loads(run(f"improve {LOG} --total --json").stdout)
-    assert answer["policy"] == [{"state": "ill", "action": "drug", "probability": 1}]
-    assert [(change["action"], change["tries"]) for change in answer["changes"]] == [("drug", 100)]
-    assert answer["gain"]["lower"] < 1 < answer["gain"]["upper"]
-    assert answer["baseline"]["value"] == pytest.approx(2)
+    found = answer(f"improve {LOG} --total")
+    assert found["policy"] == [{"state": "ill", "action": "drug", "probability": 1}]
+    assert [(change["action"], change["tries"]) for change in found["changes"]] == [("drug", 100)]
+    assert found["gain"]["lower"] < 1 < found["gain"]["upper"]
+    assert found["baseline"]["value"] == pytest.approx(2)
 
 
 def test_the_written_policy_can_be_evaluated_in_the_written_model():
     assert "The changes save" in run(f"improve {LOG} --total --out policy.csv").stdout
-    fit = json.loads(run(f"fit {LOG} --out model.npz --json").stdout)
+    fit = answer(f"fit {LOG} --out model.npz")
     assert [row["action"] for row in fit["transitions"]] == ["drug", "rest"]
-    answer = json.loads(run("evaluate model.npz --policy policy.csv --total --json").stdout)
-    assert answer["start"]["value"] == pytest.approx(1)
+    found = answer("evaluate model.npz --policy policy.csv --total")
+    assert found["start"]["value"] == pytest.approx(1)
+
+
+def test_a_solver_that_gives_up_ends_any_command_with_status_3(monkeypatch):
+    def give_up(*_, **__):
+        mk.solve(mk.examples.forest(), mk.Discounted(0.9), rtol=1e-30, atol=0)
+
+    monkeypatch.setattr(mk, "improve", give_up)
+    assert run(f"improve {LOG} --total", 3).stderr.count("Error: ") == 1
 
 
 @pytest.mark.parametrize(
@@ -37,6 +45,7 @@ def test_the_written_policy_can_be_evaluated_in_the_written_model():
         ("--one-episode --row-order --discount 0.9", "--action"),
         ("--action care --ended", "--discount"),
         ("--action care --ended --total --out log.csv", "would be lost"),
+        ("--action care --ended --total --out policy.npz", "written as .csv"),
         ("--action care --ended --total --caution -1", "--caution"),
     ],
 )

@@ -1,7 +1,5 @@
-import json
-
 import pytest
-from command_line import run
+from command_line import answer, run
 
 import markovkit as mk
 
@@ -9,7 +7,7 @@ ROVER = "example:mars_rover --discount 0.9"
 
 
 def test_the_seed_that_is_printed_repeats_the_run():
-    facts = json.loads(run(f"learn {ROVER} --steps 999 --exploration 1:0.1 --json").stdout)
+    facts = answer(f"learn {ROVER} --steps 999 --exploration 1:0.1")
     learner, seed = mk.QLearning(exploration=mk.Decay(1, 0.1)), facts["seeds"][0]
     learned = mk.learn(mk.examples.mars_rover(), learner, 999, seed, discount=0.9)
     assert [row["value"] for row in facts["states"]] == learned.values.tolist()
@@ -21,13 +19,13 @@ def test_evaluate_reads_the_policy_that_was_written(file, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     model = "gym:FrozenLake-v1 --discount 0.99"
     assert "+-" in run(f"learn {model} --seed 0 --seeds 2 --out {file}").stdout
-    answer = json.loads(run(f"evaluate {model} --policy {file} --json").stdout)
-    assert answer["start"]["value"] == pytest.approx(0.542, rel=0.05)
+    found = answer(f"evaluate {model} --policy {file}")
+    assert found["start"]["value"] == pytest.approx(0.542, rel=0.05)
 
 
 def test_an_environment_without_a_model_has_returns_but_no_gap():
-    line = "learn gym:Blackjack-v1 --discount 1 --steps 200 --learner td --policy uniform --json"
-    assert set(json.loads(run(line).stdout)["curve"][0]) == {"step", "episodes", "return"}
+    line = "learn gym:Blackjack-v1 --discount 1 --steps 200 --learner td --policy uniform"
+    assert set(answer(line)["curve"][0]) == {"step", "episodes", "return"}
 
 
 @pytest.mark.parametrize(

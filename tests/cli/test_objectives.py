@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from command_line import run
+from command_line import answer, run
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from command_line import run
     ],
 )
 def test_each_objective_has_its_flag(line, value):
-    assert json.loads(run(f"solve {line} --json").stdout)["start"]["value"] == pytest.approx(value)
+    assert answer(f"solve {line}")["start"]["value"] == pytest.approx(value)
 
 
 def test_an_infinite_value_is_an_answer_with_a_reason():
@@ -33,6 +33,8 @@ def test_an_infinite_value_is_an_answer_with_a_reason():
         ("--average --discount 0.9", "takes no discount"),
         ("--total --avoid s1", "go with --reach"),
         ("--reach s8", "no state 's8'"),
+        ("--reach s1 --avoid s4,s5", "Repeat the flag"),
+        ("--total --start s1,s2", "takes one name"),
     ],
 )
 def test_flags_that_make_no_question_are_refused(flags, cause):

@@ -1,8 +1,6 @@
-import json
-
 import polars as pl
 import pytest
-from command_line import run
+from command_line import answer, run
 
 
 @pytest.fixture(autouse=True)
@@ -11,12 +9,12 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_a_converted_file_is_solved_and_its_policy_simulated():
-    assert json.loads(run("convert example:tiger t.pomdp --json").stdout)["observations"] == 2
-    answer = json.loads(run("solve t.pomdp --out policy.npz --json").stdout)
-    assert answer["start"]["lower"] <= 19.37137 <= answer["start"]["upper"]
-    assert answer["action"] == "listen"
-    line = "simulate t.pomdp --policy policy.npz --steps 200 --seed 0 --out log.csv --json"
-    assert json.loads(run(line).stdout)["return"]["value"] == pytest.approx(19.37, abs=3)
+    assert answer("convert example:tiger t.pomdp")["observations"] == 2
+    found = answer("solve t.pomdp --out policy.npz")
+    assert found["start"]["lower"] <= 19.37137 <= found["start"]["upper"]
+    assert found["action"] == "listen"
+    line = "simulate t.pomdp --policy policy.npz --steps 200 --seed 0 --out log.csv"
+    assert answer(line)["return"]["value"] == pytest.approx(19.37, abs=3)
     assert set(pl.read_csv("log.csv")["observation"]) == {"hear-left", "hear-right"}
 
 
@@ -27,8 +25,8 @@ def test_what_was_reached_is_shown_and_saved_when_it_is_not_enough():
 
 
 def test_observed_takes_the_mdp_behind_a_pomdp():
-    answer = json.loads(run("solve example:tiger --observed --json").stdout)
-    assert answer["start"]["value"] == pytest.approx(10 / 0.05)
+    found = answer("solve example:tiger --observed")
+    assert found["start"]["value"] == pytest.approx(10 / 0.05)
 
 
 @pytest.mark.parametrize(

@@ -1,32 +1,21 @@
 """markovkit analyze"""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, cast
 
-from typer import Exit, Option
+from typer import Option
 
-import markovkit as mk
-from markovkit.cli.evaluate import OtherwiseOption
 from markovkit.cli.groups import with_groups
-from markovkit.cli.options import Output, Source
-from markovkit.cli.session import NOT_CONVERGED, session
-from markovkit.cli.terminal import emit, show, tell
-from markovkit.tables.spelling import name_from_text
+from markovkit.cli.options import OtherwiseOption, PolicyOption, Source, names_from, several
+from markovkit.cli.output import Output
+from markovkit.cli.session import session
+
+if TYPE_CHECKING:
+    from markovkit.models.kinds import MDP
 
 Steps = Annotated[int | None, Option(metavar="N", help="Add the distribution after N steps.")]
 Goal = Annotated[
     list[str] | None,
-    Option(
-        "--hit",
-        "--reach",
-        metavar="NAME",
-        help="Add the chance of this state or label, and the mean time to it. Repeat for several.",
-    ),
-]
-Followed = Annotated[
-    str | None,
-    Option(
-        "--policy", metavar="POLICY", help="For an MDP: a table, an action's name or 'uniform'."
-    ),
+    several("Add the chance of this state or label, and the mean time to it.", "--hit", "--reach"),
 ]
 
 
@@ -36,7 +25,7 @@ def analyze(
     *,
     steps: Steps = None,
     hit: Goal = None,
-    policy: Followed = None,
+    policy: PolicyOption = None,
     otherwise: OtherwiseOption = None,
     output: Output,
 ) -> None:
@@ -44,33 +33,14 @@ def analyze(
     with session():
         from markovkit.cli.analyze_account import account
         from markovkit.cli.analyze_findings import Findings
-        from markovkit.cli.answers import check_output
+        from markovkit.cli.policies import read_policy
         from markovkit.cli.progress import showing_progress
 
-        check_output(output, *filter(None, (source.model, policy, otherwise)))
+        output.check_table(source.model, policy, otherwise, or_json=True)
         model = source.read()
-        chosen = policy_if_given(model, policy, otherwise)
-        chain = model if chosen is None else chosen.model.follow(chosen)
-        goal = [name_from_text(name) for name in hit or ()]
-        try:
-            with showing_progress("Analysing") as announce:
-                findings = Findings(chain, steps, goal, announce)
-        except mk.NotConverged as error:
-            tell(f"Error: {error}")
-            raise Exit(NOT_CONVERGED) from None
-        if output.out is not None:
-            findings.write(output.out)
-        if output.json:
-            emit(findings.json())
-        else:
-            show(account(findings))
-
-
-def policy_if_given(model: "mk.Model", policy: str | None, otherwise: str | None) -> Any:
-    from markovkit.cli.policies import read_policy
-
-    if policy is None and otherwise is not None:
-        raise mk.ModelError("--otherwise fills the gaps in --policy. Give that too.")
-    if policy is not None and not model.actions:
-        raise mk.ModelError("This model has no actions. Leave out --policy.")
-    return None if policy is None else read_policy(model, policy, otherwise)
+        chosen = read_policy(model, policy, otherwise)
+        chain = model if chosen is None else cast("MDP", model).follow(chosen)
+        with showing_progress("Analysing") as announce:
+            findings = Findings(chain, steps, names_from(hit) or [], announce)
+        output.write(findings.to_frame, findings.json())
+        output.print(findings.json(), account(findings))

@@ -1,26 +1,27 @@
 """What `analyze` has found, as a short account for people."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from markovkit.cli.analyze_findings import MOST_CLASSES_TABULATED, Findings
+from markovkit.cli.columns import aligned, caption, first_states
 from markovkit.cli.digits import supported
-from markovkit.cli.summary import aligned
 from markovkit.numerics.arrays import Integers
 from markovkit.tables.spelling import name_to_text
 
-_MOST_ROWS, _ROWS_OF_A_LONGER_TABLE, _MOST_NAMES = 30, 15, 6
+_MOST_NAMES = 6
 
 
 def account(findings: Findings) -> Iterator[str]:
     classes = findings.classes
-    yield f"{repr(findings.chain)[1:-1]}; {classes}"
+    yield f"{caption(findings.chain)}; {classes}"
     if not classes.is_irreducible:
         yield ""
         yield from _recurrent_classes(findings)
     yield ""
-    yield from _states(findings)
+    yield from first_states(len(findings.chain.states), partial(_row, findings))
     if remarks := list(_remarks(findings)):
         yield from ("", *remarks)
 
@@ -37,15 +38,6 @@ def _recurrent_classes(findings: Findings) -> Iterator[str]:
     yield from aligned(rows, ["class", "from the start"])
     if more := classes.n_recurrent - len(rows):
         yield f"... and {more:,} more recurrent classes."
-
-
-def _states(findings: Findings) -> Iterator[str]:
-    count = len(findings.chain.states)
-    shown = count if count <= _MOST_ROWS else _ROWS_OF_A_LONGER_TABLE
-    rows = [_row(findings, position) for position in range(shown)]
-    yield from aligned(rows, [title for title in rows[0] if title not in ("state", "class")])
-    if shown < count:
-        yield f"... and {count - shown:,} more states; --out and --json give them all."
 
 
 def _row(findings: Findings, at: int) -> dict[str, str]:
@@ -69,7 +61,7 @@ def _title(findings: Findings, column: str) -> str:
 def _remarks(findings: Findings) -> Iterator[str]:
     classes = findings.classes
     if classes.n_recurrent > 1:
-        advice = " Give --start for the long run." * (findings.ending is None)
+        advice = " Give --start for the long run." if findings.ending is None else ""
         yield f"Each recurrent class has a stationary distribution of its own.{advice}"
     if not classes.is_aperiodic:
         yield "In a periodic class, the stationary distribution is a time average and no limit."
@@ -87,4 +79,4 @@ def _remarks(findings: Findings) -> Iterator[str]:
 def _names(findings: Findings, positions: Integers) -> str:
     names = (name_to_text(findings.chain.states[at]) for at in positions[:_MOST_NAMES].tolist())
     more = len(positions) - _MOST_NAMES
-    return ", ".join(names) + f" and {more:,} more" * (more > 0)
+    return ", ".join(names) + (f" and {more:,} more" if more > 0 else "")

@@ -1,16 +1,17 @@
-"""What `analyze` works out, and the files that hold it."""
+"""What `analyze` works out, as columns with a row for each state."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from markovkit import chains
 from markovkit.chains.results import frame_of
 from markovkit.chains.visits import class_probabilities
-from markovkit.cli.json_pieces import array, estimate, numbers, opening
+from markovkit.cli.json_pieces import numbers, record, with_rows
 from markovkit.models.model import Model
 from markovkit.numerics.arrays import Floats
-from markovkit.tables.writing import replacing, write_frame
+
+if TYPE_CHECKING:
+    import polars as pl
 
 MOST_CLASSES_TABULATED = 10
 
@@ -52,7 +53,7 @@ class Findings:
         announce(f"the distribution at step {self.steps:,}")
         return {"after_steps": chains.evolve(self.chain, self.steps).values}
 
-    def columns(self) -> dict[str, Any]:
+    def _columns(self) -> dict[str, Any]:
         classes = self.classes
         columns: dict[str, Any] = {
             "class": classes.values,
@@ -66,7 +67,7 @@ class Findings:
         return columns
 
     def json(self) -> Iterator[bytes]:
-        starts = {title: estimate(found.start) for title, found in self.bounded.items()}
+        starts = {title: record(found.start) for title, found in self.bounded.items()}
         head = {
             "irreducible": self.classes.is_irreducible,
             "aperiodic": self.classes.is_aperiodic,
@@ -75,21 +76,15 @@ class Findings:
             "steps": self.steps,
             "start": None if self.chain.start is None else starts,
         }
-        columns = self.columns()
+        columns = self._columns()
         titles = ["state", *columns]
 
-        def rows(begin: int, end: int) -> list[dict[str, Any]]:
-            figures = (numbers(each[begin:end]) for each in columns.values())
-            cells = zip(self.chain.states[begin:end], *figures, strict=True)
+        def rows(part: slice) -> list[dict[str, Any]]:
+            figures = (numbers(column[part]) for column in columns.values())
+            cells = zip(self.chain.states[part], *figures, strict=True)
             return [dict(zip(titles, row, strict=True)) for row in cells]
 
-        yield opening(head, "states")
-        yield from array(len(self.chain.states), rows)
-        yield b"}\n"
+        yield from with_rows(head, "states", len(self.chain.states), rows)
 
-    def write(self, path: Path) -> None:
-        if path.suffix.lower() != ".json":
-            write_frame(frame_of(self.chain.states, self.columns()), path)
-            return
-        with replacing(path) as unfinished, unfinished.open("wb") as file:
-            file.writelines(self.json())
+    def to_frame(self) -> "pl.DataFrame":
+        return frame_of(self.chain.states, self._columns())

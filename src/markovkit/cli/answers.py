@@ -1,34 +1,28 @@
 """Put a question to the solver, and hand out its answer."""
 
 from collections.abc import Callable
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
 from markovkit.cli import belief_answers
-from markovkit.cli.options import Effort, Output, Question, Source, check_target
+from markovkit.cli.options import Effort, Question, Source
+from markovkit.cli.output import Output
 from markovkit.cli.progress import showing_progress
 from markovkit.cli.session import NOT_CONVERGED
 from markovkit.cli.solution_json import solution_json
-from markovkit.cli.terminal import emit, note, show, tell
-from markovkit.errors import ModelError
+from markovkit.cli.solution_summary import summary
+from markovkit.cli.terminal import note, tell
 from markovkit.models.model import Model
 from markovkit.models.pomdp import POMDP
 from markovkit.planning.pomdp.solution import BeliefSolution
 from markovkit.planning.solution import NotConverged, Solution
-from markovkit.tables.writing import SUFFIXES, replacing, write_frame
+
+if TYPE_CHECKING:
+    import polars as pl
 
 MOST_STEPS_WRITTEN = 10_000
 MOST_ROWS_OF_STEPS = 1_000_000
-
-_SUFFIXES = (*SUFFIXES, ".json")
-
-
-def check_output(output: Output, *inputs: str) -> None:
-    if output.out is not None:
-        if not output.out.name.lower().endswith(_SUFFIXES):
-            raise ModelError(f"--out {output.out}: use one of the suffixes {', '.join(_SUFFIXES)}.")
-        check_target(output.out, *inputs)
 
 
 def answer(
@@ -62,13 +56,10 @@ def answer(
 
 def _hand_out(solution: Solution, output: Output) -> None:
     if output.out is not None:
-        _write(solution, output.out)
-    if output.json:
-        emit(solution_json(solution))
-    else:
-        from markovkit.cli.summary import summary
-
-        show(summary(solution))
+        steps = _steps_to_write(solution)
+        json = solution_json(solution, map(solution.at, steps[1:]))
+        output.write(lambda: _frame(solution, steps), json)
+    output.print(solution_json(solution), summary(solution))
 
 
 def _advice(effort: Effort, is_hidden: bool) -> str:
@@ -95,26 +86,19 @@ def _time_limit_notes(source: Source, question: Question) -> list[str]:
     ]
 
 
-def _write(solution: Solution, path: Path) -> None:
+def _frame(solution: Solution, steps: range) -> "pl.DataFrame":
     """A policy that changes with the step is written with its steps, so it cannot be misread."""
-    steps = _steps_to_write(solution)
-    if path.suffix.lower() == ".json":
-        with replacing(path) as unfinished, unfinished.open("wb") as file:
-            file.writelines(solution_json(solution, map(solution.at, steps[1:])))
-        return
-    if solution.policy.horizon is None or not solution.model.actions:
-        write_frame(solution.to_frame(), path)
-        return
-    if solution.policy.horizon == 0:  # no step is taken, so nothing is chosen
-        write_frame(solution.to_frame().drop("step", "action"), path)
-        return
     import polars as pl
 
+    if solution.policy.horizon is None or not solution.model.actions:
+        return solution.to_frame()
+    if solution.policy.horizon == 0:  # no step is taken, so nothing is chosen
+        return solution.to_frame().drop("step", "action")
     frames = [solution.at(step).to_frame().with_columns(step=step) for step in steps]
     frame = pl.concat(frames, how="diagonal_relaxed")
     if "probability" in frame.columns:  # some steps may be random and others not
         frame = frame.with_columns(pl.col("probability").fill_null(1.0))
-    write_frame(frame, path)
+    return frame
 
 
 def _steps_to_write(solution: Solution) -> range:

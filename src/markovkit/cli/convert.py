@@ -6,20 +6,22 @@ from typing import Annotated
 from typer import Argument
 
 import markovkit as mk
+from markovkit.cli.columns import caption
 from markovkit.cli.groups import with_groups
-from markovkit.cli.options import Output, Source, check_target
+from markovkit.cli.options import Source, local_path
+from markovkit.cli.output import Output, check_target
 from markovkit.cli.session import session
-from markovkit.cli.terminal import show
 
-Target = Annotated[Path | None, Argument(metavar="[FILE]", help="The same as --out.")]
+Target = Annotated[
+    Path | None, Argument(metavar="[FILE]", parser=local_path, help="The same as --out.")
+]
 
 
 @with_groups
 def convert(source: Source, target: Target = None, *, output: Output) -> None:
     """Write a model in the format that a file's suffix names."""
     with session():
-        import json
-
+        from markovkit.cli.json_pieces import line
         from markovkit.formats import format_of
 
         path = target or output.out
@@ -30,7 +32,7 @@ def convert(source: Source, target: Target = None, *, output: Output) -> None:
         model = source.read_any()
         mk.write(model, path)
         seen = model.mdp if isinstance(model, mk.POMDP) else model
-        summary = {
+        facts = {
             "out": str(path),
             "kind": type(model).__name__,
             "states": len(model.states),
@@ -38,5 +40,5 @@ def convert(source: Source, target: Target = None, *, output: Output) -> None:
             "transitions": len(seen.pairs.targets),
         }
         if isinstance(model, mk.POMDP):
-            summary["observations"] = len(model.observations)
-        show([json.dumps(summary) if output.json else f"Wrote {path} ({repr(model)[1:-1]})."])
+            facts["observations"] = len(model.observations)
+        output.print(line(facts), [f"Wrote {path} ({caption(model)})."])

@@ -1,27 +1,12 @@
 """markovkit evaluate"""
 
 from functools import partial
-from typing import Annotated
-
-from typer import Option
 
 import markovkit as mk
 from markovkit.cli.groups import with_groups
-from markovkit.cli.options import Effort, Output, Question, Scale, Source
+from markovkit.cli.options import Effort, OtherwiseOption, PolicyOption, Question, Scale, Source
+from markovkit.cli.output import Output
 from markovkit.cli.ranks import session_on_ranks
-
-PolicyOption = Annotated[
-    str,
-    Option(
-        "--policy",
-        metavar="POLICY",
-        help="A table of state, action and perhaps probability; one action's name; or 'uniform'.",
-    ),
-]
-OtherwiseOption = Annotated[
-    str | None,
-    Option(metavar="POLICY", help="What to do in the states that --policy leaves out."),
-]
 
 
 @with_groups
@@ -37,15 +22,12 @@ def evaluate(
 ) -> None:
     """Find the value of every state under a policy of your own."""
     with session_on_ranks(scale.mpi) as world:
-        from markovkit.cli.answers import answer, check_output
+        from markovkit.cli.answers import answer
         from markovkit.cli.policies import read_policy
         from markovkit.numerics.team import Team
 
-        check_output(output, source.model, policy, otherwise or policy)
+        output.check_table(source.model, policy, otherwise, or_json=True)
         model = source.read(world)
-        method = partial(
-            mk.evaluate,
-            policy=read_policy(model, policy, otherwise),
-            **scale.keywords(model, world),
-        )
-        answer(method, model, source, question, effort, output, Team(world).rank)
+        chosen = read_policy(model, policy, otherwise)
+        solver = partial(mk.evaluate, policy=chosen, **scale.keywords(model, world))
+        answer(solver, model, source, question, effort, output, Team(world).rank)

@@ -1,22 +1,22 @@
 """A fit as a short table for people, or as one JSON object."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
-from markovkit.cli.summary import aligned
+from markovkit.cli.columns import aligned, caption
+from markovkit.cli.json_pieces import record, with_rows
 from markovkit.estimation.fitting import Fit
 from markovkit.models.names import listing
 from markovkit.numerics.independence import Verdict
 
-_MOST_ROWS, _ROWS_AT_ONCE, _LEVEL = 30, 4096, 0.05
+_MOST_ROWS = 30
+_LEVEL = 0.05  # of the tests
 _SHARES = ("probability", "lower", "upper")
 
 
 def fit_json(fit: Fit, transitions: pl.DataFrame, confidence: float) -> Iterator[bytes]:
-    tests = {"markov_test": fit.markov_test(), "constancy_test": fit.constancy_test()}
     head = {
         "states": list(fit.states),
         "actions": list(fit.counts.actions),
@@ -26,10 +26,10 @@ def fit_json(fit: Fit, transitions: pl.DataFrame, confidence: float) -> Iterator
         "confidence": confidence,
         "departures": fit.counts.departures.tolist(),
         "upper_if_never_seen": fit.intervals(confidence).upper_if_never_seen.tolist(),
-        **{name: verdict and verdict._asdict() for name, verdict in tests.items()},
+        "markov_test": record(fit.markov_test()),
+        "constancy_test": record(fit.constancy_test()),
         "notes": fit.notes,
     }
-    yield _dumps(head)[:-1] + b',"transitions":['
     counts, sources = fit.counts, fit.counts.tally.rows()
     positions = transitions.with_columns(
         state=counts.state_of_row[sources], next_state=counts.tally.columns
@@ -37,18 +37,20 @@ def fit_json(fit: Fit, transitions: pl.DataFrame, confidence: float) -> Iterator
     if counts.pairs is not None:
         positions = positions.with_columns(action=counts.pairs.columns[sources])
     names, actions = fit.states[:], counts.actions[:]
-    for number, part in enumerate(positions.iter_slices(_ROWS_AT_ONCE)):
-        rows = part.to_dicts()
-        for row in rows:
+
+    def rows(part: slice) -> list[dict[str, Any]]:
+        found = positions[part].to_dicts()
+        for row in found:
             row["state"], row["next_state"] = names[row["state"]], names[row["next_state"]]
             if actions:
                 row["action"] = actions[row["action"]]
-        yield b"," * (number > 0) + _dumps(rows)[1:-1]
-    yield b"]}\n"
+        return found
+
+    yield from with_rows(head, "transitions", len(positions), rows)
 
 
 def fit_summary(fit: Fit, transitions: pl.DataFrame, confidence: float) -> Iterator[str]:
-    yield f"{repr(fit)[1:-1]}; {100 * confidence:g}% intervals"
+    yield f"{caption(fit)}; {100 * confidence:g}% intervals"
     yield ""
     rows = [
         {title: f"{cell:.4g}" if title in _SHARES else str(cell) for title, cell in row.items()}
@@ -59,9 +61,9 @@ def fit_summary(fit: Fit, transitions: pl.DataFrame, confidence: float) -> Itera
         yield f"... and {more:,} more transitions; --out and --json give them all."
     yield ""
     if fit.unseen:
-        remedy = "A model needs --terminal or --unseen."
         is_filled = fit.estimator.unseen or fit.estimator.prior
-        yield f"Never seen to be left: {listing(fit.unseen)}. {remedy * (not is_filled)}".rstrip()
+        remedy = "" if is_filled else " A model needs --terminal or --unseen."
+        yield f"Never seen to be left: {listing(fit.unseen)}.{remedy}"
     memory = f"earlier states matter (try --order {fit.order + 1})"
     yield _sentence("Markov test", fit.markov_test(), memory, "earlier states matter")
     change = "the probabilities change over time"
@@ -77,7 +79,3 @@ def _sentence(title: str, verdict: Verdict | None, if_rejected: str, claim: str)
         f"{title}: {verdict.statistic:.5g} on {verdict.dof:,} degrees of freedom, "
         f"p {sign} {verdict.p_value:.2g}; {finding}."
     )
-
-
-def _dumps(value: Any) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()

@@ -6,15 +6,11 @@ from typing import Annotated
 from typer import Option
 
 import markovkit as mk
-from markovkit.cli.fit import LogSource, names_from
 from markovkit.cli.groups import with_groups
-from markovkit.cli.options import Output, Question, check_target, flag
+from markovkit.cli.log_source import LogSource
+from markovkit.cli.options import ConfidenceOption, Question, flag, names_from, several
+from markovkit.cli.output import Output
 from markovkit.cli.session import session
-from markovkit.cli.terminal import emit, show
-
-
-def _names(help: str) -> object:
-    return Option(metavar="NAME", help=f"{help} Repeat for several.")
 
 
 @dataclass(frozen=True)
@@ -22,9 +18,9 @@ class Aim:
     """The objectives that a log can speak to."""
 
     total: Annotated[bool, flag("--total", "Sum each episode's rewards as they are.")] = False
-    cost_to_reach: Annotated[list[str] | None, _names("The cost until this state.")] = None
-    reach: Annotated[list[str] | None, _names("The chance of this state.")] = None
-    avoid: Annotated[list[str] | None, _names("With --reach: fail on meeting this.")] = None
+    cost_to_reach: Annotated[list[str] | None, several("The cost until this state.")] = None
+    reach: Annotated[list[str] | None, several("The chance of this state.")] = None
+    avoid: Annotated[list[str] | None, several("With --reach: fail on meeting this.")] = None
     minimize: Annotated[bool, flag("--minimize", "Lower is better.")] = False
     maximize: Annotated[bool, flag("--maximize", "Higher is better.")] = False
 
@@ -35,15 +31,15 @@ def improve(
     aim: Aim,
     output: Output,
     discount: Annotated[float | None, Option(metavar="G", help="The next step's weight.")] = None,
-    terminal: Annotated[list[str] | None, _names("End in this state.")] = None,
-    start: Annotated[list[str] | None, _names("Measure the gain from this state.")] = None,
+    terminal: Annotated[list[str] | None, several("End in this state.")] = None,
+    start: Annotated[list[str] | None, several("Measure the gain from this state.")] = None,
     caution: Annotated[
         float, Option(metavar="Z", help="The standard errors that a change must be ahead by.")
     ] = 1.25,
     min_count: Annotated[
         int, Option(metavar="N", help="How often an action must have been tried in a state.")
     ] = 10,
-    confidence: Annotated[float, Option(metavar="X", help="Of the intervals.")] = 0.95,
+    confidence: ConfidenceOption = 0.95,
     seed: Annotated[int, Option(metavar="N", help="Fixes the split and the resampling.")] = 0,
 ) -> None:
     """Find what a log of decisions shows can be done better. --out writes the policy."""
@@ -51,8 +47,7 @@ def improve(
         from markovkit.cli.improve_report import improvement_json, improvement_summary
         from markovkit.tables.writing import write_frame
 
-        if output.out is not None:
-            check_target(output.out, source.log)
+        output.check_table(source.log)
         asked = Question(**vars(aim)).keywords(discount)
         fit = mk.fit(
             source.log, **source.layout(), terminal=names_from(terminal), discount=discount
@@ -69,7 +64,4 @@ def improve(
         )
         if output.out is not None:
             write_frame(result.policy.to_frame(), output.out)
-        if output.json:
-            emit([improvement_json(result)])
-        else:
-            show(improvement_summary(result))
+        output.print(improvement_json(result), improvement_summary(result))

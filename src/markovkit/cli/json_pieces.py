@@ -1,40 +1,82 @@
 """The pieces from which the commands stream their JSON."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from math import isfinite
 from typing import Any
 
 import numpy as np
 import orjson
 
+from markovkit.models.policy import Policy
 from markovkit.numerics.arrays import Floats
-from markovkit.planning.solution import Estimate
 
 _ROWS_AT_ONCE = 4096
 
 
-def opening(head: dict[str, Any], key: str) -> bytes:
+def line(entries: Mapping[str, Any]) -> Iterator[bytes]:
+    """An object that is small enough to make at once."""
+    yield _dumps(entries) + b"\n"
+
+
+def with_rows(
+    head: Mapping[str, Any], key: str, count: int, rows: Callable[[slice], list[Any]]
+) -> Iterator[bytes]:
+    """An object with these entries, and one more that holds a long `array`."""
+    yield opening(head, key)
+    yield from array(count, rows)
+    yield b"}\n"
+
+
+def opening(head: Mapping[str, Any], key: str) -> bytes:
     """An object with these entries, left open for the value of one more key."""
     return _dumps(head)[:-1] + b"," + _dumps(key) + b":"
 
 
-def array(count: int, rows: Callable[[int, int], list[Any]]) -> Iterator[bytes]:
-    """An array of `count` rows, at least one, of which `rows(begin, end)` makes a few at a time."""
+def array(count: int, rows: Callable[[slice], list[Any]]) -> Iterator[bytes]:
+    """An array of `count` rows, of which `rows` makes a slice at a time."""
+    yield b"["
     for begin in range(0, count, _ROWS_AT_ONCE):
-        yield b"," if begin else b"["
-        yield _dumps(rows(begin, begin + _ROWS_AT_ONCE))[1:-1]
+        text = _dumps(rows(slice(begin, begin + _ROWS_AT_ONCE)))[1:-1]
+        yield b"," + text if begin else text
     yield b"]"
 
 
-def estimate(found: Estimate | None) -> dict[str, float | str] | None:
-    return None if found is None else dict(zip(found._fields, map(_number, found), strict=True))
+def record(fields: Any) -> dict[str, Any] | None:
+    """A dict, a named tuple or None. JSON has no infinities, so they become strings."""
+    if fields is None:
+        return None
+    entries = fields if isinstance(fields, dict) else fields._asdict()
+    return {key: _number(x) if isinstance(x, float) else x for key, x in entries.items()}
 
 
 def numbers(values: Floats) -> list[Any]:
-    """JSON has no infinities, so they become strings."""
+    """As a list, with infinities as strings."""
     plain: list[Any] = values.tolist()
     return plain if np.isfinite(values).all() else [*map(_number, plain)]
+
+
+def add_choices(rows: list[dict[str, Any]], policy: Policy, part: slice) -> None:
+    """Give the rows of these states their "action" and, where it is random, "actions"."""
+    model, mixture = policy.model, policy.mixture
+    offsets = mixture.offsets[part.start : part.stop + 1]
+    used = slice(offsets[0], offsets[-1])
+    positions, which = np.unique(model.action_of_pair[mixture.pairs[used]], return_inverse=True)
+    acts = policy.horizon != 0
+    names = [model.actions[at] if acts and at >= 0 else None for at in positions.tolist()]
+    actions = [names[at] for at in which.tolist()]
+    if len(actions) == len(rows):
+        for row, action in zip(rows, actions, strict=True):
+            row["action"] = action
+        return
+    weights = mixture.weights[used].tolist()
+    for row, (first, last) in zip(rows, pairwise((offsets - offsets[0]).tolist()), strict=True):
+        row["action"] = actions[first] if last - first == 1 else None
+        if last - first > 1:
+            row["actions"] = [
+                {"action": actions[at], "probability": weights[at]} for at in range(first, last)
+            ]
 
 
 def _number(number: float) -> float | str:

@@ -5,9 +5,15 @@ from typing import Annotated
 
 from typer import Option
 
-from markovkit.cli.evaluate import OtherwiseOption
 from markovkit.cli.groups import with_groups
-from markovkit.cli.options import Output, Source
+from markovkit.cli.options import (
+    ConfidenceOption,
+    OtherwiseOption,
+    RewardOption,
+    Source,
+    ThreadsOption,
+)
+from markovkit.cli.output import Output
 from markovkit.cli.session import session
 
 LEARNERS = {
@@ -53,13 +59,9 @@ class Practice:
     episode_steps: Annotated[
         int | None, Option(metavar="N", help="Cut episodes off after N steps.")
     ] = None
-    reward: Annotated[
-        str | None, Option(metavar="NAME", help="The reward, if the model has several.")
-    ] = None
-    confidence: Annotated[float, Option(metavar="P", help="The level of the bands.")] = 0.95
-    threads: Annotated[
-        int | None, Option(metavar="N", help="Threads to use; they do not change the runs.")
-    ] = None
+    reward: RewardOption = None
+    confidence: ConfidenceOption = 0.95
+    threads: ThreadsOption = None
 
 
 @with_groups
@@ -80,11 +82,10 @@ def learn(
 ) -> None:
     """Learn by trial and error, and see how far that ends from the optimum."""
     with session():
-        from markovkit.cli.answers import check_output
         from markovkit.cli.learn_inputs import make_learner, read_task
         from markovkit.cli.learn_report import run
 
-        check_output(output, source.model, *filter(None, (policy, otherwise)))
+        output.check_table(source.model, policy, otherwise, or_json=True)
         chosen = make_learner(LEARNERS, learner, vars(tuning))
         with read_task(source, policy, otherwise) as task:
             run(task | vars(practice) | {"learner": chosen}, output)

@@ -37,8 +37,6 @@ def read_task(
     source: Source, policy: str | None, otherwise: str | None
 ) -> Iterator[dict[str, Any]]:
     """Keywords of `mk.learn`. An environment that lists its transitions is read as a model."""
-    if policy is None and otherwise is not None:
-        raise mk.ModelError("--otherwise fills the gaps in --policy. Give that too.")
     with ExitStack() as stack:
         env = None
         if source.model.startswith("gym:"):
@@ -59,5 +57,5 @@ def read_task(
         yield {
             "model_or_env": model if env is None else env,
             "discount": source.discount,
-            "policy": None if policy is None else read_policy(model, policy, otherwise),
+            "policy": read_policy(model, policy, otherwise),
         }

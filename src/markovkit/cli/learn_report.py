@@ -1,54 +1,53 @@
 """Run a learner, and hand out its curve and its policy."""
 
-import json
 import secrets
-from collections.abc import Callable, Iterator
-from math import inf, isclose
-from time import monotonic
+from collections.abc import Iterator
+from math import isclose
 from typing import Any
 
 import markovkit as mk
-from markovkit.cli.options import Output
-from markovkit.cli.summary import aligned
-from markovkit.cli.terminal import show, tell
+from markovkit.cli.columns import aligned
+from markovkit.cli.json_pieces import add_choices, numbers, record, with_rows
+from markovkit.cli.output import Output
+from markovkit.cli.progress import showing_progress
 from markovkit.simulation.settings import checked_count
 from markovkit.tables.spelling import name_to_text
-from markovkit.tables.writing import replacing, write_frame
 
 _STATES_SHOWN = 12
-_SECONDS_BETWEEN_LINES = 3.0
 
 
 def run(keywords: dict[str, Any], output: Output) -> None:
     seed, count = keywords.pop("seed"), checked_count(keywords.pop("seeds"), "seeds")
     seed = secrets.randbits(32) if seed is None else checked_count(seed, "seed", least=0)
-    progress = _progress(count * keywords["steps"])
-    runs = mk.learn_many(**keywords, seeds=range(seed, seed + count), progress=progress)
+    with showing_progress("Learning") as update:
+
+        def progress(steps: int) -> None:
+            update(f"{steps / (count * keywords['steps']):.0%} done")
+
+        runs = mk.learn_many(**keywords, seeds=range(seed, seed + count), progress=progress)
     curve = (runs if count > 1 else runs[0]).curve.to_dicts()
-    if output.out is not None and output.out.suffix.lower() == ".json":
-        with replacing(output.out) as unfinished:
-            unfinished.write_text(_json(runs, curve))
-    elif output.out is not None:
-        write_frame(runs[0].to_frame(), output.out)
-    show([_json(runs, curve)] if output.json else _summary(runs, curve, output))
+    output.write(runs[0].to_frame, _json(runs, curve))
+    output.print(_json(runs, curve), _summary(runs, curve, output))
 
 
-def _json(runs: mk.Runs, curve: list[dict[str, Any]]) -> str:
+def _json(runs: mk.Runs, curve: list[dict[str, Any]]) -> Iterator[bytes]:
     first = runs[0]
-    columns = first.states, first.values.tolist(), first.visits.tolist(), first.policy.items()
-    states = [
-        {"state": state, "value": value, "visits": visits} | _choice(action)
-        for state, value, visits, (_, action) in zip(*columns, strict=True)
-    ]
-    rows = [{key: str(x) if x in (inf, -inf) else x for key, x in row.items()} for row in curve]
-    facts = {"learner": type(first.learner).__name__, "seeds": runs.seeds}
-    return json.dumps(facts | {"curve": rows, "states": states}, default=str)
+    head = {
+        "learner": type(first.learner).__name__,
+        "seeds": runs.seeds,
+        "curve": [record(row) for row in curve],
+    }
 
+    def rows(part: slice) -> list[dict[str, Any]]:
+        columns = first.states[part], numbers(first.values[part]), first.visits[part].tolist()
+        found = [
+            {"state": state, "value": value, "visits": visits}
+            for state, value, visits in zip(*columns, strict=True)
+        ]
+        add_choices(found, first.policy, part)
+        return found
 
-def _choice(action: Any) -> dict[str, Any]:
-    if not isinstance(action, dict):
-        return {"action": action}
-    return {"action": None, "actions": [{"action": a, "probability": p} for a, p in action.items()]}
+    yield from with_rows(head, "states", len(first.states), rows)
 
 
 def _summary(runs: mk.Runs, curve: list[dict[str, Any]], output: Output) -> Iterator[str]:
@@ -57,9 +56,10 @@ def _summary(runs: mk.Runs, curve: list[dict[str, Any]], output: Output) -> Iter
     yield f"{type(first.learner).__name__}, {which}"
     yield ""
     measures = [name for name in ("return", "value", "gap", "error") if name in curve[0]]
+    every_third = curve[:0:-3][::-1]  # so that the last is among them
     rows = [
         {"step": f"{row['step']:,}"} | {name: _measure(row, name) for name in measures}
-        for row in curve[:1] + curve[1:][::-3][::-1]
+        for row in (curve[0], *every_third)
     ]
     yield from aligned(rows, list(rows[0]))
     if "gap" in measures:
@@ -90,15 +90,3 @@ def _row(learned: mk.Learned, at: int) -> dict[str, str]:
     if learned.learner.learns != "values":
         row["action"] = ", ".join(map(name_to_text, learned.policy.probabilities(state)))
     return row
-
-
-def _progress(total: int) -> Callable[[int], None]:
-    began = spoke = monotonic()
-
-    def update(steps: int) -> None:
-        nonlocal spoke
-        if (now := monotonic()) > spoke + _SECONDS_BETWEEN_LINES:
-            spoke = now
-            tell(f"Learning: {now - began:.0f} s, {steps / total:.0%} done")
-
-    return update

@@ -15,6 +15,35 @@ def flag(name: str, help: str) -> Any:
     return Option(name, help=help)
 
 
+def several(help: str, *spellings: str) -> Any:
+    """A flag that takes one name, and may be repeated."""
+    return Option(*spellings, metavar="NAME", help=f"{help} Repeat for several.")
+
+
+def names_from(given: list[str] | None) -> list[Any] | None:
+    return list(dict.fromkeys(map(name_from_text, given))) if given else None
+
+
+def local_path(text: str) -> Path:
+    """The shell leaves the ~ of --out=~/best.csv as it is."""
+    return Path(text).expanduser()
+
+
+_POLICY = "A table of state, action and perhaps probability; one action's name; or 'uniform'."
+PolicyOption = Annotated[str | None, Option("--policy", metavar="POLICY", help=_POLICY)]
+OtherwiseOption = Annotated[
+    str | None, Option(metavar="POLICY", help="What to do in the states that --policy leaves out.")
+]
+RewardOption = Annotated[
+    str | None, Option(metavar="NAME", help="The reward, if the model has several.")
+]
+ThreadsOption = Annotated[
+    int | None, Option(metavar="N", help="Use at most N threads; all cores by default.")
+]
+ConfidenceOption = Annotated[float, Option(metavar="P", help="The level of the intervals.")]
+SheetOption = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
+
+
 @dataclass(frozen=True)
 class Source:
     """Where the model comes from, and the keywords to read it with."""
@@ -23,17 +52,11 @@ class Source:
     discount: Annotated[
         float | None, Option(metavar="G", help="The weight of the next step, from 0 to 1.")
     ] = None
-    start: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="Start in this state or label. Repeat for several."),
-    ] = None
-    terminal: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="End in this state or label. Repeat for several."),
-    ] = None
+    start: Annotated[list[str] | None, several("Start in this state or label.")] = None
+    terminal: Annotated[list[str] | None, several("End in this state or label.")] = None
     costs: Annotated[bool, flag("--costs", "Read the model's numbers as costs.")] = False
     normalize: Annotated[bool, flag("--normalize", "Rescale rows that do not sum to 1.")] = False
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
+    sheet: SheetOption = None
     observed: Annotated[bool, flag("--observed", "Take the MDP behind a POMDP.")] = False
 
     def read(self, communicator: Any = None) -> "mk.Model":
@@ -48,8 +71,8 @@ class Source:
         model = mk.read(
             self.model,
             discount=self.discount,
-            start=_states(self.start),
-            terminal=_states(self.terminal),
+            start=names_from(self.start),
+            terminal=names_from(self.terminal),
             costs=self.costs or None,
             normalize=self.normalize or None,
             sheet=self.sheet,
@@ -66,24 +89,14 @@ class Question:
         int | None, Option(metavar="N", help="Count only the next N steps' rewards.")
     ] = None
     total: Annotated[bool, flag("--total", "Sum all rewards, without a discount.")] = False
-    cost_to_reach: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="The cost until this state or label. Repeat for several."),
-    ] = None
-    reach: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="The chance of this state or label. Repeat for several."),
-    ] = None
-    avoid: Annotated[
-        list[str] | None, Option(metavar="NAME", help="With --reach: fail on meeting this.")
-    ] = None
+    cost_to_reach: Annotated[list[str] | None, several("The cost to this state or label.")] = None
+    reach: Annotated[list[str] | None, several("The chance of this state or label.")] = None
+    avoid: Annotated[list[str] | None, several("With --reach: fail on meeting this.")] = None
     within: Annotated[
         int | None, Option(metavar="N", help="With --reach: arrive in at most N steps.")
     ] = None
     average: Annotated[bool, flag("--average", "The long-run reward per step.")] = False
-    reward: Annotated[
-        str | None, Option(metavar="NAME", help="The reward, if the model has several.")
-    ] = None
+    reward: RewardOption = None
     minimize: Annotated[bool, flag("--minimize", "Seek the lowest value.")] = False
     maximize: Annotated[bool, flag("--maximize", "Seek the highest value.")] = False
 
@@ -99,15 +112,17 @@ class Question:
     def _objective(self, discount: float | None) -> "mk.Objective | None":
         if not self.reach and (self.avoid or self.within is not None):
             raise ModelError("--avoid and --within go with --reach. Add it, or leave them out.")
-        offered = {
-            "--horizon": self.horizon is not None and mk.Horizon(self.horizon),
-            "--total": self.total and mk.Total(),
-            "--cost-to-reach": self.cost_to_reach and mk.CostToReach(_states(self.cost_to_reach)),
-            "--reach": self.reach
-            and mk.Reach(_states(self.reach), _states(self.avoid), self.within),
-            "--average": self.average and mk.Average(),
-        }
-        asked = {name: given for name, given in offered.items() if isinstance(given, mk.Objective)}
+        asked: dict[str, mk.Objective] = {}
+        if self.horizon is not None:
+            asked["--horizon"] = mk.Horizon(self.horizon)
+        if self.total:
+            asked["--total"] = mk.Total()
+        if self.cost_to_reach:
+            asked["--cost-to-reach"] = mk.CostToReach(names_from(self.cost_to_reach))
+        if self.reach:
+            asked["--reach"] = mk.Reach(names_from(self.reach), names_from(self.avoid), self.within)
+        if self.average:
+            asked["--average"] = mk.Average()
         if len(asked) > 1:
             raise ModelError(f"{' and '.join(asked)} ask different questions. Give one of them.")
         if discount not in (None, 1) and asked.keys() - {"--horizon"}:
@@ -131,9 +146,7 @@ class Effort:
     seconds: Annotated[
         float | None, Option(metavar="S", help="Stop after this long, with the bounds so far.")
     ] = None
-    threads: Annotated[
-        int | None, Option(metavar="N", help="Use at most N threads; all cores by default.")
-    ] = None
+    threads: ThreadsOption = None
 
 
 @dataclass(frozen=True)
@@ -141,36 +154,15 @@ class Scale:
     """For models that take long."""
 
     warm_start: Annotated[
-        Path | None, Option(metavar="FILE", help="Start from the values that --out wrote.")
+        Path | None,
+        Option(metavar="FILE", parser=local_path, help="Start from the values that --out wrote."),
     ] = None
     mpi: Annotated[bool, flag("--mpi", "Share the work among the ranks of mpiexec.")] = False
 
     def keywords(self, model: "mk.Model | mk.POMDP", communicator: Any) -> dict[str, Any]:
         if self.warm_start is None:
             return {"communicator": communicator}
-        from markovkit.formats.values import read_values
+        from markovkit.formats.solutions import read_values
 
         values = read_values(self.warm_start, model.states)
         return {"communicator": communicator, "warm_start": values}
-
-
-@dataclass(frozen=True)
-class Output:
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write it all to this file.")] = None
-    json: Annotated[bool, flag("--json", "Print one JSON object, and nothing else.")] = False
-
-
-def check_target(target: Path, *inputs: str) -> None:
-    """Refuse a file that cannot or must not be written, before any work is done."""
-    if not target.parent.is_dir():
-        raise ModelError(f"There is no folder {target.parent}. Make it, or write elsewhere.")
-    if target.is_dir():
-        raise ModelError(f"{target} is a folder. Give the name of a file.")
-    if target.exists() and any(Path(read).exists() and target.samefile(read) for read in inputs):
-        raise ModelError(f"{target} is being read, and would be lost. Write to another file.")
-
-
-def _states(given: list[str] | None) -> list[Any] | None:
-    if not given:
-        return None
-    return list(dict.fromkeys(map(name_from_text, given)))

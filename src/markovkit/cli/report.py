@@ -7,11 +7,12 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 import markovkit as mk
-from markovkit.cli.fit import LogSource, names_from
 from markovkit.cli.groups import with_groups
-from markovkit.cli.options import Effort, Question, Source, check_target, flag
+from markovkit.cli.log_source import LogSource
+from markovkit.cli.options import Effort, Question, Source, flag, local_path, names_from
+from markovkit.cli.output import check_target
 from markovkit.cli.session import NOT_CONVERGED, session
-from markovkit.cli.terminal import show, tell
+from markovkit.cli.terminal import show
 
 # The flags of a log, without those that a model has too.
 Layout: Any = make_dataclass(
@@ -33,7 +34,8 @@ def report(
     log: Annotated[bool, flag("--log", "Read the file as a log, whatever its columns.")] = False,
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="The page; NAME-report.html by default.")
+        Path | None,
+        Option(metavar="FILE", parser=local_path, help="The page; NAME-report.html by default."),
     ] = None,
 ) -> None:
     """Write a web page about a model or a log, for a colleague who does not program."""
@@ -51,12 +53,8 @@ def report(
         else:
             subject = source.read()
         heading = title or Path(source.model).name
-        try:
-            with showing_progress() as progress:
-                page = mk.report(subject, out, title=heading, progress=progress, **keywords)
-        except mk.NotConverged as error:
-            tell(f"Error: {error}")
-            raise Exit(NOT_CONVERGED) from None
+        with showing_progress() as progress:
+            page = mk.report(subject, out, title=heading, progress=progress, **keywords)
         show([*page.findings, *page.cautions, "", f"The report is in {out}."])
         if not page.converged:
             raise Exit(NOT_CONVERGED)
@@ -66,10 +64,11 @@ def _default_path(source: str) -> Path:
     """An earlier report is replaced, but no other file is, unless --out names it."""
     from markovkit.plots.report.page import SIGNATURE
 
-    name = (
-        Path(source).stem if Path(source).exists() else source.partition(":")[2].partition(",")[0]
-    )
-    path = Path(f"{Path(name).name}-report.html")
+    if source.startswith(("example:", "gym:")):
+        name = Path(source.partition(":")[2].partition(",")[0]).name
+    else:
+        name = Path(source).stem
+    path = Path(f"{name}-report.html")
     if path.is_file() and SIGNATURE.encode() not in path.read_bytes():
         raise mk.ModelError(f"{path} exists, and is no report. Name the page with --out.")
     return path

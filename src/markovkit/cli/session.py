@@ -10,12 +10,15 @@ from typing import Any, NoReturn
 
 import typer
 
+import markovkit as mk
 from markovkit.cli.terminal import note, tell
 from markovkit.errors import ModelError, ModelNote
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
 _COLOUR = re.compile(r"\x1b\[\d+m")  # Gymnasium paints its warnings
+_UNKNOWN_WITH_COMMA = re.compile(r"There is no state( or label)? '[^']*,")
+_ONE_NAME = 'A flag takes one name, such as 4 or "(0, 2)". Repeat the flag for several.'
 
 
 @contextmanager
@@ -24,7 +27,8 @@ def session() -> Iterator[None]:
         with _warnings_as_notes(), _announcing_compilation():
             yield
     except ModelError as error:
-        _leave(f"Error: {error}", BAD_INPUT)
+        hint = f"\n{_ONE_NAME}" if _UNKNOWN_WITH_COMMA.search(str(error)) else ""
+        _leave(f"Error: {error}{hint}", BAD_INPUT)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         _leave(f"Error: {place}{error.strerror or error}", BAD_INPUT)
@@ -32,9 +36,11 @@ def session() -> Iterator[None]:
         _leave("Error: there is not enough memory for a model of this size.", BAD_INPUT)
     except BaseException as error:
         # Ctrl-C during an import or a compiled call arrives wrapped in another error.
-        if not _was_interrupted(error):
-            raise
-        _leave("Interrupted.", INTERRUPTED)
+        if _was_interrupted(error):
+            _leave("Interrupted.", INTERRUPTED)
+        if isinstance(error, mk.NotConverged):
+            _leave(f"Error: {error}", NOT_CONVERGED)
+        raise
 
 
 def stop_at_lost_interrupt(unraisable: Any) -> None:
@@ -51,9 +57,9 @@ def _leave(message: str, status: int) -> NoReturn:
 
 
 def _was_interrupted(error: BaseException | None) -> bool:
-    if error is None or isinstance(error, KeyboardInterrupt):
-        return error is not None
-    return _was_interrupted(error.__cause__ or error.__context__)
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error is not None
 
 
 @contextmanager

@@ -6,10 +6,16 @@ from typing import Annotated
 from typer import Option
 
 import markovkit as mk
-from markovkit.cli.analyze import Followed, policy_if_given
-from markovkit.cli.evaluate import OtherwiseOption
 from markovkit.cli.groups import with_groups
-from markovkit.cli.options import Output, Source
+from markovkit.cli.options import (
+    ConfidenceOption,
+    OtherwiseOption,
+    PolicyOption,
+    RewardOption,
+    Source,
+    ThreadsOption,
+)
+from markovkit.cli.output import Output
 from markovkit.cli.session import session
 
 
@@ -22,35 +28,29 @@ class Sampling:
         int | None, Option(metavar="N", help="Cut episodes off; required unless they surely end.")
     ] = None
     seed: Annotated[int | None, Option(metavar="N", help="Repeat the run with this seed.")] = None
-    reward: Annotated[
-        str | None, Option(metavar="NAME", help="The reward to record, if there are several.")
-    ] = None
-    threads: Annotated[
-        int | None, Option(metavar="N", help="Threads to use; they do not change the episodes.")
-    ] = None
+    reward: RewardOption = None
+    threads: ThreadsOption = None
 
 
 @with_groups
 def simulate(
     source: Source,
     *,
-    policy: Followed = None,
+    policy: PolicyOption = None,
     otherwise: OtherwiseOption = None,
     sampling: Sampling,
-    confidence: Annotated[
-        float, Option(metavar="P", help="The level of the interval for the mean return.")
-    ] = 0.95,
+    confidence: ConfidenceOption = 0.95,
     output: Output,
 ) -> None:
     """Run episodes, and write them as a log that fit reads."""
     with session():
-        from markovkit.cli.belief_answers import read_belief_policy
-        from markovkit.cli.simulate_report import check_log, run
+        from markovkit.cli.policies import read_belief_policy, read_policy
+        from markovkit.cli.simulate_report import run
 
-        check_log(output, source.model, *filter(None, (policy, otherwise)))
+        output.check_table(source.model, policy, otherwise)
         model = source.read_any()
         if isinstance(model, mk.POMDP):
             chosen = read_belief_policy(model, policy, otherwise)
         else:
-            chosen = policy_if_given(model, policy, otherwise)
+            chosen = read_policy(model, policy, otherwise)
         run(model, chosen, vars(sampling), confidence, output)

@@ -1,27 +1,20 @@
 """Run episodes, and hand out their log and a summary."""
 
-import json
 import secrets
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import markovkit as mk
+from markovkit.cli.columns import caption
 from markovkit.cli.digits import outward
-from markovkit.cli.options import Output, check_target
+from markovkit.cli.json_pieces import line
+from markovkit.cli.output import Output
 from markovkit.cli.progress import showing_progress
-from markovkit.cli.terminal import show
 from markovkit.tables.spelling import name_to_text
-from markovkit.tables.writing import SUFFIXES, write_frame
+from markovkit.tables.writing import write_frame
 
 _STATES_SHOWN = 12
-
-
-def check_log(output: Output, *inputs: str) -> None:
-    if output.out is not None:
-        if not output.out.name.lower().endswith(SUFFIXES):
-            raise mk.ModelError(f"--out {output.out}: a log ends in one of {', '.join(SUFFIXES)}.")
-        check_target(output.out, *inputs)
 
 
 def run(
@@ -51,8 +44,8 @@ def run(
         "return": mean,
         "out": output.out and str(output.out),
     }
-    summary = (repr(model)[1:-1], "", *_summary(episodes, facts, keywords["steps"]))
-    show([json.dumps(facts)] if output.json else summary)
+    summary = (caption(model), "", *_summary(episodes, facts, keywords["steps"]))
+    output.print(line(facts), summary)
 
 
 def _summary(episodes: mk.Episodes, facts: dict[str, Any], limit: int | None) -> Iterator[str]:
@@ -61,7 +54,8 @@ def _summary(episodes: mk.Episodes, facts: dict[str, Any], limit: int | None) ->
     yield (
         "Episodes: {episodes:,} ({terminated:,} terminated), steps in all: {steps:,}, seed: {seed}"
     ).format(**facts)
-    yield f"The first: {' > '.join(map(name_to_text, path))}{' ...' * (visits > len(path))}"
+    more = " ..." if visits > len(path) else ""
+    yield f"The first: {' > '.join(map(name_to_text, path))}{more}"
     if mean := facts["return"]:
         lower, upper = outward(mean["lower"], mean["upper"])
         over = "" if limit is None else f" over {limit:,} steps"

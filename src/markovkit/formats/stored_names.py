@@ -36,7 +36,7 @@ class StoredNames(Sequence[Any]):
     @cached_property
     def _decoded(self) -> tuple[Any, ...]:
         try:
-            names = _as_tuple(json.loads(self._text.tobytes()))
+            names = as_names(json.loads(self._text.tobytes()))
             if len(names) == len(set(names)) == self._count:
                 return names
         except (ValueError, TypeError, RecursionError):
@@ -56,9 +56,10 @@ class StoredNames(Sequence[Any]):
         return self._count
 
 
-def _as_tuple(items: list[Any]) -> tuple[Any, ...]:
+def as_names(items: list[Any]) -> tuple[Any, ...]:
+    """JSON has no tuples, so every list among the items was one."""
     if list not in map(type, items):
         return tuple(items)
     if set(map(type, items)) == {list} and list not in map(type, chain.from_iterable(items)):
         return tuple(map(tuple, items))
-    return tuple([_as_tuple(item) if type(item) is list else item for item in items])
+    return tuple([as_names(item) if type(item) is list else item for item in items])

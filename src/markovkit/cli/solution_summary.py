@@ -1,27 +1,21 @@
 """A solution as a short table for people."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 
-from rich.cells import cell_len
-
+from markovkit.cli.columns import caption, first_states
 from markovkit.cli.digits import outward, supported
-from markovkit.cli.terminal import printable
 from markovkit.models.objectives import Discounted, Horizon
 from markovkit.planning.solution import Solution
 from markovkit.tables.spelling import name_to_text
 
-_MOST_ROWS, _ROWS_OF_A_LONGER_TABLE = 30, 15
-_NUMBER_COLUMNS = ("value", "lower", "upper")
+_MOST_ACTIONS = 6
 
 
 def summary(solution: Solution) -> Iterator[str]:
-    count = len(solution.model.states)
-    shown = count if count <= _MOST_ROWS else _ROWS_OF_A_LONGER_TABLE
-    yield f"{repr(solution.model)[1:-1]}{_objective(solution)}"
+    yield f"{caption(solution.model)}{_objective(solution)}"
     yield ""
-    yield from aligned([_row(solution, state) for state in range(shown)], _NUMBER_COLUMNS)
-    if shown < count:
-        yield f"... and {count - shown:,} more states; --out and --json give them all."
+    yield from first_states(len(solution.model.states), partial(_row, solution))
     yield ""
     if (start := solution.start) is not None:
         text = supported(start.value, start.lower, start.upper)
@@ -34,28 +28,15 @@ def summary(solution: Solution) -> Iterator[str]:
         yield "Not converged. Every value lies between its bounds."
 
 
-def aligned(rows: Sequence[dict[str, str]], to_the_right: Sequence[str]) -> Iterator[str]:
-    """A header and the rows, in columns."""
-    lines = [{column: column for column in rows[0]}]
-    lines += [{column: printable(cell) for column, cell in row.items()} for row in rows]
-    widths = {column: max(cell_len(line[column]) for line in lines) for column in rows[0]}
-
-    def padded(column: str, cell: str) -> str:
-        space = " " * (widths[column] - cell_len(cell))
-        return space + cell if column in to_the_right else cell + space
-
-    return ("  ".join(padded(*cell) for cell in line.items()).rstrip() for line in lines)
-
-
 def _objective(solution: Solution) -> str:
     objective = solution.objective
     if isinstance(objective, Horizon):
         return f"; horizon {objective.steps:,}, at the first step"
     if isinstance(objective, Discounted):
         return ""
-    is_chosen = solution.model.pairs.has_choices and solution.is_optimal
-    direction = ("least " if solution.minimize else "greatest ") * is_chosen
-    return f"; {direction}{objective}"
+    if solution.model.pairs.has_choices and solution.is_optimal:
+        return f"; {'least' if solution.minimize else 'greatest'} {objective}"
+    return f"; {objective}"
 
 
 def _row(solution: Solution, position: int) -> dict[str, str]:
@@ -76,8 +57,9 @@ def _choice(solution: Solution, position: int) -> str:
     if model.terminal[position]:
         return "(terminal)"
     used = slice(*mixture.offsets[position : position + 2])
-    names = [name_to_text(model.actions[a]) for a in model.action_of_pair[mixture.pairs[used]][:7]]
+    actions, weights = model.action_of_pair[mixture.pairs[used]], mixture.weights[used]
+    names = [name_to_text(model.actions[at]) for at in actions[:_MOST_ACTIONS]]
     if len(names) == 1:
         return names[0]
-    shares = [f"{name}: {p:.3g}" for name, p in zip(names[:6], mixture.weights[used], strict=False)]
-    return ", ".join(shares + ["..."] * (len(names) > 6))
+    shares = ", ".join(f"{name}: {p:.3g}" for name, p in zip(names, weights, strict=False))
+    return f"{shares}, ..." if len(actions) > len(names) else shares
