@@ -8,12 +8,12 @@ import pytest
 from exact import exact_rows
 
 import markovkit as mk
-from markovkit.models.blocks import builder, building
+from markovkit.models.blocks import builder, building, forecast, sharing
 
 
 @pytest.fixture(params=[1, 50, 2**17])
 def any_block_size(request, monkeypatch):
-    for module in (builder, building):
+    for module in (builder, building, sharing):
         monkeypatch.setattr(module, "BLOCK", request.param)
 
 
@@ -73,6 +73,29 @@ def test_a_space_numbers_its_tuples_in_order_and_nothing_else():
     assert space.to_numbers([4, 8, 2.5, np.nan, 2], 0, 1).tolist() == [-1, -1, -1, -1, 6]
     assert not any(name in space for name in [(5, 0), (5, 2, 1), 5, "abc", (5, 0, [1])])
     assert pickle.loads(pickle.dumps(space)) == space
+    assert (space[-1], space.take(np.array([17, 0]))) == (names[-1], [names[-1], names[0]])
+
+
+@pytest.mark.parametrize(
+    "odd", [(4, 0), (5, 2), (5, -1), (5,), (5.0, 1), ("5", 1), (2**63 - 1, 0), (10**30, 0), 5]
+)
+def test_a_space_finds_many_names_as_a_dict_does(odd):
+    space = mk.Space(a=range(5, -4, -3), b=2)
+    positions, asked = {name: at for at, name in enumerate(space)}, [(-1, 1), odd, (2, 0)]
+    assert space.find_all(asked).tolist() == [positions.get(name, -1) for name in asked]
+
+
+def test_a_model_may_be_far_larger_than_its_sample_suggests():
+    count, hub = 2000, 1234
+
+    def outcomes(state, action):
+        width = count if (state == hub).any() else 1
+        chances = np.where(state == hub, 1 / count, np.arange(width) == 0)
+        return chances, np.arange(width), np.arange(width)
+
+    model = mk.MDP.from_blocks(count, 1, outcomes, terminal=lambda s: (s > 60) & (s != hub))
+    assert model.pairs.targets.tolist() == [0] * 61 + list(range(count))
+    assert model.reward().of_outcome.tolist() == model.pairs.targets.tolist()
 
 
 def walk(state, action):
@@ -113,7 +136,8 @@ def test_what_cannot_happen_may_hold_nonsense():
 
 
 def test_building_never_holds_the_model_twice(monkeypatch):
-    monkeypatch.setattr(building, "check_room", lambda *_: None)  # it reserves, but uses nothing
+    for module in (building, forecast):
+        monkeypatch.setattr(module, "check_room", lambda *_: None)  # it reserves, but uses nothing
     space = mk.Space(x=500, y=500)
 
     def outcomes(state, action):

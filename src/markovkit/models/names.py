@@ -1,5 +1,6 @@
 """The names of states or actions, in order."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -70,13 +71,23 @@ class Names(Sequence[Any]):
 
     def find_all(self, names: Sequence[Any]) -> Integers:
         """The position of each name, or -1."""
-        with suppress(TypeError, OverflowError):  # odd names are looked up one by one
-            if self.are_positions and set(map(type, names)) <= {int}:
-                numbers = np.fromiter(names, np.int64, len(names))
-                return np.where((numbers >= 0) & (numbers < len(self)), numbers, -1)
-            if type(self) is Names and not isinstance(self._names, range):  # a Space has no table
-                return np.fromiter(map(self._positions.get, names, repeat(-1)), np.int64)
+        with suppress(TypeError, OverflowError):
+            if (positions := self._find_at_once(names)) is not None:
+                return positions
         return np.fromiter((-1 if at is None else at for at in map(self.find, names)), np.int64)
+
+    def _find_at_once(self, names: Sequence[Any]) -> Integers | None:
+        """None for odd names, which are looked up one by one."""
+        if not isinstance(self._names, range):
+            return np.fromiter(map(self._positions.get, names, repeat(-1)), np.int64)
+        if not (self.are_positions and set(map(type, names)) <= {int}):
+            return None
+        numbers = np.fromiter(names, np.int64, len(names))
+        return np.where((numbers >= 0) & (numbers < len(self)), numbers, -1)
+
+    def take(self, positions: Integers) -> list[Any]:
+        """The names at these positions."""
+        return list(map(self._names.__getitem__, positions.tolist()))
 
     def index_all(self, names: Sequence[Any]) -> Integers:
         positions = self.find_all(names)
@@ -87,8 +98,8 @@ class Names(Sequence[Any]):
     def suggest(self, name: object, others: Iterable[Name] = ()) -> str:
         """A sentence that helps to mend an unknown name."""
         candidates = [*others, *islice(self, _MOST_COMPARED)]
-        by_text = {str(known).casefold(): known for known in candidates}
-        if close := get_close_matches(str(name).casefold(), by_text, n=1, cutoff=0.7):
+        by_text = {_folded(known): known for known in candidates}
+        if close := get_close_matches(_folded(name), by_text, n=1, cutoff=0.7):
             return f"Did you mean {by_text[close[0]]!r}?"
         return f"The {self.kind}s are {listing(self)}."
 
@@ -147,6 +158,11 @@ def all_plain(given: Iterable[Any]) -> list[Any]:
     if types == {tuple}:
         types = set(map(type, chain.from_iterable(names)))
     return names if types <= _SIMPLE else [plain(name) for name in names]
+
+
+def _folded(name: object) -> str:
+    """As text, without what letter case and a full-width keyboard do to it."""
+    return unicodedata.normalize("NFKC", str(name)).casefold()
 
 
 def _whole_number(name: object) -> int | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
+from itertools import chain, product
 from numbers import Integral
 from operator import eq
 from typing import Any
@@ -66,15 +66,29 @@ class Space(Names):
             position = position * len(values) + digit
         return position
 
+    def _find_at_once(self, names: Sequence[Any]) -> Integers | None:
+        width = len(self.shape)
+        if set(map(type, names)) != {tuple} or set(map(len, names)) != {width}:
+            return None
+        if set(map(type, values := list(chain.from_iterable(names)))) != {int}:
+            return None
+        return self.to_numbers(*np.array(values, np.int64).reshape(-1, width).T)
+
+    def take(self, positions: Integers) -> list[Any]:
+        return list(zip(*(column.tolist() for column in self.to_variables(positions)), strict=True))
+
     def suggest(self, name: object, others: Any = ()) -> str:
         return f"The {self.kind}s are the tuples of {self!r}."
 
     def __getitem__(self, position: Any) -> Any:
         chosen = range(len(self))[position]
         if isinstance(chosen, range):
-            columns = self.to_variables(np.arange(chosen.start, chosen.stop, chosen.step))
-            return list(zip(*(column.tolist() for column in columns), strict=True))
-        return tuple(map(int, self.to_variables(chosen)))
+            return self.take(np.arange(chosen.start, chosen.stop, chosen.step))
+        backwards = []
+        for values in reversed(self.variables.values()):
+            chosen, digit = divmod(chosen, len(values))
+            backwards.append(values[digit])
+        return tuple(backwards[::-1])
 
     def __len__(self) -> int:
         return math.prod(self.shape)

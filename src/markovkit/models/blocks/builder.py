@@ -8,7 +8,7 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.models import validation
-from markovkit.models.blocks.answers import Axis, Padded, as_mask, by_pair, named_rewards
+from markovkit.models.blocks.answers import Axis, Padded, as_mask
 from markovkit.models.blocks.store import Store
 from markovkit.models.draft import Draft
 from markovkit.models.rewards import Reward
@@ -16,16 +16,21 @@ from markovkit.numerics.arrays import Integers, Mask, offsets_from
 
 BLOCK = 2**17  # padded outcomes: enough to hide Python's cost, and few enough to stay in the cache
 
-_UNSEEN, _FORBIDDEN = 0, -1
+
+@dataclass(frozen=True)
+class Decision:
+    decide: Callable[[Any, Any], Any]
+    post_states: Axis
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """The arguments of `from_blocks` that say what the pairs and their outcomes are."""
+
     states: Axis
     actions: Axis
     outcomes: Callable[..., Any]
-    post_states: Axis | None
-    decide: Callable[[Any, Any], Any] | None
+    decision: Decision | None
     allowed: Callable[[Any, Any], Any] | Mask | None
     normalize: bool
     costs: bool
@@ -35,37 +40,38 @@ class Recipe:
         return "cost" if self.costs else "reward"
 
     def arguments(self, states: Integers) -> tuple[Any, Any]:
-        actions = np.arange(len(self.actions))
-        return self.states.values(states[:, None, None]), self.actions.values(
-            actions[None, :, None]
-        )
+        """These states and all actions, as the user's functions take them."""
+        actions = np.arange(len(self.actions))[None, :, None]
+        return self.states.values(states[:, None, None]), self.actions.values(actions)
 
 
 class Builder:
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.store = recipe, Store()
+    """For pairs that each have a row of their own."""
+
+    def __init__(self, recipe: Recipe, store: Store) -> None:
+        self.recipe, self.store = recipe, store
         self._widest = 0  # of the padded rows so far
-        self._row_after = np.zeros(len(recipe.post_states or ()), np.int32)  # counted from 1
 
     def add(self, states: Integers, ends: Mask) -> None:
         """Take these rising states, of which `ends` marks the terminal ones."""
-        done, recipe = 0, self.recipe
-        while done < len(states):
-            width = self._widest if recipe.decide is None else 4
-            if width:
-                size = max(BLOCK // (len(recipe.actions) * width), 1)
+        while len(states):
+            if width := self._pair_width():
+                size = max(BLOCK // (len(self.recipe.actions) * width), 1)
             else:  # the first state that acts will tell
-                size = len(states) if ends[done:].all() else int(ends[done:].argmin()) + 1
-            self._add_block(states[done : done + size], ends[done : done + size])
-            done += size
+                size = len(states) if ends.all() else int(ends.argmin()) + 1
+            self._add_block(states[:size], ends[:size])
+            states, ends = states[size:], ends[size:]
+
+    def _pair_width(self) -> int:
+        """The room that a pair takes in a block, or 0 while that is unknown."""
+        return self._widest
 
     def _add_block(self, states: Integers, ends: Mask) -> None:
         live = states[~ends]
-        draft, kept = self._all_pairs(live), np.zeros(0, np.int64)
-        rows: Integers = kept
+        draft = self._all_pairs(live)
+        rows: Integers = np.zeros(0, np.int64)
         if len(live):
-            ask = self._with_own_rows if self.recipe.decide is None else self._with_shared_rows
-            draft, rows = ask(live, draft, self._allowed(live))
+            draft, rows = self._with_rows(live, draft, self._allowed(live))
         counts = np.diff(np.searchsorted(draft.state_of_pair, states, side="right"), prepend=0)
         validation.check_every_state_acts(draft, states[~ends & (counts == 0)])
         self.store.add_pairs(draft, rows, counts, ends)
@@ -89,49 +95,12 @@ class Builder:
             return as_mask(allowed(*self.recipe.arguments(states)), "allowed=", shape)
         return np.ones(shape, np.bool_).ravel() if allowed is None else allowed[states].ravel()
 
-    def _with_own_rows(self, states: Integers, pairs: Draft, kept: Mask) -> tuple[Draft, Integers]:
+    def _with_rows(self, states: Integers, pairs: Draft, kept: Mask) -> tuple[Draft, Integers]:
+        """The pairs that are not ruled out, and the numbers of their rows in the store."""
         recipe = self.recipe
         answer = recipe.outcomes(*recipe.arguments(states))
         draft, _ = self._checked(answer, (len(states), len(recipe.actions)), pairs, kept)
         return draft, self.store.add_rows(draft)
-
-    def _with_shared_rows(
-        self, states: Integers, pairs: Draft, kept: Mask
-    ) -> tuple[Draft, Integers]:
-        recipe, shape = self.recipe, (len(states), len(self.recipe.actions))
-        assert recipe.decide is not None
-        assert recipe.post_states is not None
-        answer = recipe.decide(*recipe.arguments(states))
-        if not (isinstance(answer, tuple) and len(answer) == 2):
-            raise ModelError(f"decide gave {answer!r:.60}. It must return (post_state, reward).")
-        located = recipe.post_states.read(answer[0], shape)
-        posts = by_pair(located.numbers, "the post-decision state", shape)
-        rewards = {
-            name: Reward(of_pair=by_pair(numbers, "the reward of decide", shape))
-            for name, numbers in named_rewards(answer[1], shape, recipe.reward_name).items()
-        }
-        earning = replace(pairs, rewards=rewards)
-        chosen = np.flatnonzero(kept & ~validation.forbidden_pairs(earning, recipe.costs))
-        if len(lost := chosen[posts[chosen] < 0]):
-            name = located.name_at((*divmod(lost[0], shape[1]), 0))
-            raise _outside(pairs, lost[0], name, recipe.post_states)
-        unseen = chosen[self._row_after[posts[chosen]] == _UNSEEN]
-        first_users = unseen[np.unique(posts[unseen], return_index=True)[1]]
-        while len(first_users):
-            now, first_users = np.split(first_users, [max(BLOCK // (self._widest or BLOCK), 1)])
-            self._add_rows_after(posts[now], pairs.take(now))
-        chosen = chosen[self._row_after[posts[chosen]] != _FORBIDDEN]
-        validation.check_rewards(draft := earning.take(chosen), recipe.costs)
-        return draft, self._row_after[posts[chosen]] - 1
-
-    def _add_rows_after(self, posts: Integers, users: Draft) -> None:
-        """A fault in a row is told of the first pair that uses it."""
-        assert self.recipe.post_states is not None
-        answer = self.recipe.outcomes(self.recipe.post_states.values(posts[:, None, None]))
-        draft, kept = self._checked(answer, (len(posts), 1), users, np.ones(len(posts), np.bool_))
-        rewards = {name: _by_outcome(given, draft) for name, given in draft.rewards.items()}
-        self._row_after[posts] = _FORBIDDEN
-        self._row_after[posts[kept]] = self.store.add_rows(replace(draft, rewards=rewards)) + 1
 
     def _checked(
         self, answer: Any, shape: tuple[int, int], pairs: Draft, kept: Mask
@@ -160,23 +129,13 @@ class Builder:
             draft = draft.take(np.flatnonzero(kept))
         if draft.targets.min(initial=0) < 0:
             pair, outcome = np.argwhere((padded.targets < 0) & possible & kept[:, None])[0]
-            raise _outside(pairs, pair, padded.target_name(pair, outcome), recipe.states)
+            raise outside(pairs, pair, padded.target_name(pair, outcome), recipe.states)
         draft = validation.with_checked_rows(draft, recipe.normalize)
         validation.check_rewards(draft, recipe.costs)
         return draft, kept
 
 
-def _by_outcome(reward: Reward, rows: Draft) -> Reward:
-    """A shared row has no pair of its own to carry a reward."""
-    if reward.of_pair is None:
-        return reward
-    is_paid = reward.of_pair.any()
-    return Reward(
-        of_outcome=reward.of_pair.repeat(np.diff(rows.first_outcome)) if is_paid else None
-    )
-
-
-def _outside(pairs: Draft, pair: int, name: Any, axis: Axis) -> ModelError:
+def outside(pairs: Draft, pair: int, name: Any, axis: Axis) -> ModelError:
     return pairs.fault(
         pair,
         f"{pairs.describe(pair)} leads to {name!r}, which is no {axis.names.kind}. Keep it within "

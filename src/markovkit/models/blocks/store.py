@@ -1,7 +1,7 @@
 """A model's arrays while they grow."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +14,20 @@ from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.team import Team
 
 
-class _Column:
-    """Zeros, but for what is put in. It grows by `realloc`, which moves pages and copies none."""
+class Room(NamedTuple):
+    """How many of each are expected."""
 
-    def __init__(self, dtype: type[np.generic] = np.float64) -> None:
-        self._array = np.zeros(0, dtype)
+    states: int = 0
+    pairs: int = 0
+    rows: int = 0
+    outcomes: int = 0
+
+
+class _Column:
+    """Zeros, but for what is put in. Room that is never used takes no memory."""
+
+    def __init__(self, expected: int, dtype: type[np.generic] = np.float64) -> None:
+        self._array = np.zeros(expected + expected // 8, dtype)
 
     def put(self, begin: int, items: NDArray[Any]) -> None:
         if (end := begin + len(items)) > len(self._array):
@@ -39,16 +48,26 @@ class _Column:
 class Store:
     """It takes checked rows and pairs, in the order of their states."""
 
-    def __init__(self) -> None:
+    def __init__(self, room: Room) -> None:
         self.n_states = self.n_pairs = self.n_rows = self.n_outcomes = 0
-        self._pair_counts, self._first_outcome = _Column(np.int64), _Column(np.int64)
-        self._actions, self._rows, self._targets = (_Column(np.int32) for _ in range(3))
-        self._probabilities = _Column()
-        self._rewards: dict[tuple[str, str], _Column] = defaultdict(_Column)
+        self._room = room
+        self._pair_counts = _Column(room.states, np.int64)
+        self._actions = _Column(room.pairs, np.int32)
+        self._rows = _Column(room.pairs, np.int32)
+        self._first_outcome = _Column(room.rows, np.int64)
+        self._targets = _Column(room.outcomes, np.int32)
+        self._probabilities = _Column(room.outcomes)
+        self._rewards: dict[tuple[str, str], _Column] = {}
 
     def declare(self, reward: str) -> None:
         """Let the model have this reward, even if it is never paid."""
-        self._rewards.setdefault((reward, "of_pair"), _Column())
+        self._reward(reward, "of_pair")
+
+    def _reward(self, name: str, part: str) -> _Column:
+        if (name, part) not in self._rewards:
+            expected = self._room.pairs if part == "of_pair" else self._room.outcomes
+            self._rewards[name, part] = _Column(expected)
+        return self._rewards[name, part]
 
     def add_rows(self, draft: Draft) -> Integers:
         """Keep the draft's outcomes and their rewards. Returns the numbers of its rows."""
@@ -59,7 +78,7 @@ class Store:
             if reward.of_outcome is None:
                 self.declare(name)
             else:
-                self._rewards[name, "of_outcome"].put(self.n_outcomes, reward.of_outcome)
+                self._reward(name, "of_outcome").put(self.n_outcomes, reward.of_outcome)
         begin = self.n_rows
         self.n_rows += len(draft.first_outcome) - 1
         self.n_outcomes += len(draft.targets)
@@ -76,7 +95,7 @@ class Store:
         put(self._rows, rows, 0)
         for name, reward in draft.rewards.items():
             if reward.of_pair is not None:
-                put(self._rewards[name, "of_pair"], reward.of_pair, 0)
+                put(self._reward(name, "of_pair"), reward.of_pair, 0)
         self._pair_counts.put(self.n_states + 1, counts + ends)
         self.n_states += len(counts)
         self.n_pairs += len(rows) + len(places)
@@ -102,7 +121,7 @@ class Store:
 
         rewards: dict[str, dict[str, Any]] = defaultdict(dict)
         for name, part in dict.fromkeys(team.gather(list(self._rewards))):
-            column = self._rewards[name, part]
+            column = self._reward(name, part)
             numbers = of_pair(column) if part == "of_pair" else column.finish(self.n_outcomes)
             rewards[name][part] = numbers
         return {
