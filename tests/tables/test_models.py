@@ -235,6 +235,34 @@ def test_what_may_be_a_slip_gets_a_note(read, old, new, message):
         read(MACHINE.replace(old, new))
 
 
+@pytest.mark.parametrize(
+    ("slip", "cause"),
+    [
+        ("new,Run,worn", "'run', 'Run' are read as different actions"),
+        ("New,run,worn", "'new', 'New'"),
+    ],
+)
+def test_a_pair_that_two_spellings_split_is_refused_with_that_cause(read, slip, cause):
+    with (
+        pytest.warns(ModelNote),
+        pytest.raises(mk.ModelError, match=f"where {cause}.* sum to 0.75"),
+    ):
+        read(MACHINE.replace("new,run,worn", slip))
+
+
+def test_a_state_in_full_width_digits_is_matched_with_its_number(read):
+    with pytest.raises(mk.ModelError, match=r"Did you mean 1\?"):
+        read(CHAIN + "0,\uff11,1\n1,0,1")
+    with pytest.warns(ModelNote, match="1, '\uff11' are read as different states"):
+        read(CHAIN + "0,1,1\n1,0,1\n\uff11,0,1")
+
+
+def test_a_note_points_at_the_line_that_asked_for_the_table(read):
+    with pytest.warns(ModelNote) as notes:
+        read(MACHINE.replace("reward", "payoff"))
+    assert [note.filename for note in notes] == [__file__]
+
+
 def test_a_cost_is_never_maximised_for_standing_beside_a_reward(read):
     with pytest.raises(mk.ModelError, match="both rewards and costs"):
         read("state,next_state,probability,reward,cost\na,a,1,2,3")

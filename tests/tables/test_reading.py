@@ -80,6 +80,7 @@ def test_utf8_is_never_taken_for_another_encoding(read, name, rows):
         (["1 234 567,5", "1'000", "1,000,000", "12,5%"], "\t", [1234567.5, 1e3, 1e6, 0.125]),
         (["1.500", "0.5"], ";", [1.5, 0.5]),
         (["1.500", "2"], ",", [1.5, 2]),
+        (["\uff10\uff0e\uff18", "\uff18\uff10\uff05", "\uff0d\uff13"], ",", [0.8, 0.8, -3]),
         (["1.500", "5%"], ",", [1.5, 0.05]),
     ],
 )
@@ -94,7 +95,7 @@ def test_numbers_are_read_as_people_type_them(read, cells, separator, numbers):
         (["2", "1.500"], ";", "is ambiguous"),
         (["0.5", "1.500", "0,5"], "\t", "is ambiguous"),
         *((["2", bad], ",", "is not a number") for bad in ["1/0", "NaN", "1 2", "1/2/3", "#REF!"]),
-        (["2", "1 1/2"], ",", "is not a number"),
+        *((["2", bad], ",", "is not a number") for bad in ["1 1/2", "1½", "10²"]),
     ],
 )
 def test_a_doubtful_number_is_refused_at_its_line(read, cells, separator, problem):
@@ -196,6 +197,9 @@ def test_a_workbook_keeps_every_digit_its_text_and_its_row_numbers(tmp_path):
         (pd.DataFrame({"s": pd.Categorical(["b", None, "a"])}), ["b", "a"]),
         (pd.DataFrame({"s": [(1, "a"), None, 2]}), [(1, "a"), 2]),
         (pd.DataFrame({"s": [3, None, 1]}).set_index("s"), [3, 1]),
+        ({"s": np.array([3, np.nan, 1])}, [3, 1]),
+        ({"s": [0.5, float("nan"), 1.0]}, ["0.5", 1]),
+        ({"s": [10**30, None, 1]}, [10**30, 1]),
         (pl.DataFrame({"s": [[1, 2], None, [0, 0]]}), [(1, 2), (0, 0)]),
         (pl.DataFrame({"s": ["b", None, "a"]}, {"s": pl.Categorical}).lazy(), ["b", "a"]),
     ],

@@ -107,8 +107,10 @@ def test_the_names_of_a_space_are_spelt_as_its_tuples_are(variables):
     assert name_column("state", space).to_list() == [repr(state) for state in space]
 
 
-@pytest.mark.parametrize("odd", ["(1,2)", "(01, 2)", "(-0, 2)", "(3,)", f"({10**30}, -1)", "7"])
+@pytest.mark.parametrize(
+    "odd", ["(1,2)", "(01, 2)", "(-0, 2)", "(3,)", "(3, -4, 5)", f"({10**30}, -1)", "7"]
+)
 def test_a_column_of_tuples_is_read_as_each_of_its_cells_is(odd):
-    cells = ["(1, 2)", odd, "(0, -5, 6)"]
+    cells = ["(1, 2)", odd, "(0, -5)"]
     [codes], found = read_table(pl.DataFrame({"state": cells})).names("state")
     assert [found[code] for code in codes] == [name_from_text(cell) for cell in cells]

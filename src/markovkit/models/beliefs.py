@@ -98,8 +98,9 @@ class Belief:
 
     def to_dict(self) -> dict[Any, float]:
         """The states that are possible, and their probabilities."""
-        possible = np.flatnonzero(self.probabilities).tolist()
-        return {self.model.states[at]: float(self.probabilities[at]) for at in possible}
+        possible = np.flatnonzero(self.probabilities)
+        states, chances = self.model.states.take(possible), self.probabilities[possible].tolist()
+        return dict(zip(states, chances, strict=True))
 
     def __getitem__(self, state: Any) -> float:
         return float(self.probabilities[self.model.index(state)])

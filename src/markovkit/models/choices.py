@@ -1,6 +1,6 @@
-"""Read the forms in which people give a policy, and match them to a model's pairs."""
+"""Read the forms in which people give a policy."""
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Mapping, Set
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -11,10 +11,8 @@ from markovkit.models.draft import NO_ACTION
 from markovkit.models.model import Model
 from markovkit.models.names import Names, plain
 from markovkit.models.reading import aligned, as_floats, is_labelled_series, is_mapping, is_sparse
-from markovkit.models.validation import ROW_TOLERANCE
-from markovkit.numerics.arrays import Floats, Integers, group_of_each, members, offsets_from
+from markovkit.numerics.arrays import Floats, Integers, group_of_each, members
 from markovkit.numerics.mixtures import Mixture
-from markovkit.numerics.stochastic import check_rows
 
 
 class Choices(NamedTuple):
@@ -43,7 +41,7 @@ def read_choices(given: Any, model: Model, states: Integers) -> Choices:
     if isinstance(given, str) and given == "uniform":
         return _uniform(model, states)
     if callable(given):
-        return _from_entries(states, [given(model.states[at]) for at in states.tolist()], model)
+        return _from_entries(states, list(map(given, model.states.take(states))), model)
     if is_sparse(given) or len(getattr(given, "shape", ())) > 1:
         return _from_matrix(given, model)
     if isinstance(given, np.ndarray) and given.ndim == 0:
@@ -75,54 +73,11 @@ def choices_of_mixture(source: Model, mixture: Mixture, model: Model) -> Choices
     translated = _translation(source.actions, model.actions)[shared.actions]
     if len(unknown := np.flatnonzero(translated < 0)):
         state, action = shared.states[unknown[0]], shared.actions[unknown[0]]
-        raise _not_allowed(model, state, source.actions[action])
+        raise not_allowed(model, state, source.actions[action])
     return shared._replace(actions=translated)
 
 
-def resolve(
-    model: Model, choices: Choices, fallback: Callable[[Integers], Choices] | None
-) -> Mixture:
-    """Fill the gaps, check that every action is allowed, and rescale the probabilities."""
-    count, first_pair = len(model.states), model.pairs.first_pair
-    choices = choices.where((choices.weights != 0) & ~model.terminal[choices.states])
-    free = np.diff(first_pair) > 1
-    missing = np.bincount(choices.states, minlength=count) == 0
-    if fallback is not None and (missing & free).any():
-        more = fallback(np.flatnonzero(missing & free))
-        more = more.where((missing & free)[more.states] & (more.weights != 0))
-        choices = Choices._make(map(np.concatenate, zip(choices, more, strict=True)))
-        missing[more.states] = False
-    if len(silent := np.flatnonzero(missing & free)):
-        raise ModelError(
-            f"The policy does not say what to do in {model.states.listing(silent)}. "
-            "Add them, or give otherwise= (--otherwise) an action or 'uniform'."
-        )
-    pairs = np.concatenate([_find_pairs(model, choices), first_pair[:-1][missing]])
-    weights = np.concatenate([choices.weights, np.ones(missing.sum())])
-    order = np.argsort(pairs, kind="stable")
-    offsets = offsets_from(np.bincount(choices.states, minlength=count) + missing)
-    rows = check_rows(offsets, pairs[order].astype(np.int32), weights[order], model.pairs.n_pairs)
-    if len(bad := np.flatnonzero(~(np.abs(rows.sums - 1) <= ROW_TOLERANCE))):
-        given = weights[order][offsets[bad[0]] : offsets[bad[0] + 1]]
-        raise ModelError(
-            f"In state {model.states[bad[0]]!r} the policy's probabilities are {given}. "
-            "They must be at least 0 and sum to 1."
-        )
-    return Mixture.of(offsets, rows.targets, rows.probabilities)
-
-
-def _find_pairs(model: Model, choices: Choices) -> Integers:
-    stride = np.int64(len(model.actions) + 1)
-    keys = model.pairs.state_of_pair() * stride + model.action_of_pair
-    wanted = choices.states * stride + choices.actions
-    pairs = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-    if len(absent := np.flatnonzero(keys[pairs] != wanted)):
-        action = model.actions[choices.actions[absent[0]]]
-        raise _not_allowed(model, choices.states[absent[0]], action)
-    return pairs
-
-
-def _not_allowed(model: Model, state: int, action: Any) -> ModelError:
+def not_allowed(model: Model, state: int, action: Any) -> ModelError:
     offered = model.action_of_pair[slice(*model.pairs.first_pair[state : state + 2])]
     remedy = (
         f"Choose from {model.actions.listing(offered)}."
@@ -149,7 +104,7 @@ def _from_entries(states: Integers, entries: list[Any], model: Model) -> Choices
         entries = [action for e in entries for action in (e if type(e) in mappings else [e])]
     actions = model.actions.find_all(entries)
     if len(unknown := np.flatnonzero(actions < 0)):
-        raise _not_allowed(model, states[unknown[0]], entries[unknown[0]])
+        raise not_allowed(model, states[unknown[0]], entries[unknown[0]])
     numbers = as_floats(weights, "the policy's probabilities")
     if numbers.ndim != 1:
         raise ModelError("In a policy, each action must map to one probability.")

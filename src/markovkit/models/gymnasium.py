@@ -1,33 +1,28 @@
 """A draft from the table `P` of a Gymnasium environment."""
 
-import warnings
-from collections import Counter
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import replace
-from math import isclose
 from typing import Any
 
 import numpy as np
 
-from markovkit.errors import ModelError, ModelNote
+from markovkit.errors import ModelError
 from markovkit.models.draft import Draft
-from markovkit.models.names import Names, listing, plain
+from markovkit.models.gymnasium_trial import entries_of, title_of, try_steps
+from markovkit.models.names import Names
+from markovkit.models.notes import note
 from markovkit.models.rewards import Reward
 from markovkit.models.selection import start_distribution
 from markovkit.numerics.arrays import Floats, Mask, group_of_each, offsets_from
 
 SINK = "end"
 
-_TRIAL_STEPS = 1000
-_TRIAL_EPISODE = 50  # steps, so that at least 20 starts are seen
-
 
 def gymnasium_draft(env: Any, needs_start: bool) -> tuple[Draft, Mask, Floats | None]:
     """The draft, its terminal states and its start."""
     table = _table(env)
-    draft, ends_episode = _read_table(table, _title(env))
-    starts_seen = _try_steps(env, table)
+    draft, ends_episode = _read_table(table, title_of(env))
+    starts_seen = try_steps(env, table)
     start = _start(env, draft.states, starts_seen, needs_start)
     may_start = np.zeros(len(draft.states), np.bool_) if start is None else start > 0
     may_start[[draft.states.index(state) for state in starts_seen]] = True
@@ -41,10 +36,6 @@ def gymnasium_draft(env: Any, needs_start: bool) -> tuple[Draft, Mask, Floats | 
     return draft, np.append(terminal, True), None if start is None else np.append(start, 0.0)
 
 
-def _title(env: Any) -> str:
-    return str(getattr(env.spec, "id", type(env.unwrapped).__name__))
-
-
 def _table(env: Any) -> Any:
     if not hasattr(env, "unwrapped"):
         raise ModelError(
@@ -54,20 +45,16 @@ def _table(env: Any) -> Any:
     table = getattr(env.unwrapped, "P", None)
     if table is None:
         raise ModelError(
-            f"{_title(env)} does not list its transitions in `P`, so there is no model to read. "
+            f"{title_of(env)} does not list its transitions in `P`, so there is no model to read. "
             "Describe it with mk.MDP.from_function, or use FrozenLake, CliffWalking or Taxi."
         )
     # Taxi's passenger may change their mind too rarely for the trial steps to show it.
     if all(getattr(env.unwrapped, f"fickle_{name}", 0) for name in ("passenger", "probability")):
         raise ModelError(
-            f"With fickle_passenger=True, `P` of {_title(env)} disagrees with `step`: it leaves "
+            f"With fickle_passenger=True, `P` of {title_of(env)} disagrees with `step`: it leaves "
             "out the change of destination. Make the environment without that argument."
         )
     return table
-
-
-def _items(table: Any) -> Any:
-    return table.items() if isinstance(table, Mapping) else enumerate(table)
 
 
 def _names(keys: Any, kind: str) -> Names:
@@ -79,8 +66,8 @@ def _names(keys: Any, kind: str) -> Names:
 def _read_table(table: Any, title: str) -> tuple[Draft, Mask]:
     """The transitions as listed, and which of them end the episode."""
     try:
-        states = _names([state for state, _ in _items(table)], "state")
-        pairs = [(s, a, row) for s, rows in _items(table) for a, row in _items(rows)]
+        states = _names([state for state, _ in entries_of(table)], "state")
+        pairs = [(s, a, row) for s, rows in entries_of(table) for a, row in entries_of(rows)]
         actions = _names(dict.fromkeys(action for _, action, _ in pairs), "action")
         position = {state: at for at, state in enumerate(states)}
         outcomes = np.array(
@@ -128,56 +115,14 @@ def _start(env: Any, states: Names, seen: list[Any], needed: bool) -> Floats | N
         start = start_distribution(weights, states, {})
         if unlisted := [state for state in seen if start[states.index(state)] == 0]:
             raise ModelError(
-                f"`reset` of {_title(env)} gave state {unlisted[0]!r}, which its "
+                f"`reset` of {title_of(env)} gave state {unlisted[0]!r}, which its "
                 "`initial_state_distrib` rules out. Make the two agree."
             )
         return start
     if not needed or len(set(seen)) > 1:
         return None
-    message = (
-        f"{_title(env)} has no `initial_state_distrib`. The start is taken to be state "
+    note(
+        f"{title_of(env)} has no `initial_state_distrib`. The start is taken to be state "
         f"{seen[0]!r}, where {len(seen)} trial episodes all began; give start= if that is wrong."
     )
-    warnings.warn(message, ModelNote, stacklevel=4)
     return start_distribution({seen[0]: 1}, states, {})
-
-
-def _try_steps(env: Any, table: Any) -> list[Any]:
-    """Check steps of a copy, wrappers and all, against `P`. Returns where its episodes began."""
-    try:
-        trial = deepcopy(env, {id(table): table})
-    except TypeError as error:
-        raise ModelError(f"Cannot copy {_title(env)} ({error}). Give a newly made one.") from None
-    trial.unwrapped.render_mode = None
-    rows_of = {state: list(_items(rows)) for state, rows in _items(table)}
-    visits: Counter[Any] = Counter()
-    starts: list[Any] = []
-    state, is_over = None, True
-    for step in range(_TRIAL_STEPS):
-        if is_over or step % _TRIAL_EPISODE == 0:
-            state = plain(trial.reset(seed=None if starts else 0)[0])
-            starts.append(state)
-        if isinstance(state, Mapping) or not rows_of.get(state):
-            raise _disagreement(env, f"it came to {state!r:.60}, which has no actions in `P`")
-        action, row = rows_of[state][visits[state] % len(rows_of[state])]  # each in its turn
-        visits[state] += 1
-        observation, reward, terminated, truncated, _ = trial.step(action)
-        after = plain(observation)
-        if not any(
-            p > 0 and plain(to) == after and isclose(r, reward, rel_tol=1e-6) and ends == terminated
-            for p, to, r, ends in row
-        ):
-            raise _disagreement(
-                env,
-                f"in state {state!r}, action {action!r} led to {after!r:.60} with reward {reward} "
-                f"and terminated={terminated}, but `P` lists {listing(plain(list(row)))}",
-            )
-        state, is_over = after, terminated or truncated
-    return starts
-
-
-def _disagreement(env: Any, detail: str) -> ModelError:
-    return ModelError(
-        f"`P` of {_title(env)} disagrees with `step`: {detail}. If a wrapper changes observations, "
-        "actions or rewards, give env.unwrapped; otherwise correct `P`."
-    )

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from markovkit.errors import ModelError
-from markovkit.models.choices import Choices, choices_of_mixture, read_choices, resolve
+from markovkit.models.choices import Choices, choices_of_mixture, read_choices
 from markovkit.models.draft import NO_ACTION
 from markovkit.models.model import Model
+from markovkit.models.resolution import resolve
 from markovkit.numerics.arrays import Floats, Indices, group_of_each
 from markovkit.numerics.mixtures import Mixture
 from markovkit.tables.display import notebook_table

@@ -86,6 +86,8 @@ def _unless_counting(labels: list[Any]) -> list[Any] | None:
 
 def label_order(labels: list[Any] | None, names: Names, what: str) -> list[int] | None:
     """Where each name stands among the labels; None if they are to be taken as they stand."""
+    if labels is None and names.are_positions:
+        return None
     # As text, because a header that is read from a file turns the state 3 into "3".
     place = {str(label): at for at, label in enumerate(labels or range(len(names)))}
     missing = [name for name in names if str(name) not in place]

@@ -33,14 +33,18 @@ def select_states(which: Any, states: Names, labels: Labels) -> Mask:
         if isinstance(name, str) and name in labels:
             mask |= labels[name]
         else:
-            known = f" The labels are {', '.join(map(repr, labels))}." if labels else ""
-            if isinstance(name, tuple):
-                known += " A tuple is one state; use a list for several."
-            raise ModelError(
-                f"There is no {'state or label' if labels else 'state'} {plain(name)!r}. "
-                f"{states.suggest(name, labels)}{known}"
-            )
+            raise _unknown(name, states, labels)
     return mask
+
+
+def _unknown(name: Any, states: Names, labels: Labels) -> ModelError:
+    hints = [states.suggest(name, labels)]
+    if labels:
+        hints.append(f"The labels are {', '.join(map(repr, labels))}.")
+    if isinstance(name, tuple):
+        hints.append("A tuple is one state; use a list for several.")
+    kind = "state or label" if labels else "state"
+    return ModelError(f"There is no {kind} {plain(name)!r}. {' '.join(hints)}")
 
 
 def number_per_state(given: Any, states: Names, what: str) -> Floats:

@@ -1,6 +1,5 @@
 """Columns of names, as codes into the list of the distinct ones."""
 
-import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -61,7 +60,8 @@ def _code_integers(cells: pl.Series) -> tuple[Indices, Sequence[Any]]:
     codes, firsts = _by_appearance(cells if are_small else cells.rank("dense"))
     distinct = cells.gather(firsts).to_numpy()
     count = len(distinct)
-    return codes, range(count) if np.array_equal(distinct, np.arange(count)) else distinct.tolist()
+    are_counted = np.array_equal(distinct, np.arange(count))
+    return codes, range(count) if are_counted else distinct.tolist()
 
 
 def _by_appearance(keys: pl.Series) -> tuple[Indices, Integers]:
@@ -90,8 +90,10 @@ def _code_text(cells: pl.Series) -> tuple[Indices, Sequence[Any]]:
 
 
 def _names_from(texts: pl.Series) -> Iterable[Any]:
-    """As `name_from_text` reads each. Tuples of integers are JSON but for their brackets."""
+    """As `name_from_text` reads each, but all at once for tuples of integers of one length."""
     if len(texts) and texts.str.contains(_INTEGER_TUPLE).all():
-        arrays = ",".join(texts.to_list()).replace("(", "[").replace(")", "]")
-        return map(tuple, json.loads(f"[{arrays}]"))
+        parts = texts.str.strip_chars("()").str.split(",")
+        if parts.list.len().n_unique() == 1:
+            numbers = parts.explode().str.strip_chars().cast(pl.Int64).to_numpy()
+            return zip(*numbers.reshape(len(texts), -1).T.tolist(), strict=True)
     return map(name_from_text, texts.to_list())

@@ -20,7 +20,8 @@ _SEPARATORS = "\t;|,"  # commas come last, since they may also stand in numbers
 
 def read_delimited(data: bytes, source: str, expected: Collection[str], is_long: bool) -> Table:
     data = _as_utf8(data, source)
-    newline = "\r" if data.find(b"\n", 0, len(data) - 1) < 0 and b"\r" in data else "\n"
+    has_line_feeds = data.find(b"\n", 0, len(data) - 1) >= 0  # one at the very end says nothing
+    newline = "\r" if not has_line_feeds and b"\r" in data else "\n"
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=newline)
     lines = list(islice(text, ROWS_SEARCHED))
     separator = max(_SEPARATORS, key=lambda mark: _fitness(_split(lines, mark)[0], expected))
@@ -46,9 +47,10 @@ def read_delimited(data: bytes, source: str, expected: Collection[str], is_long:
         cells = _compactly(scan) if is_long else scan.collect()
     except pl.exceptions.PolarsError as error:
         raise _quoting_fault(data, source, separator, error) from None
-    table = Table.of_text(cells, [*titles, ""], source, skipped + 1, separator=separator)
+    table = Table.of(cells, [*titles, ""], source, skipped + 1, separator).without_header_copies()
     _check_width(table, len(titles), separator)
-    return _without_remarks(table) if any(mark in data for mark in b"#`\x1a") else table
+    may_have_remarks = any(mark in data for mark in b"#`\x1a")
+    return _without_remarks(table) if may_have_remarks else table
 
 
 def _compactly(scan: pl.LazyFrame) -> pl.DataFrame:
@@ -91,9 +93,10 @@ def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]
 
 
 def _fitness(rows: list[list[str]], expected: Collection[str]) -> tuple[int, bool, bool]:
+    """Most expected titles, then whether most rows are divided, then whether the last is."""
     known = max(known_titles(rows, expected), default=0)
     divided = [len(row) > 1 for row in rows if row]
-    return known * (known > 1), 2 * sum(divided) > len(divided), any(divided[-1:])
+    return known if known > 1 else 0, 2 * sum(divided) > len(divided), any(divided[-1:])
 
 
 def _without_remarks(table: Table) -> Table:

@@ -29,7 +29,8 @@ def without_footer(table: Table, looks: re.Pattern[str]) -> tuple[Table, str | N
             break
         filled = "".join(str(cell) for cell in others if cell is not None)
         is_total = TOTAL.fullmatch(text) and looks.fullmatch(text)
-        if (any(map(str.isalpha, filled)) if is_total else filled) or not _is_unique(table, text):
+        has_data = any(map(str.isalpha, filled)) if is_total else bool(filled)
+        if has_data or not _is_unique(table, text):
             break
         is_apart = others and " " in text and table.lines[row] - table.lines[row - 1] > 1
         if is_apart or looks.fullmatch(text):

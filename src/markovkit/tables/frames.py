@@ -1,14 +1,17 @@
-"""A Polars or pandas data frame, without importing pandas or PyArrow."""
+"""A Polars or pandas data frame, or a dict of columns, without importing pandas or PyArrow."""
 
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from markovkit.errors import ModelError
 from markovkit.tables.spelling import name_to_text
 from markovkit.tables.table import Table
 from markovkit.tables.writing import take
+
+_USUAL_NUMBERS = (np.int32, np.int64, np.float32, np.float64)
 
 
 def read_frame(frame: Any, source: str = "The data frame", first_row: int = 0) -> Table:
@@ -22,7 +25,7 @@ def read_frame(frame: Any, source: str = "The data frame", first_row: int = 0) -
         columns = [_from_pandas(column) for _, column in labelled]
     elif isinstance(frame, Mapping):
         titles = list(map(_text, frame))
-        columns = [_from_objects(list(column)) for column in frame.values()]
+        columns = [_from_sequence(column) for column in frame.values()]
         if len({len(column) for column in columns}) > 1:
             raise ModelError("The columns differ in length. Give each a cell for every row.")
     else:
@@ -52,6 +55,15 @@ def _from_pandas(column: Any) -> pl.Series:
         return pl.Series(values.astype(f"{values.dtype.kind}8[ms]") if is_coarse else values)
     codes, distinct = column.factorize()
     return take(_from_objects(distinct.tolist()), codes)
+
+
+def _from_sequence(column: Any) -> pl.Series:
+    if type(column) is np.ndarray and column.ndim == 1 and column.dtype in _USUAL_NUMBERS:
+        return pl.Series(column)
+    values = list(column)
+    kinds = set(map(type, values))
+    is_numeric = kinds == {float} or (kinds == {int} and max(map(abs, values)) < 2**63)
+    return pl.Series(values) if is_numeric else _from_objects(values)
 
 
 def _from_objects(values: list[Any]) -> pl.Series:

@@ -44,9 +44,8 @@ def find_header(rows: Rows, expected: Collection[str]) -> int | None:
         places, below = filled[number], filled[following]
         shares_name = not {*rows[number]}.isdisjoint(rows[following][place] for place in below)
         has_no_corner = len(places) == len(below) - 1 and shares_name
-        if len(places) >= max(usual - 1, min(usual, 2)) and (
-            places[-1] >= below[-1] or has_no_corner
-        ):
+        is_full = len(places) >= max(usual - 1, min(usual, 2))
+        if is_full and (places[-1] >= below[-1] or has_no_corner):
             return number
     return numbers[0]
 

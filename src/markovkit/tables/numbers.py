@@ -8,6 +8,8 @@ import polars as pl
 from markovkit.numerics.arrays import Floats
 from markovkit.tables.faults import CellFault, refuse
 
+# As East Asian keyboards type them. NFKC would also make 102 of 10².
+_FULL_WIDTH = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.,%/+-()eE"}
 _OTHER = {".": ",", ",": "."}
 _GROUPED = r"[1-9][0-9]{0,2}(?:OTHER[0-9]{3})+"
 _THOUSANDS = rf"^[-+]?{_GROUPED}(?:MARK[0-9]*)?%?$"
@@ -65,7 +67,8 @@ def _typed(text: pl.Series, separator: str | None, dash_is_zero: bool) -> pl.Ser
 def _tidy(text: pl.Series) -> pl.Series:
     """Without currency signs, spaces between thousands, or an accountant's way with minus."""
     return (
-        text.str.replace_all(r"[\u2212\u2013\u2014]", "-")
+        text.str.replace_many(_FULL_WIDTH)
+        .str.replace_all(r"[\u2212\u2013\u2014]", "-")
         .str.replace_all(r"\s*\p{Sc}\s*", "")
         .str.replace_all(r"\b[\s'\u2019]([0-9]{3})\b", "${1}")
         .str.replace_all(r"\s*([%/])\s*", "${1}")

@@ -1,6 +1,6 @@
 """Numbers, dates and times as keys to sort rows by."""
 
-from itertools import product
+import re
 from typing import Any
 
 import polars as pl
@@ -15,7 +15,9 @@ _DAYS = [
     *("%d-%B-%y", "%d-%B-%Y", "%B-%d-%Y"),
 ]
 _TIMES = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S-%p", "%I:%M-%p"]
-_MOMENTS = [f"{day}-{time}" for day, time in product(_DAYS, _TIMES)]
+_NUMBER = re.compile(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?")
+_DOTTED_DAY = re.compile(r"[0-9]+\.[0-9]{1,2}\.[0-9]+")
+_TIME_ZONE = re.compile(r":[0-9.]+ ?(Z|UTC|[-+][0-9]{2}:?[0-9]{0,2})$")
 _UNKNOWN = "is not a number or a date like the first row's. Write dates as 2024-12-31 23:59:00."
 
 
@@ -25,22 +27,19 @@ def sort_key(column: pl.Series, separator: str | None) -> NDArray[Any]:
         return column.to_physical().to_numpy()
     if not (integers := column.cast(pl.Int64, strict=False)).has_nulls():
         return integers.to_numpy()  # nanoseconds since 1970 do not fit a float
-    if column.head(1).str.contains(r"^[-+]?[0-9.,]+([eE][-+]?[0-9]+)?$").all() and not (
-        column.head(1).str.contains(r"^[0-9]+\.[0-9]{1,2}\.[0-9]+$").all()
-    ):
+    if _NUMBER.fullmatch(column[0]) and not _DOTTED_DAY.fullmatch(column[0]):
         return parse_numbers([column], separator)[0]
     return _moments(column).to_physical().to_numpy()
 
 
 def _moments(column: pl.Series) -> pl.Series:
-    if column.head(1).str.contains(r":[0-9.]+ ?(Z|UTC|[-+][0-9]{2}:?[0-9]{0,2})$").all():
+    if _TIME_ZONE.search(column[0]):
         text = column.str.replace(r" ?(Z|UTC)$", "+00:00").str.replace(" ", "T")
         zoned = text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", strict=False)
         refuse(zoned.is_null(), _UNKNOWN)
         return zoned
     text = _in_one_style(column)
-    layouts = [layout for layout in _MOMENTS if not _parse(text.head(1), layout).has_nulls()]
-    days = dict.fromkeys(layout.rsplit("-%H")[0].rsplit("-%I")[0] for layout in layouts)
+    days = [day for day in _DAYS if not _parse_day(text.head(1), day).has_nulls()]
     readings = [_parse_day(text, day) for day in days]
     if not readings:
         raise CellFault(0, _UNKNOWN)

@@ -55,26 +55,15 @@ class Table:
         may_have_blanks = kept and all(column.has_nulls() for column in table.cells)
         return table.without(pl.all_horizontal(pl.all().is_null())) if may_have_blanks else table
 
-    @classmethod
-    def of_text(
-        cls,
-        cells: pl.DataFrame,
-        titles: Sequence[str],
-        source: str,
-        first_line: int,
-        separator: str | None,
-    ) -> "Table":
-        """The same, also dropping the copies of the header that joining files leaves."""
-        table = cls.of(cells, titles, source, first_line, separator)
-        titled = [pair for pair in zip(table.cells.columns, table.titles, strict=True) if pair[1]]
-        if len(titled) < 2 or not any(title[0].isalpha() for _, title in titled):
-            return table
-        if any(
-            table.cells[name].dtype != pl.String and title[0].isalpha() for name, title in titled
-        ):
-            return table
-        are_titles = (pl.col(name).cast(pl.String) == title for name, title in titled)
-        return table.without(pl.all_horizontal(are_titles))
+    def without_header_copies(self) -> "Table":
+        """Without the rows that repeat the titles, as joining files leaves them."""
+        columns = zip(self.cells.columns, self.titles, strict=True)
+        titled = {name: title for name, title in columns if title}
+        under_words = {self.cells[name].dtype for name in titled if titled[name][0].isalpha()}
+        if len(titled) < 2 or under_words != {pl.String()}:
+            return self
+        are_titles = (pl.col(name).cast(pl.String) == title for name, title in titled.items())
+        return self.without(pl.all_horizontal(are_titles))
 
     def __len__(self) -> int:
         return self.cells.height
@@ -151,7 +140,7 @@ class Table:
         """Where rows stand, as in "machines.csv, lines 12-14"."""
         chosen = np.unique(rows)
         lines = np.asarray(self.lines)[chosen]
-        if self.separator is not None:
+        if self.separator is not None:  # a line break in a cell moves the later rows down
             breaks = pl.sum_horizontal(
                 pl.all().cast(pl.String).str.count_matches("\n", literal=True)
             )

@@ -29,7 +29,7 @@ def read_workbook(data: bytes, source: str, expected: Collection[str], sheet: st
     if (header := find_header(cells.head(ROWS_SEARCHED).rows(), expected)) is None:
         raise ModelError(f"{source} is empty. It needs a header and at least one row.")
     titles = [title or "" for title in cells.row(header)]
-    return Table.of_text(cells.slice(header + 1), titles, source, header + 2, separator=None)
+    return Table.of(cells.slice(header + 1), titles, source, header + 2).without_header_copies()
 
 
 def _with_errors_as_text(data: bytes) -> bytes:
@@ -73,10 +73,8 @@ def _load(
 def _exact_text(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
     """The reader rounds a number that it turns into text, so those digits are put back."""
     texts, numbers = _load(book, sheet, "string"), _load(book, sheet, "float")
-    return pl.DataFrame(
-        number.cast(pl.String).zip_with(
-            (text.cast(pl.Float64, strict=False) != number).fill_null(False) & number.is_finite(),
-            text,
-        )
-        for text, number in zip(texts, numbers, strict=True)
-    )
+    columns = []
+    for text, number in zip(texts, numbers, strict=True):
+        differs = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
+        columns.append(number.cast(pl.String).zip_with(differs & number.is_finite(), text))
+    return pl.DataFrame(columns)

@@ -1,13 +1,13 @@
 """What each column of a model's table is for."""
 
 import re
-import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from markovkit.errors import ModelError, ModelNote
+from markovkit.errors import ModelError
 from markovkit.models.names import listing
+from markovkit.models.notes import note as note
 from markovkit.tables.header import title_key
 from markovkit.tables.table import Table
 
@@ -101,10 +101,6 @@ class Columns:
         if action is not None and table.blank(action).all():
             action = None
         return cls(state, action, next_state, probability, rewards)
-
-
-def note(message: str) -> None:
-    warnings.warn(message, ModelNote, stacklevel=2)
 
 
 def _check_spelling(table: Table, unknown: list[str], absent: list[str]) -> None:

@@ -1,6 +1,7 @@
 """The order of the names in a table, and what the keywords say about them."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ import polars as pl
 
 from markovkit.errors import ModelError
 from markovkit.models.names import Names, listing
+from markovkit.models.notes import note
 from markovkit.models.selection import select_states
-from markovkit.models.tabular.columns import note
-from markovkit.numerics.arrays import Indices, Mask
+from markovkit.numerics.arrays import Indices, Integers, Mask
 from markovkit.tables.coding import Coded, likeness
 from markovkit.tables.table import Table
 
@@ -46,17 +47,31 @@ def named_ends(states: Names, options: Mapping[str, Any]) -> Mask:
     return select_states(terminal, states, labels)
 
 
-def note_lookalikes(table: Table, names: Names, codes: Indices, suspect: Mask) -> None:
-    """Point out a suspect name that is much like another, as AA and Aa rightly are."""
-    if names.are_positions or not suspect.any():
-        return
-    texts = [name if isinstance(name, str) else None for name in names]
+@dataclass(frozen=True)
+class Lookalikes:
+    """Names that are much alike, as a slip makes them, and as AA and Aa rightly are."""
+
+    names: Names
+    codes: Indices  # of each row of the table
+    positions: Integers
+
+    def __str__(self) -> str:
+        return f"{self.names.listing(self.positions)} are read as different {self.names.kind}s"
+
+    def stand_in(self, row: int) -> bool:
+        return self.codes[row] in self.positions
+
+
+def note_lookalikes(table: Table, names: Names, codes: Indices, suspect: Mask) -> Lookalikes | None:
+    """Point out the first suspect name that is much like another."""
+    if names.are_positions or not suspect.any() or str not in set(map(type, names)):
+        return None
+    texts = [str(name) if isinstance(name, str | int) else None for name in names]
     keys = likeness(pl.Series(texts, dtype=pl.String))
     alike = (keys.is_duplicated() & keys.is_not_null()).to_numpy() & suspect
-    if (rows := alike[codes] & (codes >= 0)).any():
-        twins = (keys == keys[int(codes[rows.argmax()])]).arg_true()
-        row = int((codes == twins[1]).argmax())
-        note(
-            f"{table.place(row)}: {names.listing(twins)} are read as different {names.kind}s. "
-            "If they are one, spell them alike."
-        )
+    if not (rows := alike[codes] & (codes >= 0)).any():
+        return None
+    twins = (keys == keys[int(codes[rows.argmax()])]).arg_true().to_numpy()
+    found, row = Lookalikes(names, codes, twins), int((codes == twins[1]).argmax())
+    note(f"{table.place(row)}: {found}. If they are one, spell them alike.")
+    return found

@@ -19,10 +19,8 @@ def table_choices(path_or_frame: Any, model: Model) -> Choices | list[Choices]:
     table = read_table(path_or_frame, expected=("step", "state", "action", "probability"))
     state, action = (_column(table, title) for title in ("state", "action"))
     table.require(state, "Name the state.")
-    states, actions = (
-        _positions(table, state, model.states),
-        _positions(table, action, model.actions),
-    )
+    states = _positions(table, state, model.states)
+    actions = _positions(table, action, model.actions)
     acts, weights = actions >= 0, np.ones(len(table))
     if (probability := table.find(*TITLES["probability"])) is not None:
         table.require(probability, "Give the action's probability.", acts)
@@ -42,9 +40,8 @@ def _positions(table: Table, column: int, known: Names) -> Integers:
     """Each cell's position among the model's names, or -1 where it is empty."""
     [codes], names = table.names(column)
     found = np.arange(len(known)) if known == Names(names) else known.find_all(names)
-    if len(
-        unknown := np.flatnonzero(found < 0)
-    ):  # a float, for one, comes back from a table as text
+    if len(unknown := np.flatnonzero(found < 0)):
+        # A float, for one, comes back from a table as text.
         spelt = {name_from_text(name_to_text(name)): at for at, name in enumerate(known)}
         found[unknown] = [spelt.get(names[at], -1) for at in unknown.tolist()]
     if len(unknown := np.flatnonzero(found < 0)):

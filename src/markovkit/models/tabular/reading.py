@@ -4,12 +4,15 @@ from typing import Any, Unpack
 
 from markovkit.errors import ModelError
 from markovkit.models.assembly import NamingOptions
+from markovkit.models.draft import Draft
 from markovkit.models.kinds import MDP, MRP, Chain
 from markovkit.models.model import Model
-from markovkit.models.tabular.columns import EXPECTED, TITLES, Columns, note
+from markovkit.models.notes import note
+from markovkit.models.tabular.columns import EXPECTED, TITLES, Columns
+from markovkit.models.tabular.merging import merged
 from markovkit.models.tabular.names import named_ends
 from markovkit.models.tabular.rounding import as_typed
-from markovkit.models.tabular.rows import merged, rows_draft
+from markovkit.models.tabular.rows import rows_draft
 from markovkit.models.tabular.square import Square, square_draft, with_absorbing
 from markovkit.tables.footer import MODEL_FOOTER, without_footer
 from markovkit.tables.reading import read_table
@@ -39,22 +42,29 @@ def model_from_table(
         if hasattr(options.get(key), "__next__"):
             options[key] = list(options[key] or ())
     has_rows = all(table.find(*TITLES[role]) is not None for role in ("next_state", "probability"))
-    if square := None if has_rows else Square.of(table):
-        rewards, (draft, ends) = square.rewards, square_draft(table, square, options)
+    layout = (None if has_rows else Square.of(table)) or Columns.of(table)
+    if isinstance(layout, Square):
+        draft, ends = square_draft(table, layout, options)
     else:
-        columns = Columns.of(table)
-        rewards, (draft, ends) = columns.rewards, rows_draft(table, columns, options)
-    kind = MDP if draft.action_of_pair is not None else MRP if draft.rewards else Chain
-    if not (issubclass(kind, wanted) or issubclass(wanted, kind)):
-        raise ModelError(
-            f"{table.source} has {_MARKS[kind]}, so it is not a table for mk.{wanted.__name__}. "
-            f"Use mk.{kind.__name__}.from_table, or change its columns."
-        )
+        draft, ends = rows_draft(table, layout, options)
+    kind = _kind(draft, wanted, table.source)
     if not options.get("normalize"):
         draft = as_typed(draft, table.source)
     if options.get("costs") is None:
-        options["costs"] = rewards.are_costs(table)
+        options["costs"] = layout.rewards.are_costs(table)
     options["terminal"] = ends = ends | named_ends(draft.states, options)
-    if square:
+    if isinstance(layout, Square):
         draft = with_absorbing(draft, ends, table)
-    return (wanted if issubclass(wanted, kind) else kind).from_draft(merged(draft), **options)
+    return kind.from_draft(merged(draft), **options)
+
+
+def _kind(draft: Draft, wanted: type[Model], source: str) -> type[Model]:
+    kind = MDP if draft.action_of_pair is not None else MRP if draft.rewards else Chain
+    if issubclass(wanted, kind):
+        return wanted
+    if issubclass(kind, wanted):
+        return kind
+    raise ModelError(
+        f"{source} has {_MARKS[kind]}, so it is not a table for mk.{wanted.__name__}. "
+        f"Use mk.{kind.__name__}.from_table, or change its columns."
+    )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from markovkit.models.draft import Draft
-from markovkit.models.tabular.columns import note
+from markovkit.models.notes import note
 from markovkit.models.validation import ROW_TOLERANCE
 from markovkit.numerics.arrays import Floats, Integers
 

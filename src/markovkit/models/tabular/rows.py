@@ -10,17 +10,15 @@ import numpy as np
 from markovkit.models.assembly import NamingOptions
 from markovkit.models.draft import Draft
 from markovkit.models.names import Names
+from markovkit.models.notes import note
 from markovkit.models.rewards import Reward
-from markovkit.models.tabular.columns import Columns, note
-from markovkit.models.tabular.names import arranged, named_ends, note_lookalikes
+from markovkit.models.tabular.columns import Columns
+from markovkit.models.tabular.names import Lookalikes, arranged, named_ends, note_lookalikes
 from markovkit.numerics.arrays import (
     Floats,
     Indices,
     Integers,
     Mask,
-    group_of_each,
-    members,
-    offsets_from,
 )
 from markovkit.tables.table import Table
 
@@ -37,12 +35,13 @@ def rows_draft(table: Table, columns: Columns, options: NamingOptions) -> tuple[
     ends[sources[~moves]] = True
     _check_states(table, states, sources, targets, ends, named_ends(states, options))
 
-    note_lookalikes(table, states, sources, np.bincount(targets[moves], minlength=len(states)) == 0)
+    unreached = np.bincount(targets[moves], minlength=len(states)) == 0
+    slips = [note_lookalikes(table, states, sources, unreached)]
 
     keys, rows = sources.astype(np.int64), np.flatnonzero(moves)
     if columns.action is not None:
         actions, (choices,) = arranged(table.names(columns.action), "action", options)
-        note_lookalikes(table, actions, choices, np.ones(len(actions), np.bool_))
+        slips.append(note_lookalikes(table, actions, choices, np.ones(len(actions), np.bool_)))
         keys = keys * len(actions) + choices
     keys = keys[rows]
     if (keys[1:] < keys[:-1]).any():
@@ -59,40 +58,17 @@ def rows_draft(table: Table, columns: Columns, options: NamingOptions) -> tuple[
             name: _reward(numbers[rows], first, _final(table, numbers, sources, moves, states))
             for name, numbers in zip(columns.rewards.positions, rewards, strict=True)
         },
-        locate=lambda pair: table.place(rows[first[pair] : first[pair + 1]]),
+        locate=lambda pair: _place(table, rows[first[pair] : first[pair + 1]], slips),
     )
     if columns.action is not None:
         draft = replace(draft, actions=actions, action_of_pair=choices[rows[first[:-1]]])
     return draft, ends
 
 
-def merged(draft: Draft) -> Draft:
-    """Add up the outcomes of a pair that agree in their target and in every reward."""
-    pairs = group_of_each(draft.first_outcome)
-    keys = pairs.astype(np.int64) * len(draft.states) + draft.targets
-    ordered = np.sort(keys)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    # A negative entry must reach the checks, not vanish in a sum.
-    if not len(repeated) or (draft.probabilities < 0).any():
-        return draft
-    suspects, _ = members(draft.first_outcome, np.unique(repeated // len(draft.states)))
-    parts = [given.of_outcome for given in draft.rewards.values() if given.of_outcome is not None]
-    suspects = suspects[np.lexsort([values[suspects] for values in (*parts, keys)])]
-    is_new = np.arange(len(suspects)) == 0
-    for values in (keys, *parts):
-        is_new[1:] |= values[suspects[1:]] != values[suspects[:-1]]
-    probabilities = draft.probabilities.copy()
-    probabilities[suspects[is_new]] = np.add.reduceat(
-        probabilities[suspects], np.flatnonzero(is_new)
-    )
-    kept = np.delete(np.arange(len(keys)), suspects[~is_new])
-    return replace(
-        draft,
-        first_outcome=offsets_from(np.bincount(pairs[kept])),
-        targets=draft.targets[kept],
-        probabilities=probabilities[kept],
-        rewards={name: given.take(slice(None), kept) for name, given in draft.rewards.items()},
-    )
+def _place(table: Table, rows: Integers, slips: list[Lookalikes | None]) -> str:
+    """A name in two spellings splits a pair in two, which may be the cause of its fault."""
+    causes = [f" (where {slip})" for slip in slips if slip and slip.stand_in(rows[0])]
+    return table.place(rows) + "".join(causes)
 
 
 def _check_cells(table: Table, columns: Columns) -> Mask:
@@ -127,7 +103,7 @@ def _check_states(
         )
     if (undeclared := reached & ~(acts | ends | named)).any():
         row = int((undeclared[targets] & moves).argmax())
-        declared = [states[at] for at in np.flatnonzero(acts | ends).tolist()]
+        declared = states.take(np.flatnonzero(acts | ends))
         raise table.fault(row, _undeclared(states[targets[row]], declared))
     if (alone := ends & ~reached & ~named).any() and acts.any():
         row = int(alone[sources].argmax())

@@ -11,8 +11,9 @@ from markovkit.errors import ModelError
 from markovkit.models.assembly import NamingOptions
 from markovkit.models.draft import Draft
 from markovkit.models.names import Names
+from markovkit.models.notes import note
 from markovkit.models.rewards import Reward
-from markovkit.models.tabular.columns import REMARKS, RewardColumns, note
+from markovkit.models.tabular.columns import REMARKS, RewardColumns
 from markovkit.models.tabular.names import arranged
 from markovkit.numerics.arrays import Floats, Indices, Mask, offsets_from
 from markovkit.tables.coding import code_names
@@ -36,28 +37,38 @@ class Square:
         if len(table) > 2 * width:
             return None
         for edge in dict.fromkeys([0, min(1, width - 1), width - 1]):
-            names = table.column(edge)
-            header = _spelt_like(names, table.titles)
-            (rows, columns), _ = code_names([names, pl.Series(header)])
+            header = _spelt_like(table.column(edge), table.titles)
+            (rows, columns), _ = code_names([table.column(edge), pl.Series(header)])
             has_row = np.isin(columns, rows)
-            # A number in the corner shows that the first row is no header.
-            is_edge = not _is_numeric(pl.Series([header[edge]])) and (
-                edge == 0 or not (has_row[edge] or _is_numeric(names))
-            )
-            if is_edge and 2 * (has_row.sum() - has_row[edge]) >= len(table):
-                others = [at for at in range(width) if not has_row[at] and at != edge]
-                rewards = RewardColumns.of(table, others)
-                keys = {at: title_key(header[at]) for at in others}
-                asides = [at for at, key in keys.items() if key in REMARKS or TOTAL.fullmatch(key)]
-                skipped = {edge, *rewards.positions.values(), *asides}
-                targets = {at: header[at] for at in range(width) if at not in skipped}
-                is_square = targets and not _is_words(table.column(min(targets)))
-                return cls(edge, targets, rewards) if is_square else None
+            if _is_edge(table, edge, header[edge], has_row):
+                return cls._beside(table, edge, header, has_row)
         if len(table) == width - 1 and table.blank(0).all() and _is_numeric(table.column(1)):
             table.require(0, "Name the state on every row, as the header does.")
         if 1 < len(table) == width and all(table.titles) and _is_numeric(table.column(0)):
             return cls(None, dict(enumerate(table.titles)), RewardColumns({}, set()))
         return None
+
+    @classmethod
+    def _beside(cls, table: Table, edge: int, header: list[str], has_row: Mask) -> "Square | None":
+        """Every other column is a state's, but for rewards, remarks and totals."""
+        others = [at for at in range(len(header)) if not has_row[at] and at != edge]
+        rewards = RewardColumns.of(table, others)
+        keys = {at: title_key(header[at]) for at in others}
+        asides = [at for at, key in keys.items() if key in REMARKS or TOTAL.fullmatch(key)]
+        skipped = {edge, *rewards.positions.values(), *asides}
+        targets = {at: title for at, title in enumerate(header) if at not in skipped}
+        if not targets or _is_words(table.column(min(targets))):
+            return None
+        return cls(edge, targets, rewards)
+
+
+def _is_edge(table: Table, column: int, title: str, has_row: Mask) -> bool:
+    """Whether this column names the rows. `has_row` marks the titles that stand in it."""
+    if _is_numeric(pl.Series([title])):  # a number in the corner: the first row is no header
+        return False
+    if column > 0 and (has_row[column] or _is_numeric(table.column(column))):
+        return False
+    return bool(2 * (has_row.sum() - has_row[column]) >= len(table))
 
 
 def square_draft(table: Table, square: Square, options: NamingOptions) -> tuple[Draft, Mask]:
@@ -101,8 +112,8 @@ def with_absorbing(draft: Draft, ends: Mask, table: Table) -> Draft:
     states, sources = draft.states, draft.state_of_pair
     if not len(rowless := np.setdiff1d(np.flatnonzero(~ends), sources).astype(np.int32)):
         return draft
-    rows = [str(states[at]) for at in sources]
-    for name in (states[at] for at in rowless):
+    rows = list(map(str, states.take(sources)))
+    for name in states.take(rowless):
         if (meant := _misspelt(str(name), rows)) or draft.rewards:
             hint = f"Did you mean {meant!r}?" if meant else "So its reward is unknown."
             raise ModelError(
@@ -154,7 +165,7 @@ def _check_edges(table: Table, states: Names, sources: Indices, targets: Indices
                 "Remove or rename one."
             )
     if len(strays := np.flatnonzero(~np.isin(sources, targets))):
-        name, header = states[sources[strays[0]]], Names([states[at] for at in targets])
+        name, header = states[sources[strays[0]]], Names(states.take(targets))
         raise table.fault(
             int(strays[0]),
             f"the state {name!r} has a row but no column. {header.suggest(name)} "
