@@ -6,10 +6,11 @@ from numpy.testing import assert_allclose
 import markovkit as mk
 from markovkit import chains
 from markovkit.chains import evolution
-from markovkit.chains.inputs import transition_matrix, without_diagonal
+from markovkit.chains.inputs import transition_matrix
 from markovkit.numerics.balance.fronts import by_fronts
 from markovkit.numerics.balance.iterative import by_iteration
 from markovkit.numerics.balance.wide import shares
+from markovkit.numerics.matrices import without_diagonal
 
 
 def from_moves(targets, weights, **options):
@@ -147,3 +148,22 @@ def test_fronts_give_up_where_a_rare_move_would_be_lost():
     chain = mk.Chain([[1, 1e-200, 0], [1, 0, 1e-200], [1e-250, 0, 1]])
     assert by_fronts(without_diagonal(transition_matrix(chain)), np.array([1, 0, 2])) is None
     assert chains.stationary(chain)[2] == pytest.approx(1e-150, rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize("up", [0.5, 0.4])
+def test_a_long_gamblers_ruin_ends_as_the_formula_says(up):
+    size = 5000
+    wealth = np.arange(size + 1)
+    targets = np.column_stack([wealth + 1, wealth - 1]).clip(0, size)
+    table = chains.absorption(from_moves(targets, [up, 1 - up], terminal=[0, size])).values
+    odds = up / (1 - up)
+    rich = wealth / size if up == 0.5 else odds ** (size - wealth) * (1 - odds**wealth)
+    assert_allclose(table, np.column_stack([1 - rich, rich]), rtol=1e-10, atol=1e-300)
+
+
+def test_absorption_in_a_chain_too_tangled_to_eliminate_follows_its_exits():
+    size = 3000
+    moves = np.random.default_rng(0).integers(size, size=(size + 2, 4))
+    targets = np.column_stack([moves, np.tile([size, size + 1], (size + 2, 1))])
+    chain = from_moves(targets, [5, 5, 5, 5, 1, 3], terminal=[size, size + 1])
+    assert_allclose(chains.absorption(chain).values[:size], [[0.25, 0.75]] * size, rtol=1e-6)

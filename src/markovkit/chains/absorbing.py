@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from markovkit.chains.classes import classify
+from markovkit.chains.classes import Classification, classify
 from markovkit.chains.equilibrium import recurrent_class
 from markovkit.chains.hitting import hitting_probability, hitting_time
 from markovkit.chains.inputs import start_of
@@ -14,11 +14,18 @@ from markovkit.chains.visits import class_probabilities
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
 from markovkit.numerics.arrays import Floats
+from markovkit.numerics.balance.direct import system_of
+from markovkit.numerics.linear.elimination import eliminate, substitute
+from markovkit.numerics.matrices import targets_first
+from markovkit.numerics.ordering import Order
 
 if TYPE_CHECKING:
     import polars as pl
 
 _MOST_CLASSES, _MOST_CELLS = 2000, 50_000_000
+_WORK_PER_ENTRY = 12  # of an elimination that is cheaper than one solve
+# Underflow errs by about 1e-323 for each step before absorption.
+_LONGEST_STAY, _NEGLIGIBLE = 1e18, 1e-302
 
 
 class Absorption:
@@ -57,6 +64,8 @@ class Absorption:
                 f"A table for {count:,} classes is too large: the limits are {_MOST_CLASSES:,} "
                 f"classes and {_MOST_CELLS:,} cells. Use result[start] or result.into(state)."
             )
+        if (table := _by_elimination(self.classification)) is not None:
+            return table
         return np.column_stack([self._into(number).values for number in range(count)])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -77,3 +86,24 @@ class Absorption:
 def absorption(chain: Model) -> Absorption:
     """The chance of ending in each recurrent class, and the mean time until one is entered."""
     return Absorption(chain)
+
+
+def _by_elimination(classes: Classification) -> Floats | None:
+    """One elimination serves every class. None if it would fill in, or underflow might matter."""
+    from scipy.sparse import diags_array
+
+    passing = diags_array(~classes.is_recurrent * 1.0) @ classes.matrix
+    order, size = Order.of(targets_first(passing)), len(classes.states)
+    budget = classes.n_recurrent * _WORK_PER_ENTRY * passing.nnz + 1e6
+    if (factors := eliminate(system_of(passing, order), budget)) is None:
+        return None
+    stay = np.empty(size)
+    substitute(factors, np.ones(size), stay)
+    if not stay.max() <= _LONGEST_STAY:
+        return None
+    labels, chances = order.arrange(classes.values), np.empty((classes.n_recurrent, size))
+    for number, row in enumerate(chances):
+        substitute(factors, (labels == number) * 1.0, row)
+    chances[chances < _NEGLIGIBLE] = 0
+    chances /= chances.sum(axis=0)  # so that a sure ending has the chance 1 exactly
+    return chances.T[order.rank]

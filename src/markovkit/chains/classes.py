@@ -11,9 +11,8 @@ from markovkit.chains.results import frame_of
 from markovkit.models.model import Model
 from markovkit.models.names import Names, listing
 from markovkit.numerics.arrays import Indices, Integers, Mask, offsets_from
-from markovkit.numerics.components import strong_components
 from markovkit.numerics.levels import periods_and_phases
-from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.matrices import components_of, rows_of
 from markovkit.tables.display import notebook_table
 
 if TYPE_CHECKING:
@@ -66,10 +65,9 @@ class Classification:
 
     def __init__(self, chain: Model) -> None:
         self.matrix, self.states = transition_matrix(chain), chain.states
-        self._rows = rows = Pairs.of(self.matrix.indptr, self.matrix.indices, self.matrix.data)
-        everything = np.ones(rows.n_states, np.bool_)
-        components = strong_components(rows, everything, everything)
-        labels, is_left = components.labels(rows.n_states), ~everything[: components.n_components]
+        self._rows = rows = rows_of(self.matrix)
+        components = components_of(rows)
+        labels, is_left = components.labels(rows.n_states), np.zeros(components.n_components, bool)
         if components.n_components > 1:
             sources = labels.repeat(np.diff(rows.first_outcome))
             is_left[sources[sources != labels[rows.targets]]] = True
@@ -148,13 +146,12 @@ class Classification:
 
     def __str__(self) -> str:
         if self.is_irreducible:
-            return "irreducible, " + (
-                "aperiodic" if self.is_aperiodic else f"period {self.periods[0]:,}"
-            )
-        closed, passing = self.n_recurrent, np.count_nonzero(~self.is_recurrent)
+            rhythm = "aperiodic" if self.is_aperiodic else f"period {self.periods[0]:,}"
+            return f"irreducible, {rhythm}"
+        closed, passing = self.n_recurrent, int(np.count_nonzero(~self.is_recurrent))
         return (
             f"{closed:,} recurrent class{'es' * (closed != 1)}, "
-            f"{passing:,} transient state{'s' * int(passing != 1)}"
+            f"{passing:,} transient state{'s' * (passing != 1)}"
         )
 
     def _repr_html_(self) -> str:

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from markovkit.chains.classes import Classification, Groups, classify
-from markovkit.chains.inputs import among, start_of
+from markovkit.chains.inputs import start_of
 from markovkit.chains.results import StateValues, frame_of
 from markovkit.chains.visits import class_probabilities, stationary_weights
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.balance.wide import shares
+from markovkit.numerics.matrices import among
 
 if TYPE_CHECKING:
     import polars as pl

@@ -7,7 +7,7 @@ import numpy as np
 
 from markovkit.chains.classes import classify
 from markovkit.chains.equilibrium import Stationary
-from markovkit.chains.inputs import among, reachable, start_of, transition_matrix
+from markovkit.chains.inputs import start_of, transition_matrix
 from markovkit.chains.results import StateValues
 from markovkit.chains.visits import transient_visits, unsettled
 from markovkit.errors import ModelError
@@ -15,6 +15,7 @@ from markovkit.models.kinds import Chain
 from markovkit.models.model import Model
 from markovkit.numerics.arrays import Floats, offsets_from
 from markovkit.numerics.chebyshev import degree, leap
+from markovkit.numerics.matrices import among, reachable
 from markovkit.numerics.walking import Walk
 
 MOST_STEPS = 10**18
@@ -73,20 +74,22 @@ def _has_sparse_square(power: Any, transitions: int) -> bool:
 
 def _until_settled(matrix: Any, mass: Floats, steps: int) -> Floats:
     """No step moves two distributions apart, so one that has met its limit stays with it."""
-    walk, done, most = Walk(matrix), 0, _MOST_WORK // matrix.nnz
+    walk, done = Walk(matrix), 0
     if steps <= _FEW_STEPS:
         return walk.advance(mass, steps)
-    limit, may_leap, probe = _Limit(matrix), degree(steps) <= 2 * most, most // _PROBES
+    limit, most = _Limit(matrix), _MOST_WORK // matrix.nnz  # in steps
+    may_leap, probe = degree(steps) <= 2 * most, most // _PROBES
     while done < steps:
         if np.abs(mass - limit.after(mass, 0)).sum() <= _SETTLED:
             return limit.after(mass, steps - done)
         stride = min(steps - done, 32 + done // 4)
         before, mass, done = mass, walk.advance(mass, stride), done + stride
+        is_probed = done - stride <= probe < done
         is_hopeless = steps > 2 * most and (
-            done > most
-            or (done - stride <= probe < done and limit.forecast(before, mass, stride) > most)
+            done > most or (is_probed and limit.forecast(before, mass, stride) > most)
         )
-        if may_leap and (is_hopeless or degree(steps) < min(4 * done, (steps - done) / 4)):
+        leap_is_quicker = degree(steps) < min(4 * done, (steps - done) / 4)
+        if may_leap and (is_hopeless or leap_is_quicker):
             if (after := leap(matrix, mass, steps - done)) is not None:
                 return after
             may_leap = False

@@ -2,15 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
 from markovkit.models.pomdp import refuse_hidden
 from markovkit.models.selection import start_distribution
-from markovkit.numerics.arrays import Floats, Mask, group_of_each
-from markovkit.numerics.graph import Graph
-from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.arrays import Floats
 
 
 def check_chain(chain: Model) -> None:
@@ -32,24 +28,6 @@ def transition_matrix(chain: Model) -> Any:
     check_chain(chain)
     matrix = chain.pairs.matrix()
     return matrix + diags_array(chain.terminal * 1.0) if chain.terminal.any() else matrix
-
-
-def without_diagonal(matrix: Any) -> Any:
-    moves = matrix.copy()
-    moves.data[moves.indices == group_of_each(moves.indptr)] = 0
-    moves.eliminate_zeros()
-    moves.sort_indices()
-    return moves
-
-
-def among(matrix: Any, states: Mask) -> Any:
-    return matrix if states.all() else matrix[states][:, states]
-
-
-def reachable(matrix: Any, sources: Mask) -> Mask:
-    back = matrix.T.tocsr()
-    graph = Graph(Pairs.of(back.indptr, back.indices, back.data))
-    return graph.can_reach(sources, np.ones(len(sources), np.bool_))
 
 
 def start_of(chain: Model, start: Any) -> Floats:

@@ -9,12 +9,12 @@ import numpy as np
 from markovkit.chains.classes import Classification, classify
 from markovkit.chains.equilibrium import Stationary
 from markovkit.chains.evolution import squared
-from markovkit.chains.inputs import among, without_diagonal
 from markovkit.chains.visits import unsettled
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.balance.reversible import detailed_balance
+from markovkit.numerics.matrices import among, without_diagonal
 
 MOST_STATES = 2000
 
@@ -37,9 +37,11 @@ def spectral_gap(chain: Model) -> float:
     if not _forgets(classes, "spectral gap"):
         return 0.0
     moves = without_diagonal(classes.matrix)
-    leaving, groups = moves.sum(axis=1), map(classes.classes.positions, range(len(classes.leaders)))
+    leaving, gaps = moves.sum(axis=1), []
     # The matrix is block triangular, so its eigenvalues are those of its classes.
-    gaps = (_gap(moves[at][:, at], leaving[at], number == 0) for number, at in enumerate(groups))
+    for number in range(len(classes.leaders)):
+        at = classes.classes.positions(number)
+        gaps.append(_gap(moves[at][:, at], leaving[at], is_recurrent=number == 0))
     return min(gaps)
 
 
@@ -91,10 +93,13 @@ def _gap(moves: Any, leaving: Floats, is_recurrent: bool) -> float:
         spectra = [np.linalg.eigvalsh(rates - np.diag(leaving))]
     else:  # the transpose has the same eigenvalues and other rounding errors
         spectra = [np.linalg.eigvals(each - np.diag(leaving)) for each in (rates, rates.T)]
-    gaps = [
-        np.sort(np.append(-(2 * z.real + abs(z) ** 2) / (1 + abs(1 + z)), 1.0))[int(is_recurrent)]
-        for z in spectra
-    ]
+    # A recurrent class has the eigenvalue 1 itself, which is passed over.
+    gaps = [np.sort(np.append(_depths(spectrum), 1.0))[int(is_recurrent)] for spectrum in spectra]
     if np.ptp(gaps) + 1e-15 * leaving.max() > 1e-3 * gaps[0]:
         raise unsettled("Rounding hides this chain's spectral gap. Use mixing_time instead.")
     return float(gaps[0])
+
+
+def _depths(z: Any) -> Any:
+    """1 - |1 + z|, in a form that does not cancel."""
+    return -(2 * z.real + abs(z) ** 2) / (1 + abs(1 + z))

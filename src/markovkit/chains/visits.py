@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 
 from markovkit.chains.classes import Classification, classify
-from markovkit.chains.inputs import among, reachable, start_of, without_diagonal
+from markovkit.chains.inputs import start_of
 from markovkit.chains.results import StateValues
 from markovkit.models.model import Model
 from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.balance.solver import balance
 from markovkit.numerics.balance.wide import Wide, narrow
-from markovkit.numerics.components import strong_components
-from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.matrices import among, reachable, targets_first, without_diagonal
 from markovkit.planning.solution import NotConverged
 
 
@@ -50,8 +49,8 @@ def transient_visits(classes: Classification, start: Floats) -> Floats:
         return visits
     passing &= reachable(classes.matrix, start > 0)
     exits = (classes.matrix @ classes.is_recurrent.astype(np.float64))[passing]
-    # Transient classes that come after those they lead to fill nothing in.
-    order = _targets_first(inside := among(classes.matrix, passing))
+    inside = among(classes.matrix, passing)
+    order = targets_first(inside)
     renewed = block_array(
         [
             [inside[order][:, order], csr_array(exits[order, None])],
@@ -78,10 +77,3 @@ def stationary_weights(matrix: Any, classes: Indices) -> Wide:
 def unsettled(message: str) -> NotConverged:
     """There are no bounds to hand over."""
     return NotConverged(message, None)  # type: ignore[arg-type]
-
-
-def _targets_first(matrix: Any) -> Any:
-    rows = Pairs.of(matrix.indptr, matrix.indices, matrix.data)
-    everything = np.ones(rows.n_states, np.bool_)
-    labels = strong_components(rows, everything, everything).labels(rows.n_states)
-    return np.argsort(labels, kind="stable")

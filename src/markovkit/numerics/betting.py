@@ -34,9 +34,10 @@ def _ruled_out(shares: Floats, bets: Floats, log_win: float) -> float:
     low, high = 0.0, mean
     while high - low > max(1e-3 * (mean - low), 1e-15):
         middle = (low + high) / 2
-        low, high = (
-            (middle, high) if _log_capital(shares, bets, middle) >= log_win else (low, middle)
-        )
+        if _log_capital(shares, bets, middle) >= log_win:
+            low = middle
+        else:
+            high = middle
     return low
 
 

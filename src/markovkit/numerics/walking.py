@@ -6,6 +6,7 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, Integers
 from markovkit.numerics.jit import inline, kernel, u32
+from markovkit.numerics.matrices import rows_of
 from markovkit.numerics.pairs import Pairs, span
 from markovkit.numerics.workers import split, spread
 
@@ -17,10 +18,9 @@ class Walk:
     """Steps under a SciPy matrix [state, next state]."""
 
     def __init__(self, matrix: Any) -> None:
-        into = matrix.T.tocsr()
-        self._into = Pairs.of(into.indptr, into.indices, into.data)
+        self._into = rows_of(matrix.T.tocsr())
         self._blocks = split(self._into.first_outcome)
-        self._batch = _WORK_PER_CALL // into.nnz + 1
+        self._batch = _WORK_PER_CALL // matrix.nnz + 1
 
     def advance(self, mass: Floats, steps: int) -> Floats:
         """The distribution after some steps."""

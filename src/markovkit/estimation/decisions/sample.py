@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovkit.chains.inputs import reachable
 from markovkit.chains.visits import expected_visits
 from markovkit.estimation.decisions.task import Task
 from markovkit.models.kinds import MRP
 from markovkit.models.objectives import Reach, Total
 from markovkit.numerics.arrays import Floats, Indices, Mask
+from markovkit.numerics.matrices import can_reach
 from markovkit.numerics.tallies import group_means
 from markovkit.planning.solving import solve
 from markovkit.simulation.discounting import returns_within
@@ -116,7 +116,7 @@ class Valuation:
         lost[task.stops | (lost < 1e-9)] = 0
         earned = np.bincount(sources, chances * sample.mean, size)
         if task.is_total:  # a loop that is never seen to be left has no known total
-            is_free = reachable(moves.T, task.stops | (lost > 0))
+            is_free = can_reach(moves, task.stops | (lost > 0))
             moves, earned = diags_array(is_free * 1.0) @ moves, earned * is_free
             lost[~is_free] = 1
         return moves, lost, earned + lost * self.unknown + task.stops * task.final

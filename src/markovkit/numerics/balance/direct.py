@@ -13,8 +13,9 @@ from markovkit.numerics.balance.wide import Wide, over, plus, times, widen
 from markovkit.numerics.jit import inline, kernel, u32, u64
 from markovkit.numerics.linear.elimination import eliminate
 from markovkit.numerics.linear.system import System, policy_system
+from markovkit.numerics.matrices import rows_of
 from markovkit.numerics.ordering import AS_GIVEN, Order
-from markovkit.numerics.pairs import Pairs, span
+from markovkit.numerics.pairs import span
 
 _SAFE_PRODUCT = 1e-300
 _WORK_PER_CALL = 10_000_000
@@ -23,8 +24,7 @@ _WORK_PER_CALL = 10_000_000
 def system_of(moves: Any, order: Order = AS_GIVEN) -> System:
     """The equations of a CSR array of rates."""
     states = np.arange(moves.shape[0], dtype=np.int32)
-    rows = Pairs.of(moves.indptr, moves.indices, moves.data)
-    return policy_system(rows, states, 1.0, order)
+    return policy_system(rows_of(moves), states, 1.0, order)
 
 
 def by_elimination(moves: Any, states: Integers, budget: float) -> Wide | None:
@@ -39,9 +39,9 @@ def by_elimination(moves: Any, states: Integers, budget: float) -> Wide | None:
         del rates
         factors = factors._replace(rates=np.empty(0))
         wide = np.empty(factors.entries, np.complex128)
-        scratch, row = np.zeros((2, system.size), np.complex128), 0
+        (current, pivots), row = np.zeros((2, system.size), np.complex128), 0
         while row < system.size:
-            row = _eliminate_widely(system, factors, row, wide, scratch[0], scratch[1])
+            row = _eliminate_widely(system, factors, row, wide, current, pivots)
     _hand_back(factors, wide, weights)
     return weights[order.rank]
 

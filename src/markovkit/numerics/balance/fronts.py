@@ -13,6 +13,7 @@ import numpy as np
 from markovkit.numerics.arrays import Floats, Indices, Integers
 from markovkit.numerics.balance.wide import Wide, plus, times, widen
 from markovkit.numerics.jit import allocating_kernel, inline, kernel, u32, u64
+from markovkit.numerics.matrices import rows_of
 from markovkit.numerics.pairs import Pairs, span
 from markovkit.numerics.workers import interruptibly
 
@@ -27,9 +28,8 @@ def by_fronts(moves: Any, states: Integers) -> Wide | None:
     from scipy.sparse import triu
 
     ordered = moves[states][:, states]
-    halves = [triu(each, format="csr") for each in (ordered, ordered.T)]
+    out, into = (rows_of(triu(each, format="csr")) for each in (ordered, ordered.T))
     del ordered
-    out, into = (Pairs.of(half.indptr, half.indices, half.data) for half in halves)
     weights = np.zeros(len(states), np.complex128)
     is_found = interruptibly(partial(_weigh, out, into, weights), lambda: None)
     return weights[np.argsort(states)] if is_found else None
@@ -38,6 +38,7 @@ def by_fronts(moves: Any, states: Integers) -> Wide | None:
 @allocating_kernel
 def _weigh(out: Pairs, into: Pairs, weights: Wide) -> bool:
     """`out` and `into` hold each state's moves to and from later ones."""
+    # `waiting` and `next_waiting` link the blocks that wait for each state into a list.
     size, nobody, nothing = len(weights), np.empty(0, np.int32), np.empty((0, 0))
     members, blocks, multipliers = [nobody] * size, [nothing] * size, [nothing] * size
     waiting, next_waiting, place = np.full((3, size), -1, np.int32)

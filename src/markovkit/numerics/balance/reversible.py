@@ -7,6 +7,7 @@ import numpy as np
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.balance.wide import Wide, over, times, widen
 from markovkit.numerics.jit import allocating_kernel
+from markovkit.numerics.matrices import rows_of
 from markovkit.numerics.pairs import Pairs, span
 
 _ROUNDING = 1e-12  # the relative gap between a flow and its reverse that counts as none
@@ -20,12 +21,11 @@ def detailed_balance(moves: Any) -> Wide | None:
     ):
         return None
     weights = np.zeros(moves.shape[0], np.complex128)
-    rows = Pairs.of(moves.indptr, moves.indices, moves.data)
-    return weights if _spread(rows, back.data, weights) else None
+    return weights if _weigh(rows_of(moves), back.data, weights) else None
 
 
 @allocating_kernel
-def _spread(rows: Pairs, back: Floats, weights: Wide) -> bool:
+def _weigh(rows: Pairs, back: Floats, weights: Wide) -> bool:
     queue, head, tail = np.empty(len(weights), np.int32), 0, 0
     for root in range(len(weights)):
         if weights[root].real == 0:

@@ -13,7 +13,7 @@ from markovkit.numerics.balance.reversible import detailed_balance
 from markovkit.numerics.balance.wide import Wide
 from markovkit.numerics.levels import breadth_first
 from markovkit.numerics.linear.elimination import sparing_order
-from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.matrices import rows_of
 from markovkit.numerics.workers import interruptibly
 
 _THIN = 12  # operations for each entry
@@ -39,9 +39,11 @@ def balance(moves: Any, classes: Indices) -> Wide | None:
     if (weights := by_elimination(moves, hubs_last, _THIN * moves.nnz + 1e6)) is not None:
         return weights
     rest = moves[~is_hub][:, ~is_hub] if is_hub.any() else moves
-    width = _width(rest)
-    if width > _NARROW and ((weights := _iterated(moves, classes)) is not None or width > _WIDEST):
-        return weights
+    _, width = breadth_first(rows_of(rest), np.zeros(rest.shape[0], np.int32))
+    if width > _NARROW:
+        weights = _iterated(moves, classes)
+        if weights is not None or width > _WIDEST:
+            return weights
     order = _sparing(rest, is_hub)
     if (weights := by_fronts(moves, order)) is None and _LARGEST_BAND / size < width <= _NARROW:
         weights = _iterated(moves, classes)
@@ -51,11 +53,6 @@ def balance(moves: Any, classes: Indices) -> Wide | None:
 def _iterated(moves: Any, classes: Indices) -> Wide | None:
     found = by_iteration(moves, classes)
     return None if found is None else found.astype(np.complex128)
-
-
-def _width(moves: Any) -> int:
-    rows = Pairs.of(moves.indptr, moves.indices, moves.data)
-    return breadth_first(rows, np.zeros(moves.shape[0], np.int32))[1]
 
 
 def _sparing(rest: Any, is_hub: Mask) -> Integers:
