@@ -1,7 +1,6 @@
 """Run many episodes side by side. Each has its own stream, so the threads change nothing."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +20,10 @@ from markovkit.numerics.sampling import (
     row_of,
     size_of,
 )
-from markovkit.numerics.workers import SMALLEST_BLOCK, available_threads, spread
+from markovkit.numerics.workers import Blocks, split, spread
 
 _STEPS_BETWEEN_LOOKS = 2_000_000
+_WORK_OF_A_STEP = 4  # in transitions read
 _CACHED_SLOTS = 16_384
 _LANES = 32
 _NO_SLOTS: Words = frozen(np.empty((0, 4)), np.uint64)
@@ -73,13 +73,17 @@ class Tape(NamedTuple):
     states: Indices
     actions: Indices
     rewards: Floats
+    observations: Indices  # what a POMDP showed after the step
     is_lockstep: bool = False  # only states are written, and no episode ends
 
     @classmethod
-    def of(cls, offsets: Offsets, has_actions: bool = False, has_rewards: bool = False) -> "Tape":
+    def of(
+        cls, offsets: Offsets, *, acts: bool = False, earns: bool = False, sees: bool = False
+    ) -> "Tape":
         size = int(offsets[-1])
-        states, actions = np.empty(size, np.int32), np.empty(size * has_actions, np.int32)
-        return cls(offsets, states, actions, np.empty(size * has_rewards))
+        states, actions = np.empty(size, np.int32), np.empty(size * acts, np.int32)
+        rewards, observations = np.empty(size * earns), np.full(size * sees, -1, np.int32)
+        return cls(offsets, states, actions, rewards, observations)
 
 
 def launch(pairs: Pairs, start: Floats, key: int, count: int) -> Any:
@@ -106,15 +110,21 @@ def walk(
 
     Every few hundredths of a second, yield the number of steps just taken.
     """
-    count = max(1, min(threads or available_threads(), len(walkers), 4 * work // SMALLEST_BLOCK))
-    blocks = list(pairwise(len(walkers) * block // count for block in range(count + 1)))
+    blocks = split(np.arange(len(walkers) + 1), threads, _WORK_OF_A_STEP * work)
+    if tape.is_lockstep:
+        return bursts(_march, blocks, world.slots, world.pairs.targets, walkers, tape, until)
     # Episodes that take turns wait for memory at the same time.
-    lanes = _LANES if len(world.slots) > _CACHED_SLOTS and len(walkers) > count else 1
+    lanes = _LANES if len(world.slots) > _CACHED_SLOTS and len(walkers) > len(blocks) else 1
+    return bursts(_walk, blocks, world, chooser, walkers, tape, until, discount, lanes)
+
+
+def bursts(burst: Callable[..., tuple[int, int]], blocks: Blocks, *arguments: Any) -> Iterator[int]:
+    """Call a kernel on blocks of episodes until all are done, and yield the steps of each round.
+
+    The kernel returns the first episode that has further to go, and the steps that it took.
+    """
     while blocks:
-        if tape.is_lockstep:
-            done = spread(_march, blocks, world.slots, world.pairs.targets, walkers, tape, until)
-        else:
-            done = spread(_walk, blocks, world, chooser, walkers, tape, until, discount, lanes)
+        done = spread(burst, blocks, *arguments)
         blocks = [(at, end) for (at, _), (_, end) in zip(done, blocks, strict=True) if at < end]
         yield sum(steps for _, steps in done)
 
@@ -144,6 +154,11 @@ def earned(world: World, pair: Any, outcome: Any) -> Any:
     return reward + world.outcome_rewards[outcome] if len(world.outcome_rewards) else reward
 
 
+@inline
+def discounted(weight: float, discount: float) -> float:
+    return weight * discount if weight > 1e-290 else 0.0  # subnormal numbers are slow
+
+
 @kernel
 def _walk(
     begin: int,
@@ -157,16 +172,15 @@ def _walk(
     lanes: int,
 ) -> tuple[int, int]:
     """Return the first episode that may have further to go, and the number of steps taken."""
-    taken, burst = 0, 1 if lanes > 1 else _STEPS_BETWEEN_LOOKS
+    taken, stride = 0, 1 if lanes > 1 else _STEPS_BETWEEN_LOOKS
     while begin < end and taken < _STEPS_BETWEEN_LOOKS:
         is_running = False
         for episode in range(u64(begin), u64(min(begin + lanes, end))):
             walker = walkers[episode]
-            first, stop = tape.offsets[episode] if len(tape.states) else 0, walker.steps + burst
-            taken -= walker.steps
-            _act(world, chooser, walker, tape, first, min(stop, until), discount)
+            first, before = tape.offsets[episode] if len(tape.states) else 0, walker.steps
+            _act(world, chooser, walker, tape, first, min(before + stride, until), discount)
             prepare_pick(world.slots, walker.row, walker.stream)
-            taken += walker.steps
+            taken += walker.steps - before
             is_running |= (walker.steps < until) & (size_of(walker.row) != 0)
         begin += 0 if is_running else lanes
     return begin, taken
@@ -224,7 +238,7 @@ def _act(
         if len(tape.rewards):
             tape.rewards[place] = reward
         total += weight * reward
-        weight = weight * discount if weight > 1e-290 else 0.0  # subnormal numbers are slow
+        weight = discounted(weight, discount)
         state, step = world.pairs.targets[outcome], step + 1
     walker.stream, walker.row, walker.steps, walker.state = stream, row, step, state
     walker.total, walker.weight = total, weight

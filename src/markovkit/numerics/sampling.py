@@ -10,12 +10,10 @@ A stream is one 64-bit counter (SplitMix64), so each episode can have its own at
 from typing import Any, TypeAlias
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, frozen
+from markovkit.numerics.intrinsics import prefetch
 from markovkit.numerics.jit import allocating_kernel, inline, u32, u64
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.workers import split, spread
@@ -101,19 +99,7 @@ def pick(slots: Words, row: Any, bits: Any) -> tuple[Any, Any]:
 @inline
 def prepare_pick(slots: Words, row: Any, stream: Any) -> None:
     """Send for the slot that the stream's next draw will need, and do not wait for it."""
-    _prefetch(u64(slots.ctypes.data) + _slot(row, draw(stream)[1]) * u64(32))
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_: Any, address: Any) -> Any:
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
-        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        shape = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
-        to_read, to_keep, as_data = word(0), word(3), word(1)
-        builder.call(function, [builder.inttoptr(arguments[0], pointer), to_read, to_keep, as_data])
-
-    return types.void(types.uint64), emit
+    prefetch(slots, _slot(row, draw(stream)[1]) * u64(4))  # a slot is four words
 
 
 def alias_table(

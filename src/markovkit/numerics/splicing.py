@@ -24,9 +24,8 @@ def walk_in_pieces(
 ) -> Iterator[int]:
     """`walk` for a lockstep tape."""
     length, step = _FIRST_LENGTH, 0
-    while (
-        len(walkers) < _FEW_PATHS and length >= _FIRST_LENGTH and step + _PIECES * length <= until
-    ):
+    has_few_paths = len(walkers) < _FEW_PATHS
+    while has_few_paths and length >= _FIRST_LENGTH and step + _PIECES * length <= until:
         starts, mended = np.arange(_PIECES) * length, 0
         for episode in range(len(walkers)):
             pieces = np.repeat(walkers[episode : episode + 1], _PIECES)

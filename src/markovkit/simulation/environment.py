@@ -82,8 +82,8 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         self.action_space = gymnasium.spaces.Discrete(self._n_actions)
         self._starts = np.flatnonzero(start)
         self._start_cuts = np.cumsum(start[self._starts])[:-1]
-        paying = False if reward.of_state is None else reward.of_state != 0
-        self._ends = model.terminal & np.logical_not(paying)
+        # A terminal state that pays takes one more step to end the episode.
+        self._ends = model.terminal & (True if reward.of_state is None else reward.of_state == 0)
         self._moves: dict[tuple[int, int], tuple[list[float], list[_Outcome]]] = {}
         self._views: dict[int, tuple[Any, NDArray[np.int8]]] = {}
         self._state, self._step, self._is_over, self._remembered = -1, 0, True, 0

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,13 +19,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 _BYTES_PER_ROW = 80
-
-
-class Sighted(NamedTuple):
-    """What a POMDP showed after each step, at that step's place on the tape."""
-
-    names: Names
-    positions: Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +47,7 @@ class Episodes(Sequence[SampledPath]):
 
     model: Model
     tape: Tape  # a place for every visit, so one more than an episode has steps
-    sighted: Sighted | None = None
+    observations: Names | None = None  # of a POMDP
 
     @cached_property
     def lengths(self) -> Offsets:
@@ -97,17 +90,16 @@ class Episodes(Sequence[SampledPath]):
 
         model, tape = self.model, self.tape
         check_memory(_BYTES_PER_ROW * len(tape.states), "This table", "Ask for fewer episodes.")
-        last, episode = tape.offsets[1:] - 1, group_of_each(tape.offsets)
-        following, is_row = np.roll(tape.states, -1), np.ones(len(tape.states), np.bool_)
+        last = tape.offsets[1:] - 1
+        following = np.roll(tape.states, -1)
         ends = model.terminal[following]
-        following[last], ends[last], is_row[last] = -1, True, self.terminated & (self.lengths == 0)
-        if model.rewards:
-            is_row[last] |= tape.rewards[last] != 0
-        rows, names = np.flatnonzero(is_row), name_column("state", model.states)
-        episode, actions, rewards = episode[rows], pl.lit(None, pl.String), pl.lit(None, pl.Float64)
+        following[last], ends[last] = -1, True
+        rows = self._places_of_rows()
+        episode, names = group_of_each(tape.offsets)[rows], name_column("state", model.states)
+        actions, rewards = pl.lit(None, pl.String), pl.lit(None, pl.Float64)
         seen: dict[str, Any] = {}
-        if self.sighted is not None:
-            seen["observation"] = name_column("", self.sighted.names, self.sighted.positions[rows])
+        if self.observations is not None:
+            seen["observation"] = name_column("", self.observations, tape.observations[rows])
         frame: pl.DataFrame = pl.select(
             episode=pl.Series(episode, dtype=pl.Int64),
             step=pl.Series(rows - tape.offsets[episode]),
@@ -120,6 +112,14 @@ class Episodes(Sequence[SampledPath]):
         )
         return frame.rename({"reward": "cost"} if model.costs else {})
 
+    def _places_of_rows(self) -> Offsets:
+        """Every step, and an episode's last visit if that pays or is its only one and terminal."""
+        last, is_row = self.tape.offsets[1:] - 1, np.ones(len(self.tape.states), np.bool_)
+        is_row[last] = self.terminated & (self.lengths == 0)
+        if self.model.rewards:
+            is_row[last] |= self.tape.rewards[last] != 0
+        return np.flatnonzero(is_row)
+
     def __len__(self) -> int:
         return len(self.tape.offsets) - 1
 
@@ -127,18 +127,23 @@ class Episodes(Sequence[SampledPath]):
         number = range(len(self))[number]
         if isinstance(number, range):
             return [self[one] for one in number]
-        first, end = self.tape.offsets[number : number + 2]
-        states, actions = self.model.states[:], self.model.actions[:]
-        rewards = self.tape.rewards[first:end]
-        names, seen = self.sighted or ((), self.tape.states[:0])
+        model, tape = self.model, self.tape
+        first, end = tape.offsets[number : number + 2]
+        rewards = tape.rewards[first:end]
         return SampledPath(
-            [states[at] for at in self.tape.states[first:end].tolist()],
-            [actions[at] for at in self.tape.actions[first : end - 1].tolist()],
+            _named(model.states, tape.states[first:end]),
+            _named(model.actions, tape.actions[first : end - 1]),
             (rewards if rewards[-1:].any() else rewards[:-1]).copy(),
             bool(self.terminated[number]),
-            [names[at] for at in seen[first : end - 1].tolist()],
+            _named(self.observations or (), tape.observations[first : end - 1]),
         )
 
     def __repr__(self) -> str:
         steps, ended = self.lengths.sum(), self.terminated.sum()
         return f"<Episodes: {len(self):,}, with {steps:,} steps in all; {ended:,} terminated>"
+
+
+def _named(names: Sequence[Any], positions: Indices) -> list[Any]:
+    """A plain list of the names is quicker to index, and is made only for a path that is longer."""
+    lookup = names[:] if len(names) < len(positions) else names
+    return [lookup[at] for at in positions.tolist()]

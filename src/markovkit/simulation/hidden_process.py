@@ -1,6 +1,5 @@
 """A POMDP and a policy that does not see its state, ready to run episodes."""
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,11 +11,10 @@ from markovkit.errors import ModelError
 from markovkit.models.model import Model
 from markovkit.models.pomdp import POMDP
 from markovkit.numerics.arrays import Floats, frozen, offsets_from
-from markovkit.numerics.rollouts import Tape
+from markovkit.numerics.rollouts import Tape, bursts
 from markovkit.numerics.sampling import alias_table
-from markovkit.numerics.workers import split, spread
+from markovkit.numerics.workers import split
 from markovkit.planning.pomdp.policy import BeliefPolicy
-from markovkit.simulation.episodes import Sighted
 from markovkit.simulation.hidden_walks import Minds, Plans, Senses, walk_hidden
 from markovkit.simulation.process import Process, checked_limit
 from markovkit.simulation.settings import SamplingOptions
@@ -74,34 +72,15 @@ class HiddenProcess(Process):
         first = self.pomdp.first_sighting[:-1]
         return np.column_stack([end.reduceat(rewards, first) for end in (np.minimum, np.maximum)])
 
-    def record(self, walkers: Any, limit: int | None, tape: Tape) -> Sighted:
-        seen = np.full(len(tape.states), -1, np.int32)
-        deque(self.run(walkers, limit, tape=tape, seen=seen), maxlen=0)
-        return Sighted(self.pomdp.observations, seen)
-
-    def run(
-        self,
-        walkers: Any,
-        limit: int | None,
-        discount: float = 1.0,
-        tape: Tape | None = None,
-        seen: Any = (),
+    def _bursts(
+        self, walkers: Any, limit: int | None, discount: float, tape: Tape
     ) -> Iterator[int]:
-        until, count, progress = self.limit(limit), len(walkers), self.options.get("progress")
-        tape = Tape.of(np.zeros(1, np.int64)) if tape is None else tape
+        until, count = self.limit(limit), len(walkers)
         work = _WORK_OF_A_STEP * until * count
         blocks = split(np.arange(count + 1), self.options.get("threads"), work)
-        blocks = [(begin, end) for begin, end in blocks if begin < end]
-        chooser, taken = next(self._stages(until))[0], 0
         minds = Minds.of([end for _, end in blocks], self._plans)
-        fixed = self.world, self._senses, chooser, self._plans, minds, walkers, tape
-        while blocks:
-            done = spread(walk_hidden, blocks, *fixed, np.asarray(seen, np.int32), until, discount)
-            blocks = [(at, end) for (at, _), (_, end) in zip(done, blocks, strict=True) if at < end]
-            taken += sum(steps for _, steps in done)
-            if progress is not None:
-                progress(taken)
-            yield taken
+        fixed = self.world, self._senses, self._chooser, self._plans
+        return bursts(walk_hidden, blocks, *fixed, minds, walkers, tape, until, discount)
 
     @cached_property
     def _senses(self) -> Senses:
@@ -118,13 +97,12 @@ class HiddenProcess(Process):
     def _plans(self) -> Plans:
         stages = [] if self.plan is None else list(map(self.plan.at, range(self.plan.horizon or 1)))
         values = [-stage.vectors.T if stage.minimize else stage.vectors.T for stage in stages]
+        actions = [stage.actions for stage in stages]
         states = np.flatnonzero(self.start)
         return Plans(
-            offsets_from(np.array([len(stage.actions) for stage in stages], np.int64)),
-            frozen(np.hstack(values or [np.empty((0, 0))]), np.float64),
-            frozen(
-                np.hstack([stage.actions for stage in stages] or [np.empty(0, np.int32)]), np.int32
-            ),
+            offsets_from(np.fromiter(map(len, actions), np.int64)),
+            frozen(np.hstack(values) if stages else np.empty((0, 0)), np.float64),
+            frozen(np.hstack(actions) if stages else (), np.int32),
             frozen(states, np.int32),
             frozen(self.start[states], np.float64),
         )

@@ -7,7 +7,7 @@ import numpy as np
 from markovkit.numerics.arrays import Floats, Indices, Mask, Offsets
 from markovkit.numerics.jit import inline, kernel, u32, u64
 from markovkit.numerics.pairs import Pairs, span
-from markovkit.numerics.rollouts import Chooser, Tape, World, choose, earned
+from markovkit.numerics.rollouts import Chooser, Tape, World, choose, discounted, earned
 from markovkit.numerics.sampling import Words, draw, open_stream, pick, row_at, row_of, size_of
 
 _WORK_BETWEEN_LOOKS = 20_000_000
@@ -81,7 +81,6 @@ def walk_hidden(
     minds: Minds,
     walkers: Any,
     tape: Tape,
-    seen: Indices,
     until: int,
     discount: float,
 ) -> tuple[int, int]:
@@ -102,18 +101,18 @@ def walk_hidden(
         else:
             walker.stream, pair = choose(chooser, walker.state, walker.stream)
             action = world.action_of_pair[pair]
-        place = tape.offsets[begin] + walker.steps if len(seen) else 0
-        if len(seen):
-            tape.states[place] = walker.state
+        state, step = walker.state, walker.steps
         observation, reward = _step(world, senses, walker, pair)
-        if len(seen):
-            tape.actions[place], seen[place] = action, observation
-        if len(tape.rewards):
-            tape.rewards[place] = reward
+        if len(tape.states):
+            place = tape.offsets[begin] + step
+            tape.states[place], tape.actions[place] = state, action
+            tape.observations[place] = observation
+            if len(tape.rewards):
+                tape.rewards[place] = reward
         if tracks:
             size = _update(pairs, senses, minds, mind, size, action, observation)
         walker.total += walker.weight * reward
-        walker.weight = walker.weight * discount if walker.weight > 1e-290 else 0.0
+        walker.weight = discounted(walker.weight, discount)
         taken, work = taken + 1, work + _WORK_OF_A_STEP * (1 + size)
     minds.sizes[mind] = size
     return begin, taken

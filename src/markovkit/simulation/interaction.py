@@ -11,13 +11,13 @@ from markovkit.models.policy import Policy
 from markovkit.planning.pomdp.policy import BeliefPolicy
 from markovkit.simulation.agents import Agent, way_of_acting
 from markovkit.simulation.belief_agent import BeliefAgent
+from markovkit.simulation.discounting import returns
 from markovkit.simulation.environment import ModelEnv, time_limit
 from markovkit.simulation.hidden_environment import HiddenEnv
 from markovkit.simulation.process import checked_limit
 from markovkit.simulation.settings import checked_count, key_of
 
 LONGEST_UNASKED = 1_000_000
-_OURS = (ModelEnv, HiddenEnv)
 _HOW_TO_STOP = "Say how long to run with steps=, in run_episode or in to_env."
 
 
@@ -33,8 +33,6 @@ class Episode:
 
     def total(self, discount: float = 1.0) -> float:
         """The return: the sum of the rewards, of which the first is not discounted."""
-        from markovkit.simulation.discounting import returns
-
         return float(returns(self.rewards, discount)[0]) if self.rewards else 0.0
 
     def __len__(self) -> int:
@@ -97,6 +95,6 @@ def _limit(env: Any, agent: Any, steps: Any) -> int | None:
     limit = checked_limit(policy if isinstance(policy, Policy | BeliefPolicy) else None, steps)
     if limit is not None:
         return checked_count(limit, "steps")
-    if isinstance(env, _OURS) and env.limit is None and not env.model.terminal.any():
+    if isinstance(env, ModelEnv | HiddenEnv) and env.limit is None and not env.model.terminal.any():
         raise ModelError(f"This model has no terminal state, so no episode ends. {_HOW_TO_STOP}")
     return time_limit(env)

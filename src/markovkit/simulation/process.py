@@ -1,10 +1,10 @@
 """A model, a policy and a start: all that is needed to run episodes."""
 
 import warnings
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -24,7 +24,6 @@ from markovkit.numerics.rollouts import Chooser, Tape, World, launch, walk
 from markovkit.numerics.sampling import Words, outcome_table
 from markovkit.numerics.splicing import walk_in_pieces
 from markovkit.planning.pomdp.policy import BeliefPolicy
-from markovkit.simulation.episodes import Sighted
 from markovkit.simulation.settings import SamplingOptions, check_memory, checked_count
 
 _BYTES_PER_EPISODE = 100
@@ -112,32 +111,13 @@ class Process:
     ) -> Iterator[int]:
         """Take the walkers to their ends. Now and then, yield the number of steps so far."""
         tape = Tape.of(np.zeros(1, np.int64)) if tape is None else tape
-        threads, progress, taken = self.options.get("threads"), self.options.get("progress"), 0
-        for chooser, until, length in self._stages(limit):
-            before, work = taken, length * len(walkers)
-            for steps in (walk_in_pieces if tape.is_lockstep else walk)(
-                self.world,
-                chooser,
-                walkers,
-                tape,
-                until=until,
-                discount=discount,
-                work=work,
-                threads=threads,
-            ):
-                taken += steps
-                if progress is not None:
-                    progress(taken)
-                if limit is None and taken >= MAX_STEPS:
-                    _refuse_overlong(walkers)
-                yield taken
-            if taken == before:
-                return
-
-    def record(self, walkers: Any, limit: int | None, tape: Tape) -> Sighted | None:
-        """Fill the tape, and give what was seen if that is not the state."""
-        deque(self.run(walkers, limit, tape=tape), maxlen=0)
-        return None
+        progress = self.options.get("progress")
+        for taken in accumulate(self._bursts(walkers, limit, discount, tape)):
+            if progress is not None:
+                progress(taken)
+            if limit is None and taken >= MAX_STEPS:
+                _refuse_overlong(walkers)
+            yield taken
 
     def closing_rewards(self, walkers: Any, limit: int | None) -> Floats:
         """What each episode earns in its terminal state, which takes one more step to collect."""
@@ -148,14 +128,33 @@ class Process:
             collects &= walkers["steps"] < limit
         return np.where(collects, self.reward.of_state[walkers["state"]], 0.0)
 
+    def _bursts(
+        self, walkers: Any, limit: int | None, discount: float, tape: Tape
+    ) -> Iterator[int]:
+        move = walk_in_pieces if tape.is_lockstep else walk
+        terms: dict[str, Any] = {"discount": discount, "threads": self.options.get("threads")}
+        for chooser, until, length in self._stages(limit):
+            work, has_moved = length * len(walkers), False
+            for steps in move(self.world, chooser, walkers, tape, until=until, work=work, **terms):
+                has_moved |= steps > 0
+                yield steps
+            if not has_moved:
+                return
+
     def _stages(self, limit: int | None) -> Iterator[tuple[Chooser, int, int]]:
         """Each stretch under one rule: the rule, the step at which it stops, its likely length."""
         if self.policy is not None and self.policy.horizon is not None:
             for step in range(limit or 0):
                 yield Chooser.of(self.policy.at(step).mixture), step + 1, 1
-            return
-        chooser = _NO_CHOICES if self.policy is None else Chooser.of(self.policy.mixture)
-        yield (chooser, MAX_STEPS, _TYPICAL_LENGTH) if limit is None else (chooser, limit, limit)
+        elif limit is None:
+            yield self._chooser, MAX_STEPS, _TYPICAL_LENGTH
+        else:
+            yield self._chooser, limit, limit
+
+    @cached_property
+    def _chooser(self) -> Chooser:
+        """Of a policy that is the same at every step."""
+        return _NO_CHOICES if self.policy is None else Chooser.of(self.policy.mixture)
 
 
 def checked_policy(model: Model, policy: Any) -> Policy | None:

@@ -1,5 +1,6 @@
 """Sample episodes and keep their paths."""
 
+from collections import deque
 from typing import Any, Unpack
 
 import numpy as np
@@ -38,21 +39,21 @@ def simulate(
     """
     count, key = checked_count(episodes, "episodes"), key_of(seed)
     process = process_of(model, policy, options)
-    model = process.model
-    limit = process.limit(steps)
+    observations = model.observations if isinstance(model, POMDP) else None
+    model, limit = process.model, process.limit(steps)
     offsets = _measure(process, key, count, limit)
-    tape = Tape.of(offsets, bool(model.actions), bool(model.rewards))
-    if not (model.actions or model.rewards or model.terminal.any()):
-        tape = tape._replace(is_lockstep=True)
+    acts, earns = bool(model.actions), bool(model.rewards)
+    tape = Tape.of(offsets, acts=acts, earns=earns, sees=observations is not None)
+    tape = tape._replace(is_lockstep=not (acts or earns or model.terminal.any()))
     walkers = process.launch(key, count)
-    sighted = process.record(walkers, limit, tape)
+    deque(process.run(walkers, limit, tape=tape), maxlen=0)
     last = offsets[1:] - 1
     tape.states[last] = walkers["state"]
-    if model.actions:
+    if acts:
         tape.actions[last] = NO_ACTION
-    if model.rewards:
+    if earns:
         tape.rewards[last] = process.closing_rewards(walkers, limit)
-    return Episodes(model, tape, sighted)
+    return Episodes(model, tape, observations)
 
 
 def _measure(process: Process, key: int, count: int, limit: int | None) -> Offsets:

@@ -89,9 +89,8 @@ def _within(
         if step == limit - 1 or (policy is not None and policy.horizon is not None):
             process = _reward_process(model, None if policy is None else policy.at(step), reward)
             pairs, earnings = process.pairs, process.reward().expected(process.pairs).high
-        variances = _step_variances(process, means, discount) + discount**2 * pairs.expect(
-            variances
-        )
+        surprises = _step_variances(process, means, discount)
+        variances = surprises + discount**2 * pairs.expect(variances)
         means = earnings + discount * pairs.expect(means)
     return variances, means
 
@@ -118,7 +117,7 @@ def _step_variances(process: MRP, ahead: Floats, discount: float) -> Floats:
     """For each state, the variance of its reward plus the discounted `ahead` of what follows."""
     pairs, by_outcome = process.pairs, process.reward().of_outcome
     gains = discount * ahead[pairs.targets] + (0.0 if by_outcome is None else by_outcome)
-    row, rows = group_of_each(pairs.first_outcome), len(pairs.first_outcome) - 1
+    row, rows = group_of_each(pairs.first_outcome), pairs.n_rows
     gains -= gains[pairs.first_outcome[row]]  # so that equal gains have no variance at all
     gains -= np.bincount(row, pairs.probabilities * gains, rows)[row]
     if np.abs(gains).max(initial=0) > LARGEST_REWARD**0.5:
