@@ -176,7 +176,7 @@ def test_wildcards_that_are_overwritten_never_go_dense(read):
         (HEAD + BODY + "T go identity", "line 8: .*Expected one of"),
         (HEAD + BODY + "O: go identity", "line 8: .*3 x 2 numbers or uniform"),
         (HEAD + BODY + "R: go : a : a : x", "line 8: R: lacks its numbers"),
-        (HEAD + BODY + "R: go : a :", "line 8"),
+        (HEAD + BODY + "R: go : a :", "line 8: R: lacks its numbers"),
         (HEAD + BODY + "R: go : a : a : x nan", "line 8: .*one number"),
         (HEAD + BODY + "R: go : a : a : x 1e999", "line 8: .*a number within"),
     ],

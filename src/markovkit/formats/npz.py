@@ -98,8 +98,11 @@ def read(path: Path, team: Team = ALONE, **options: Any) -> Model | POMDP:
                 raise ModelError(
                     "A POMDP is not solved across ranks. Leave out communicator= (--mpi)."
                 )
-            check_layout(seen := _model(header, arrays, path, team))
-            check_outcomes(seen := seen if team.is_alone else _own_part(seen, team))
+            seen = _model(header, arrays, path, team)
+            check_layout(seen)
+            if not team.is_alone:
+                seen = _own_part(seen, team)
+            check_outcomes(seen)
             model = _pomdp(seen, header, arrays, path) if header["kind"] == "POMDP" else seen
         except ModelError:
             raise
@@ -136,9 +139,8 @@ def _header(arrays: MappedArrays, path: Path) -> Any:
 
 def _names(kind: str, header: Any, arrays: MappedArrays, path: Path) -> Names:
     member, count = f"{kind}s", header[f"{kind}s"]["count"]
-    positions = range(count)
     if not header[member]["named"]:
-        return Names(positions, kind)
+        return Names(range(count), kind)
     if "variables" in header[member]:
         try:
             ranges = dict(header[member]["variables"]).items()
@@ -148,7 +150,7 @@ def _names(kind: str, header: Any, arrays: MappedArrays, path: Path) -> Names:
         if space is None or len(space) != count:
             raise ValueError(f"the variables of the {member} are wrong")
         return space
-    return Names(StoredNames(arrays.get(member, np.uint8), len(positions), str(path)), kind)
+    return Names(StoredNames(arrays.get(member, np.uint8), count, str(path)), kind)
 
 
 def _pomdp(mdp: Any, header: Any, arrays: MappedArrays, path: Path) -> POMDP:

@@ -7,10 +7,10 @@ from math import prod
 import numpy as np
 
 from markovkit.formats.cassandra.preamble import A_STATEMENT, Preamble
-from markovkit.formats.cassandra.rules import Rules, Table, check_size, spelt_out
+from markovkit.formats.cassandra.rules import Rules, Table, check_size
 from markovkit.formats.cassandra.tokens import ALL, Tokens
 from markovkit.models.names import Names
-from markovkit.numerics.arrays import Offsets
+from markovkit.numerics.arrays import Offsets, group_of_each, offsets_from
 
 # The words that may stand for the numbers, by letter and by how many indices come before them.
 _SHORTHANDS = {
@@ -45,7 +45,7 @@ class Entries:
         return f"{self.tokens.path}: {self.letter}"
 
     def table(self, first: Offsets) -> Table:
-        mine = np.flatnonzero(self.tokens.are(self.letter)[first[:-1]])
+        mine = np.flatnonzero(self.tokens.are(first[:-1], self.letter))
         heads, ends = first[mine], first[mine + 1]
         depths = self._depths(heads, ends)
         none = np.empty(0, np.int64)
@@ -56,9 +56,12 @@ class Entries:
 
     def _depths(self, heads: Offsets, ends: Offsets) -> Offsets:
         """How many indices each statement gives."""
-        stops = np.append(np.flatnonzero(~self.tokens.colons), len(self.tokens))
-        depths: Offsets = stops[np.searchsorted(stops, heads)] - heads
         most = len(self.axes)
+        depths, goes_on = np.zeros(len(heads), np.int64), np.ones(len(heads), np.bool_)
+        for ahead in range(most + 1):
+            at = heads + ahead
+            goes_on &= (at < ends) & self.tokens.colons.take(at, mode="clip")
+            depths += goes_on
         if len(bad := heads[(depths > most) | (depths < most - 2)]):
             form = " : ".join(names.kind for names in self.axes)
             expected = f"{self.letter}: {form}, of which the last two may be left out"
@@ -77,7 +80,7 @@ class Entries:
         # A row or a matrix first clears what it covers, so that its zeros need no rules.
         ground = np.zeros(len(heads))
         for word in _SHORTHANDS.get((self.letter, depth), ()):
-            uses = self.tokens.are(word)[bodies]
+            uses = self.tokens.are(bodies, word)
             if len(bad := bodies[uses & (ends > bodies + 1)]):
                 raise self.tokens.unexpected(bad[0] + 1, A_STATEMENT)
             numeric &= ~uses
@@ -87,7 +90,7 @@ class Entries:
                 yield self._shorthand(word, cells[:, uses], bodies[uses])
         if depth < len(self.axes):
             yield Rules(cells, ground, heads)
-        yield self._numbers(cells[:, numeric], bodies[numeric], ends[numeric], depth)
+        yield self._numbers(cells.compress(numeric, axis=1), bodies[numeric], ends[numeric], depth)
 
     def _shorthand(self, word: str, cells: Offsets, bodies: Offsets) -> Rules:
         count, start = len(self.preamble.states), self.preamble.start
@@ -100,7 +103,9 @@ class Entries:
         return Rules(cells, row[cells[2]], np.repeat(bodies, len(targets)))
 
     def _numbers(self, cells: Offsets, bodies: Offsets, ends: Offsets, depth: int) -> Rules:
-        statements, places = spelt_out(ends - bodies)
+        first = offsets_from(ends - bodies)
+        statements = group_of_each(first)
+        places = np.arange(first[-1]) - first[statements]
         tokens = bodies[statements] + places
         self._check_numbers(tokens, depth)
         block = self.shape[depth:]

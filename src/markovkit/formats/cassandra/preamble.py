@@ -24,9 +24,12 @@ def statements(tokens: Tokens) -> Offsets:
         raise ModelError(
             f"{tokens.path} is empty. It should start with a line like discount: 0.95."
         )
-    opens = tokens.are(*DECLARATIONS, *ENTRIES) & tokens.colons
-    opens[:-1] |= tokens.are("start")[:-1] & (tokens.are("include", "exclude") & tokens.colons)[1:]
-    opens[1:] &= ~tokens.colons[:-1]
+    heads = np.flatnonzero(tokens.colons)
+    qualifiers = heads[(heads > 0) & tokens.are(heads, "include", "exclude")]
+    opens = np.zeros(len(tokens), np.bool_)
+    opens[heads] = tokens.are(heads, *DECLARATIONS, *ENTRIES)
+    opens[qualifiers - 1] |= tokens.are(qualifiers - 1, "start")
+    opens[1:] &= ~tokens.colons[:-1]  # after a colon, a keyword is a name
     if not opens[0]:
         raise tokens.unexpected(0, A_STATEMENT)
     return np.append(np.flatnonzero(opens), len(tokens))
@@ -70,7 +73,7 @@ class Preamble:
 def _declarations(tokens: Tokens, first: Offsets) -> dict[str, Offsets]:
     """The tokens that follow the colon of each."""
     found: dict[str, Offsets] = {}
-    for statement in np.flatnonzero(tokens.are(*DECLARATIONS)[first[:-1]]):
+    for statement in np.flatnonzero(tokens.are(first[:-1], *DECLARATIONS)):
         head = first[statement]
         word = str(tokens.word(head))
         if word in found:

@@ -22,7 +22,7 @@ def read(path: Path, **options: Any) -> MDP | POMDP:
     first = statements(tokens)
     preamble = Preamble.read(tokens, first, normalize)
     names = preamble.observations
-    if names is None and len(stray := first[:-1][tokens.are("O")[first[:-1]]]):
+    if names is None and len(stray := first[:-1][tokens.are(first[:-1], "O")]):
         raise tokens.error(stray[0], "O: needs observations. Add a line like observations: 2.")
     tables = {
         letter: Entries(tokens, preamble, letter).table(first)

@@ -10,7 +10,7 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.formats.cassandra.tokens import ALL
-from markovkit.numerics.arrays import Floats, Integers, Offsets, group_of_each, offsets_from
+from markovkit.numerics.arrays import Floats, Integers, Offsets, offsets_from
 
 MOST_CELLS = 50_000_000
 UNSET = -1
@@ -40,16 +40,18 @@ class Table:
     def of(cls, title: str, shape: tuple[int, ...], parts: list[Rules]) -> "Table":
         joined = [np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)]
         order = np.argsort(joined[-1], kind="stable")
-        return cls(title, shape, Rules(*(array[..., order] for array in joined)))
+        return cls(title, shape, Rules(*(array.take(order, axis=-1) for array in joined)))
 
     @cached_property
     def _layers(self) -> list[_Layer]:
         cells, layers = self.rules.cells, []
-        patterns = np.packbits(cells != ALL, axis=0)[0]
+        # A bit for each axis that the rule spells out.
+        patterns = sum((row != ALL).view(np.uint8) << axis for axis, row in enumerate(cells))
         for pattern in np.flatnonzero(np.bincount(patterns)):
             latest_first = np.flatnonzero(patterns == pattern)[::-1]
             axes = np.flatnonzero(cells[:, latest_first[0]] != ALL).tolist()
-            keys, at = np.unique(self._keys(list(cells[:, latest_first]), axes), return_index=True)
+            written = list(cells.take(latest_first, axis=1))
+            keys, at = np.unique(self._keys(written, axes), return_index=True)
             layers.append(_Layer(axes, keys, latest_first[at]))
         return layers
 
@@ -121,10 +123,3 @@ def check_size(title: str, cells: int) -> None:
             f"{title} fills {cells:,} cells, and may fill at most {MOST_CELLS:,}. "
             "Check the counts, and what uniform and * cover."
         )
-
-
-def spelt_out(sizes: Integers) -> tuple[Integers, Offsets]:
-    """For each item of groups with these sizes, its group and its place in that."""
-    first = offsets_from(sizes)
-    groups = group_of_each(first)
-    return groups, np.arange(first[-1]) - first[groups]

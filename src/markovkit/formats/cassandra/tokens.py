@@ -17,7 +17,8 @@ ALL = -1  # the position that * stands for
 _UNKNOWN = -2
 _STAR = ord("*")
 _COMMENT = re.compile(rb"#[^\n]*")
-_LOOSE_SIGN = re.compile(rb"([-+])(?<![^\s:*][-+])(\s+)(?=[\d.])")
+# A sign that stands apart from its number. A search for one plain character is much the quickest.
+_LOOSE_SIGNS = [re.compile(rb"(%b)(?<![^\s:*].)(\s+)(?=[\d.])" % sign) for sign in (b"-", rb"\+")]
 _STARTS_NUMBER = np.isin(np.arange(256), list(b"0123456789+-."))
 
 
@@ -28,17 +29,21 @@ class Tokens(Text):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.data = _LOOSE_SIGN.sub(rb"\2\1", _COMMENT.sub(b"", self.data))
+        self.data = _COMMENT.sub(b"", self.data)
+        for loose_sign in _LOOSE_SIGNS:
+            self.data = loose_sign.sub(rb"\2\1", self.data)
         self.bytes = np.frombuffer(self.data, np.uint8)
         spans, self.colons = self._split()
         self.starts = spans[:, 0].copy()
-        is_number = _STARTS_NUMBER[self.bytes[self.starts]]
+        is_number = _STARTS_NUMBER.take(self.bytes.take(self.starts))
+        numeric, verbal = np.flatnonzero(is_number), np.flatnonzero(~is_number)
         self.numbers = np.full(len(spans), np.nan)
-        self.numbers[is_number] = self._numbers(spans[is_number])
-        self.vocabulary, codes = self.words(spans[~is_number])
+        self.numbers[numeric] = self._numbers(spans.take(numeric, axis=0))
+        self.vocabulary, codes = self.words(spans.take(verbal, axis=0))
         self._code_of = {word: code for code, word in enumerate(self.vocabulary)}
         self.codes = np.full(len(spans), len(self.vocabulary), np.int32)
-        self.codes[~is_number] = codes
+        self.codes[verbal] = codes
+        self._meanings: dict[str, Offsets] = {}  # by kind of name, the position of each word
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -63,24 +68,30 @@ class Tokens(Text):
         code = self.codes[token]
         return self.vocabulary[code] if code < len(self.vocabulary) else None
 
-    def are(self, *words: str) -> Mask:
-        """Which tokens are one of these words."""
+    def are(self, tokens: Integers, *words: str) -> Mask:
+        """Which of the tokens are one of these words."""
         is_one = np.zeros(len(self.vocabulary) + 1, np.bool_)
         is_one[[self._code_of[word] for word in words if word in self._code_of]] = True
-        return is_one[self.codes]
+        return is_one.take(self.codes[tokens])
 
     def positions(self, tokens: Integers, names: Names) -> Offsets:
         """What these tokens stand for, be they names, numbers from 0 or *."""
-        of_word = np.append(names.find_all(self.vocabulary), -1)
-        of_word[of_word < 0] = _UNKNOWN
-        if "*" in self._code_of:
-            of_word[self._code_of["*"]] = ALL
+        if names.kind not in self._meanings:
+            self._meanings[names.kind] = self._meaning_of_words(names)
+        of_word = self._meanings[names.kind]
         numbers = self.numbers[tokens]
         counts = (numbers >= 0) & (numbers < len(names)) & (numbers == np.floor(numbers))
         found = np.where(counts, numbers, of_word[self.codes[tokens]]).astype(np.int64)
         if len(bad := tokens[found == _UNKNOWN]):
             raise self._unknown(int(bad[0]), names)
         return found
+
+    def _meaning_of_words(self, names: Names) -> Offsets:
+        of_word = np.append(names.find_all(self.vocabulary), -1)
+        of_word[of_word < 0] = _UNKNOWN
+        if "*" in self._code_of:
+            of_word[self._code_of["*"]] = ALL
+        return of_word
 
     def _unknown(self, token: int, names: Names) -> ModelError:
         word = self.word(token)

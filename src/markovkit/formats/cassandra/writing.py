@@ -4,25 +4,27 @@ import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from markovkit.errors import ModelError, ModelNote
 from markovkit.formats.cassandra.preamble import DECLARATIONS, ENTRIES
-from markovkit.formats.checkers.contents import Contents
 from markovkit.formats.checkers.export import Export
 from markovkit.formats.checkers.text import packing
 from markovkit.models.model import Model
 from markovkit.models.names import Names, listing
 from markovkit.models.pomdp import POMDP
 from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import Integers, group_of_each
+from markovkit.numerics.arrays import Floats, Integers, group_of_each
 
 _RESERVED = {*DECLARATIONS, *ENTRIES, "uniform", "identity", "reset"}
 _RESERVED |= {"reward", "cost", "include", "exclude"}
-_NEVER, _UNFIT = r"(?!)", re.compile(r"[^A-Za-z0-9_-]")
+_UNFIT = re.compile(r"[^A-Za-z0-9_-]")
 _BATCH = 1 << 20  # lines that are in memory at once
+
+# Lines of one form: their letter, a column or a word for each index, and their numbers.
+_Block: TypeAlias = tuple[str, list[Any], Floats]
 
 
 def write(model: Model | POMDP, path: Path) -> None:
@@ -57,8 +59,8 @@ def _check_fits(mdp: Model, pomdp: POMDP | None, path: Path) -> None:
 class _Writer:
     def __init__(self, mdp: Model, pomdp: POMDP | None) -> None:
         self.mdp, self.pomdp = mdp, pomdp
-        self.export = Export(mdp, unfit_word=_NEVER, unfit_label=_NEVER)
-        self.contents: Contents = self.export.contents
+        self.export = Export(mdp)
+        self.contents = self.export.contents
         self.added = self.contents.n_states - len(mdp.states)
         states = mdp.states
         if self.added:
@@ -83,8 +85,7 @@ class _Writer:
         else:
             yield f"start: {' '.join(map(str, np.pad(mdp.start, (0, self.added)).tolist()))}"
 
-    def entries(self) -> Iterator[tuple[str, list[Any], Any]]:
-        """Blocks of lines: the letter, a column or a word for each index, and the numbers."""
+    def entries(self) -> Iterator[_Block]:
         contents, pomdp = self.contents, self.pomdp
         state_of_pair = group_of_each(contents.first_pair)
         pair = group_of_each(contents.first_outcome)
@@ -100,19 +101,19 @@ class _Writer:
         if pomdp is not None:
             yield from self._observations(pomdp)
             if pomdp.sighting_rewards is not None:
-                yield self._sighting_rewards(pomdp)
+                yield "R", self._sightings(pomdp), pomdp.sighting_rewards
                 return
         reward = next(iter(contents.rewards.values()), Reward())
         numbers = np.zeros(len(state_of_pair)) if reward.of_pair is None else reward.of_pair
         if reward.of_state is not None:
             numbers = numbers + reward.of_state[state_of_pair]
-        unseen = ["*"] * (pomdp is not None)
+        unseen = [] if pomdp is None else ["*"]
         if reward.of_outcome is None:
             yield "R", [*pairs, "*", *unseen], numbers
         else:
             yield "R", [*outcomes, *unseen], numbers[pair] + reward.of_outcome
 
-    def _observations(self, pomdp: POMDP) -> Iterator[tuple[str, list[Any], Any]]:
+    def _observations(self, pomdp: POMDP) -> Iterator[_Block]:
         first, seen, chances = pomdp.emissions
         actions, states = np.divmod(group_of_each(first), len(pomdp.states))
         columns = {"actions": actions, "states": states, "observations": seen}
@@ -120,10 +121,10 @@ class _Writer:
         if self.added:
             yield "O", ["*", str(len(pomdp.states)), "0"], np.ones(1)
 
-    def _sighting_rewards(self, pomdp: POMDP) -> tuple[str, list[Any], Any]:
+    def _sightings(self, pomdp: POMDP) -> list[Any]:
         kinds = ("actions", "states", "states", "observations")
         cells = pomdp.emissions.sightings(pomdp.mdp).cells
-        return "R", list(map(self._column, kinds, cells)), pomdp.sighting_rewards
+        return list(map(self._column, kinds, cells))
 
     def _column(self, kind: str, positions: Integers) -> Any:
         import polars as pl
@@ -139,7 +140,7 @@ class _Writer:
                 yield f"The {kind} are {how}."
         if self.mdp.terminal.any():
             yield "Terminal states stay where they are, and earn nothing more."
-        yield from (change for change in self.export.changes if "names" not in change)
+        yield from self.export.changes
         if self.mdp.labels:
             yield "The labels are left out."
         if self.mdp.discount is None:
@@ -155,7 +156,7 @@ def _spelt(names: Names) -> list[str] | None:
     return words if len(set(words) - _RESERVED) == len(words) else None
 
 
-def _write_lines(file: Any, letter: str, indices: list[Any], numbers: Any) -> None:
+def _write_lines(file: Any, letter: str, indices: list[Any], numbers: Floats) -> None:
     import polars as pl
 
     written = np.flatnonzero(numbers)

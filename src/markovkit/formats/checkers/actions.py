@@ -1,6 +1,6 @@
 """Model checkers tell a state's choices apart by position. We need a name for each."""
 
-from typing import Any
+import re
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from markovkit.numerics.arrays import Indices, Offsets
 from markovkit.numerics.jit import allocating_kernel
 
 UNNAMED = ("", "__NOLABEL__")
+_INTEGER = re.compile(r"0|[1-9][0-9]{0,17}")
 
 
 def distinct_actions(
@@ -17,17 +18,22 @@ def distinct_actions(
     """Within a state, a repeated "go" becomes "go#2", and unnamed choices are 0, 1, 2."""
     action_of_pair = np.empty(len(word_of_pair), np.int32)
     repeats = _number_repeats(first_pair, word_of_pair, len(words), action_of_pair).tolist()
-    names: dict[Any, None] = {}
+    names: dict[int | str, None] = {}
     for code, repeat in repeats:
-        word = words[code]
-        name: Any = repeat if word in UNNAMED else f"{word}#{repeat + 1}" if repeat else word
-        if name is word and word.isdecimal() and len(word) < 19 and word == str(int(word)):
-            name = int(word)
+        name = _name(words[code], repeat)
         while name in names:
             name = f"{name}'"
         names[name] = None
     listed, positions = list(names), range(len(names))
     return Names(positions if listed == list(positions) else listed, "action"), action_of_pair
+
+
+def _name(word: str, repeat: int) -> int | str:
+    if word in UNNAMED:
+        return repeat
+    if repeat:
+        return f"{word}#{repeat + 1}"
+    return int(word) if _INTEGER.fullmatch(word) else word
 
 
 @allocating_kernel

@@ -12,14 +12,12 @@ from markovkit.formats.checkers.contents import Contents, label_masks
 from markovkit.formats.checkers.export import Export
 from markovkit.formats.checkers.remark import restored
 from markovkit.formats.checkers.scanning import census
-from markovkit.formats.checkers.text import INCOMPLETE, Text, packing, unsupported
+from markovkit.formats.checkers.text import INCOMPLETE, Text, check_type, packing, unsupported
 from markovkit.models.model import Model
 from markovkit.models.names import listing
 from markovkit.models.rewards import Reward
 
 _REMARK = "// markovkit: "
-_OTHER_TYPES = {"CTMC": "continuous", "MA": "continuous", "MARKOV AUTOMATON": "continuous"}
-_OTHER_TYPES |= {"POMDP": "pomdp", "SMG": "game"}
 _EXPECTED = {
     drn_scanner.BAD_LINE: "'state 0', then 'action NAME', then outcomes such as '1 : 0.5'",
     drn_scanner.BAD_STATE: "the states in order, numbered from 0",
@@ -70,7 +68,8 @@ def _sections(text: Text) -> dict[str, tuple[str, int]]:
             raise unsupported(text.place(at), "parametric")
         if line.startswith("@"):
             name, colon, value = line.partition(":")
-            if not colon and text.data[following : following + 1] not in b"@":
+            next_letter = text.data[following : following + 1]
+            if not colon and next_letter not in (b"", b"@"):
                 at, (value, end) = following, text.line(following)
                 if name == "@reward_models" and not value and b" " in text.data[at:end]:
                     value = "reward"  # Storm writes a space for a reward without a name
@@ -89,8 +88,7 @@ def _header(text: Text) -> _Header:
         if needed not in sections:
             raise text.fault(end - 1, f"the header has no {needed}. Add it before '@model'.")
     kind, at = sections["@type"][0].upper(), sections["@type"][1]
-    if kind in _OTHER_TYPES:
-        raise unsupported(text.place(at), _OTHER_TYPES[kind])
+    check_type(kind, text.place(at))
     if kind not in ("DTMC", "MDP"):
         raise text.misread(at, "the type DTMC or MDP")
     values, at = sections.get("@value_type", ("", 0))

@@ -19,12 +19,19 @@ from markovkit.models.rewards import Reward
 from markovkit.numerics.arrays import Floats, Mask, group_of_each, offsets_from
 from markovkit.numerics.precise import Precise
 
+_NONE = r"(?!)"  # matches nothing
+
 
 class Export:
-    """`unfit_word` and `unfit_label` match the characters that the format cannot hold in a name."""
+    """`unfit_word` and `unfit_label` match the characters that the format cannot hold in a name.
 
-    def __init__(self, model: Model, *, unfit_word: str, unfit_label: str) -> None:
-        self.model, self.changes = model, list[str]()
+    `changes` has a sentence for each change to the process, and `renamed` the names that changed.
+    """
+
+    def __init__(self, model: Model, *, unfit_word: str = _NONE, unfit_label: str = _NONE) -> None:
+        self.model = model
+        self.changes: list[str] = []
+        self.renamed: list[str] = []
         self.initial = np.ones(len(model.states), np.bool_)
         if model.start is not None:
             self.initial = model.start > 0
@@ -63,6 +70,8 @@ class Export:
 
     def warn(self, path: Path) -> None:
         model, sentences = self.model, list(dict.fromkeys(self.changes))
+        if self.renamed:
+            sentences.insert(0, f"Other tools will see names changed to {listing(self.renamed)}.")
         unseen = {
             "the discount": model.discount is not None,
             "the weights of the start states": model.start is not None
@@ -84,8 +93,7 @@ class Export:
             while words[at] in taken:
                 words[at] += f"_{at}"
             taken.add(words[at])
-        if renamed := [word for word, text in zip(words, texts, strict=True) if word != text]:
-            self.changes.append(f"Other tools will see names changed to {listing(renamed)}.")
+        self.renamed += [word for word, text in zip(words, texts, strict=True) if word != text]
         return words
 
     def _without_ends(self) -> Contents:
@@ -121,9 +129,8 @@ class Export:
 
     def _merged(self, contents: Contents) -> Contents:
         """Each row with its targets in order and none repeated, as Storm's matrices need."""
-        keys = (
-            group_of_each(contents.first_outcome) * np.int64(contents.n_states) + contents.targets
-        )
+        pair = group_of_each(contents.first_outcome)
+        keys = pair * np.int64(contents.n_states) + contents.targets
         if (keys[1:] > keys[:-1]).all():
             return contents
         order = np.argsort(keys, kind="stable")

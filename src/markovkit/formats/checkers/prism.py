@@ -11,15 +11,12 @@ from markovkit.formats.checkers.contents import INIT, Contents, label_masks
 from markovkit.formats.checkers.prism_scanner import scan_labels
 from markovkit.formats.checkers.prism_sections import Section, sections_of
 from markovkit.formats.checkers.scanning import census
-from markovkit.formats.checkers.text import INCOMPLETE, unsupported
+from markovkit.formats.checkers.text import INCOMPLETE, check_type, unsupported
 from markovkit.formats.stored_names import StoredNames
 from markovkit.models.model import Model
 from markovkit.models.rewards import Reward
 from markovkit.numerics.arrays import Floats, Mask, group_of_each, offsets_from
 
-_OTHER_TYPES = {"CTMC": "continuous", "CTMDP": "continuous", "POMDP": "pomdp"}
-_OTHER_TYPES |= {"IDTMC": "interval", "IMDP": "interval", "IPOMDP": "pomdp"}
-_OTHER_TYPES |= dict.fromkeys(["SMG", "CSG", "STPG"], "game")
 _MOST_UNMENTIONED = 100_000  # states that no transition enters or leaves
 
 
@@ -49,8 +46,8 @@ def write(model: Model, path: Path) -> None:
 
 def _transitions(section: Section) -> Contents:
     text, declared = section.text, re.search(r"# Transitions \((\w+)\)", section.comments)
-    if declared and declared[1] in _OTHER_TYPES:
-        raise unsupported(text.place(section.start - 1), _OTHER_TYPES[declared[1]])
+    if declared:
+        check_type(declared[1], text.place(section.start - 1))
     if len(text.line(section.start)[0].split()) == 4 and section.counts(4):
         raise unsupported(text.place(section.start), "pomdp")
     n_states, *n_pairs, n_outcomes = section.counts(2, 3)
@@ -116,7 +113,8 @@ def _rewards(sections: list[Section], contents: Contents) -> dict[str, Reward]:
     several = len({section.group for section in sections}) > 1
     parts: dict[str, dict[str, Floats]] = {}
     for section in sections:
-        name = section.reward_name or names.get(section.group) or "reward" + section.group * several
+        unnamed = f"reward{section.group}" if several else "reward"
+        name = section.reward_name or names.get(section.group, unnamed)
         part, read_part = _READERS[section.kind]
         if part in parts.setdefault(name, {}):
             message = f"the reward {name!r} is given twice. Rename or remove one of them."
@@ -143,9 +141,8 @@ def _outcome_rewards(section: Section, contents: Contents) -> Floats:
     held = group_of_each(contents.first_outcome) * np.int64(n_states) + contents.targets
     distinct, codes = np.unique(held, return_inverse=True)
     places = np.searchsorted(distinct, wanted)
-    known = (np.append(distinct, -1)[places] == wanted) & (
-        pairs < contents.first_pair[keys[:, 0] + 1]
-    )
+    is_choice = pairs < contents.first_pair[keys[:, 0] + 1]
+    known = is_choice & (np.append(distinct, -1)[places] == wanted)
     if not known.all():
         expected = "a transition of the model; export both files at once"
         raise section.text.misread(words[np.argmin(known), 0], expected)

@@ -48,9 +48,9 @@ def _draft(contents: Contents, saved: dict[str, Any], place: str) -> Draft:
         are_positions = names == list(range(len(known)))
         listed = Names.checked(range(len(known)) if are_positions else names, "action", len(known))
         draft = replace(draft, actions=listed, action_of_pair=actions)
-    return (
-        draft if count == contents.n_states else draft.take(np.arange(contents.first_pair[count]))
-    )
+    if count < contents.n_states:  # without the state that `Export` added
+        draft = draft.take(np.arange(contents.first_pair[count]))
+    return draft
 
 
 def _keywords(contents: Contents, saved: dict[str, Any]) -> dict[str, Any]:

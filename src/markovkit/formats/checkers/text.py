@@ -27,9 +27,22 @@ _UNSUPPORTED = {
     "game": "a game between several players. Export it as an MDP",
 }
 
+_OTHER_TYPES = {
+    **dict.fromkeys(["CTMC", "CTMDP", "MA", "MARKOV AUTOMATON"], "continuous"),
+    **dict.fromkeys(["IDTMC", "IMDP"], "interval"),
+    **dict.fromkeys(["POMDP", "IPOMDP"], "pomdp"),
+    **dict.fromkeys(["SMG", "CSG", "STPG"], "game"),
+}
+
 
 def unsupported(place: object, kind: str) -> ModelError:
     return ModelError(f"{place}: this is {_UNSUPPORTED[kind]}.")
+
+
+def check_type(declared: str, place: object) -> None:
+    """Refuse the model checkers' types of model that are neither a chain nor an MDP."""
+    if declared in _OTHER_TYPES:
+        raise unsupported(place, _OTHER_TYPES[declared])
 
 
 def unpacked(path: Path) -> bytes:

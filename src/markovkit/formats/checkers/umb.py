@@ -110,10 +110,10 @@ def _actions(archive: Archive, count: int, pairs: int) -> tuple[list[str], Indic
     if "actions/choices/values.bin" in archive.members:
         codes = archive.array("actions/choices/values.bin", "<u4", pairs)
     if "actions/choices/strings.bin" not in archive.members:
+        if count <= 1:
+            return [""], np.zeros(pairs, np.int32)
         used, places = np.unique(codes, return_inverse=True)
-        return [str(code) for code in used] if count > 1 else [""], places.astype(np.int32) * (
-            count > 1
-        )
+        return [str(code) for code in used], places.astype(np.int32)
     text = archive.content("actions/choices/strings.bin")
     offsets = archive.offsets("actions/choices/string-mapping.bin", count, len(text))
     if codes.max(initial=0) >= count:

@@ -12,6 +12,7 @@ from markovkit.formats.checkers.text import unpacked, unsupported
 from markovkit.numerics.arrays import Floats, Mask, Offsets
 
 _KINDS = {"double": "f", "int": "i", "uint": "u"}
+_END_OF_ARCHIVE = bytes(tarfile.BLOCKSIZE)
 
 
 class Archive:
@@ -26,9 +27,7 @@ class Archive:
                 if len(content) < member.size:
                     raise ValueError(f"it ends inside {member.name}")
                 self.members[member.name.removeprefix("./")] = content
-            if data[archive.offset : archive.offset + tarfile.BLOCKSIZE] != bytes(
-                tarfile.BLOCKSIZE
-            ):
+            if not data.startswith(_END_OF_ARCHIVE, archive.offset):
                 raise ValueError("it ends before its last member")
 
     def content(self, name: str) -> memoryview:
