@@ -94,7 +94,7 @@ def test_a_return_takes_one_step_and_then_the_hitting_time():
 
 
 def test_absorption_from_all_states_agrees_with_that_from_each():
-    for chain, _ in map(random_chain, range(0, 90, 3)):
+    for chain, _ in map(random_chain, range(90)):
         found = chains.absorption(chain)
         by_start = [list(found[state].values()) for state in chain.states]
         assert_entrywise(np.asarray(found), by_start, rtol=1e-6)

@@ -94,12 +94,38 @@ def test_dates_sort_as_dates(days):
         ("state,next_state,probability\na,a,1\n", "looks like a model"),
         ("path,count\na > b,1.5\n", "line 2: 1.5 .* no count"),
         ("path,count\na > b,1\nTotal,1\n", "line 3: .* totals"),
+        ("path,count\na > b,1\nb > a,2\nTotal,4\n", "line 4: .* totals"),
+        ("state,step\na,1\nb,2\ntotal,3\n", "line 4: .* totals"),
+        ("state,reward\na,0\nb,0\ntotal,0\n", "line 4: .* totals"),
+        ("probability,state,next_state\n1,a,a\n", "looks like a model"),
+        ("t1,t2,count\na,b,0\n", "every count is 0"),
         ("path,count\na > > b,1\n", "line 2: .* no state on one side"),
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_cause(file, text, message):
     with pytest.raises(mk.ModelError, match=message):
         mk.fit(file(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "totals"),
+    [
+        ("path,count\na > b,1\nb > a,2\n", "Total,3\n"),
+        ("from,to,count\na,b,1\nb,a,2\n", "Grand total,,3\n"),
+        ("episode,step,state,reward\n1,0,a,0.1\n1,1,b,0.2\n1,2,a,\n", "Total,,,0.3\n"),
+        ("id,t1,t2,count\n1,a,b,1\n2,b,a,2\n", "Sum,,,3\n"),
+    ],
+)
+def test_a_row_of_totals_that_adds_up_changes_nothing(file, text, totals):
+    clean = seen(file(text))
+    with pytest.warns(mk.ModelNote, match="skipped a row of totals"):
+        assert seen(file(text + totals)) == clean
+
+
+def test_simulated_episodes_can_be_fitted_without_their_rewards():
+    episodes = mk.simulate(mk.examples.mars_rover(), "uniform", steps=20, seed=0)
+    assert isinstance(mk.fit(episodes, action=False).model, mk.MRP)
+    assert not mk.fit(episodes, action=False, reward=False).model.rewards
 
 
 def test_false_overrules_a_doubt(file):

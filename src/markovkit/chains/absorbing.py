@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _MOST_CLASSES, _MOST_CELLS = 2000, 50_000_000
 _WORK_PER_ENTRY = 12  # of an elimination that is cheaper than one solve
+_MOST_SOLVES = 100  # whose work it may take, or its factors could fill the memory
 # Underflow errs by about 1e-323 for each step before absorption.
 _LONGEST_STAY, _NEGLIGIBLE = 1e18, 1e-302
 
@@ -94,7 +95,7 @@ def _by_elimination(classes: Classification) -> Floats | None:
 
     passing = diags_array(~classes.is_recurrent * 1.0) @ classes.matrix
     order, size = Order.of(targets_first(passing)), len(classes.states)
-    budget = classes.n_recurrent * _WORK_PER_ENTRY * passing.nnz + 1e6
+    budget = min(classes.n_recurrent, _MOST_SOLVES) * _WORK_PER_ENTRY * passing.nnz + 1e6
     if (factors := eliminate(system_of(passing, order), budget)) is None:
         return None
     stay = np.empty(size)

@@ -34,8 +34,7 @@ class Advice(Policy):
             )
         ending = replace(log, terminal=log.terminal | (counts.departures == 0))
         model = Estimator().model(ending, counts, discount)
-        shares = counts.trials / counts.departures[counts.state_of_row]
-        return cls.from_mixture(model, _mixture(model, counts, shares))
+        return cls.from_mixture(model, _mixture(model, counts, counts.habit))
 
     def reweighted(self, counts: Counts, shares: Floats) -> Self:
         """The policy with this probability for each pair that was tried."""
@@ -67,9 +66,7 @@ def _unpickled(model: Model, mixture: Mixture) -> Advice:
 
 def _mixture(model: Model, counts: Counts, shares: Floats) -> Mixture:
     """The model's pairs are the tried ones in order, and one for each terminal state."""
-    weights = np.ones(model.pairs.n_pairs)
-    weights[~model.terminal[model.pairs.state_of_pair()]] = shares[
-        ~model.terminal[counts.state_of_row]
-    ]
+    weights, acts = np.ones(model.pairs.n_pairs), ~model.terminal
+    weights[acts[model.pairs.state_of_pair()]] = shares[acts[counts.state_of_row]]
     used = np.flatnonzero(weights)
     return Mixture.of(np.searchsorted(used, model.pairs.first_pair), used, weights[used])

@@ -9,7 +9,7 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.estimation.log import Log
 from markovkit.models.names import Names
-from markovkit.numerics.arrays import Indices, Offsets
+from markovkit.numerics.arrays import Floats, Indices, Offsets
 from markovkit.numerics.tallies import Tally, tally
 from markovkit.tables.writing import name_column, take
 
@@ -60,12 +60,18 @@ class Counts:
         return self.trials if self.pairs is None else self.pairs.row_sums()
 
     @property
+    def habit(self) -> Floats:
+        """In a log with actions, each tried pair's share of its state's steps."""
+        return self.trials / self.departures[self.state_of_row]
+
+    @property
     def matrix(self) -> Any:
         """A SciPy CSR array [state, next state] or, with actions, [tried pair, next state]."""
         from scipy.sparse import csr_array
 
         shape = len(self.state_of_row), len(self.states)
-        return csr_array(self.tally[::-1], shape=shape, copy=True)
+        first_cell, columns, counts = self.tally
+        return csr_array((counts, columns, first_cell), shape=shape, copy=True)
 
     def toarray(self) -> Offsets:
         """[state, next state], or [state, action, next state]."""

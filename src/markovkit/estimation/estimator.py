@@ -39,6 +39,7 @@ class Estimator:
 
     def model(self, log: Log, counts: Counts, discount: float | None) -> Chain | MRP | MDP:
         weights = self.weights(counts, log.terminal)
+        # For each row of the model, its row among the counts, or -1 for one that `unseen` adds.
         counted = np.flatnonzero((np.diff(weights.indptr) > 0) & ~log.terminal[counts.state_of_row])
         rows, owners = self._completed(weights[counted], counts.state_of_row[counted], log)
         counted = np.append(counted, np.full(len(owners) - len(counted), -1))
@@ -84,7 +85,7 @@ class Estimator:
 def final_rewards(log: Log, reward: Floats) -> Floats:
     """What each terminal state pays: once, however long the log goes on showing it."""
     visits = np.flatnonzero(log.terminal[log.state])
-    lingers = (log.state[visits] == log.state[visits - 1]) & ~np.isin(visits, log.first_row)
+    lingers = (log.state[visits] == log.state[visits - 1]) & ~log.begins()[visits]
     visits = visits[~lingers]
     weights = None if log.weight is None else log.weight[visits]
     return group_means(log.state[visits], reward[visits], len(log.states), weights)

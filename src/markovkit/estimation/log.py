@@ -54,6 +54,12 @@ class Log:
         firsts = np.repeat(self.first_row[:-1].astype(np.int32), np.diff(self.first_row))
         return np.arange(len(self.state), dtype=np.int32) - firsts
 
+    def begins(self) -> Mask:
+        """Which rows are the first of their episode."""
+        is_first = np.zeros(len(self.state), np.bool_)
+        is_first[self.first_row[:-1]] = True
+        return is_first
+
     def are_left(self) -> Mask:
         left = np.zeros(len(self.states), np.bool_)
         left[self.state[self.next_state != UNKNOWN]] = True

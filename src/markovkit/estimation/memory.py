@@ -53,16 +53,16 @@ def stacked(log: Log, order: int) -> Log:
     if order == 1:
         return log
     names: list[Any] = []
+    states = list(log.states)
     for level in islice(histories(log), order):
         shorter = [*names, ()]
         parts = zip(level.earlier.tolist(), level.last.tolist(), strict=True)
-        names = [(*shorter[earlier], log.states[last]) for earlier, last in parts]
+        names = [(*shorter[earlier], states[last]) for earlier, last in parts]
     terminal = log.terminal[level.last]
+    names = [name[-1] if ends else name for name, ends in zip(names, terminal, strict=True)]
     return replace(
         log,
-        states=Names(
-            [name[-1] if end else name for name, end in zip(names, terminal, strict=True)]
-        ),
+        states=Names(names),
         state=level.before,
         next_state=level.after,
         terminal=terminal,

@@ -69,12 +69,13 @@ def appraise(
     """
     if method not in ("model", "importance", "doubly_robust"):
         raise ModelError(f"method= is 'model', 'importance' or 'doubly_robust', not {method!r}.")
+    confidence = checked_confidence(confidence)
     task, generator = Task.of(fit, objective, minimize, start), np.random.default_rng(key_of(seed))
     if task.steps is not None and method != "model":
         raise ModelError('A horizon is judged by the fitted model only. Use method="model".')
     rows, unit = task.units(generator)
     found = Sample(task, rows).value(rule_of(policy, fit))
-    return appraisal_of(found, unit, method, checked_confidence(confidence), generator)
+    return appraisal_of(found, unit, method, confidence, generator)
 
 
 def appraisal_of(

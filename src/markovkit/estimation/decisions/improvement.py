@@ -131,10 +131,10 @@ def improve(
     rule, logged = findings.rule(whole), whole.value(whole.behaviour)
     after = Valuation(held, rule, logged.unknown)
     after = replace(after, rule=rule._replace(follows=rule.follows | (after.lost > 0)))
-    before, counts = Valuation(held, held.behaviour, logged.unknown), fit.counts
-    habit = counts.trials / counts.departures[whole.owner]
+    before = Valuation(held, held.behaviour, logged.unknown)
+    shares = np.where(rule.follows[whole.owner], fit.counts.habit, rule.shares)
     return Improvement(
-        fit.behaviour.reweighted(counts, np.where(rule.follows[whole.owner], habit, rule.shares)),
+        fit.behaviour.reweighted(fit.counts, shares),
         _changes(findings, logged, before),
         _gain(findings, before, after, logged, unit[is_held], confidence, generator),
         appraisal_of(logged, unit, "model", confidence, generator),

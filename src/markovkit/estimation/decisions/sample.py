@@ -57,22 +57,29 @@ class Sample:
     @cached_property
     def limits(self) -> tuple[float, float]:
         """The least and most that is taken to follow where the steps do not show what does."""
-        task, log = self.task, self.task.fit.stacked
+        task = self.task
         if isinstance(task.objective, Reach):
             return min(task.sign, 0), max(task.sign, 0)
-        if not task.is_total:
-            extremes = np.array([np.min(task.reward[self.rows]), np.max(task.reward[self.rows])])
-            worths = [extremes * task.span]
-            if task.stops.any() or task.steps is not None:
-                worths += [extremes + task.discount * end for end in np.sort(task.final)[[0, -1]]]
-                worths.append(task.final)
-            if task.steps is not None:
-                worths.append(worths[0] + np.sort(task.final)[[0, -1]])
-        else:
-            paid = np.where(task.cell >= 0, task.reward + task.final[log.next_state], 0.0)
-            logged = returns_within(log.first_row, paid, 1.0)[self.rows]
-            worths = [logged, self._totals_if_restarted(), np.zeros(1)]
+        worths = self._totals() if task.is_total else self._extreme_sums()
         return float(min(map(np.min, worths))), float(max(map(np.max, worths)))
+
+    def _extreme_sums(self) -> list[Floats]:
+        """What the lowest and highest reward come to, whether the sum runs its course or stops."""
+        task, paid = self.task, self.task.reward[self.rows]
+        rewards, finals = (np.array([each.min(), each.max()]) for each in (paid, task.final))
+        worths = [rewards * task.span]
+        if task.stops.any() or task.steps is not None:
+            worths += [finals, rewards + task.discount * finals]
+        if task.steps is not None:
+            worths.append(rewards * task.span + finals)
+        return worths
+
+    def _totals(self) -> list[Floats]:
+        """The logged returns, the states' values and 0."""
+        task, log = self.task, self.task.fit.stacked
+        paid = np.where(task.cell >= 0, task.reward + task.final[log.next_state], 0.0)
+        logged = returns_within(log.first_row, paid, 1.0)[self.rows]
+        return [logged, self._totals_if_restarted(), np.zeros(1)]
 
     def _totals_if_restarted(self) -> Floats:
         """Each state's total, were every path that is lost to begin again from that state."""

@@ -114,9 +114,9 @@ def _checked(objective: Any, discount: float | None) -> Objective:
     is_sum = isinstance(objective, Discounted | Horizon | Total | CostToReach)
     if is_sum or (isinstance(objective, Reach) and objective.within is None):
         return objective  # type: ignore[no-any-return]
-    problem = "No objective" if objective is None else f"{objective!r:.60}"
+    unfit = f"{objective!r:.60} cannot be judged from a log"
     raise ModelError(
-        f"{problem} {'is given' if objective is None else 'cannot be judged from a log'}. Use "
+        f"{'No objective is given' if objective is None else unfit}. Use "
         "mk.Discounted(0.99) (--discount), Total() (--total), CostToReach(goal) (--cost-to-reach) "
         "or Reach(goal) (--reach) without a limit on the steps."
     )
@@ -129,8 +129,7 @@ def _discount_and_steps(fit: Fit, objective: Objective) -> tuple[float, int | No
         raise ModelError("A horizon is judged from a log without final=. Leave it out.")
     if objective.steps > (most := min(_LONGEST_HORIZON, _MOST_VALUES // len(fit.states))):
         raise ModelError(f"This log can judge up to {most:,} steps. Use Discounted or Total.")
-    discount = objective.discount_or(fit.discount)
-    return discount, objective.steps
+    return objective.discount_or(fit.discount), objective.steps
 
 
 def _terms(fit: Fit, objective: Objective, discount: float) -> tuple[Mask, Floats, Floats]:
@@ -157,6 +156,6 @@ def _terms(fit: Fit, objective: Objective, discount: float) -> tuple[Mask, Float
     final, reward = final_rewards(log, log.reward), np.nan_to_num(log.reward)
     # Luck in what a terminal state pays belongs to the step that led there.
     ends = np.flatnonzero(log.terminal[log.next_state[:-1]] & (log.next_state[:-1] != UNKNOWN))
-    ends = ends[~np.isin(ends + 1, log.first_row)]
+    ends = ends[~log.begins()[ends + 1]]
     reward[ends] += discount * np.nan_to_num(log.reward[ends + 1] - final[log.state[ends + 1]])
     return log.terminal, final, reward

@@ -7,17 +7,8 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.estimation.log import UNKNOWN, Log, log_of
-from markovkit.estimation.reading.columns import (
-    TITLES,
-    amounts_in,
-    counts_in,
-    find,
-    flags_in,
-    note_unused,
-    others,
-    states_in,
-    titles_of,
-)
+from markovkit.estimation.reading.cells import amounts_in, counted_rows, flags_in, states_in
+from markovkit.estimation.reading.columns import TITLES, find, note_unused, others, titles_of
 from markovkit.estimation.reading.layout import Reading
 from markovkit.estimation.reading.ordering import (
     Order,
@@ -44,15 +35,14 @@ def read_long(table: Table, reading: Reading, state: int) -> Log:
         )
     weight = None
     if "count" in roles:
-        (counts,) = counts_in(table, roles["count"])
-        table, weight = table.filter(counts > 0), counts[counts > 0]
-        if not len(table):
-            raise ModelError(f"{table.source}: every count is 0. Give some steps.")
-    rows, begins, time = _order(table, reading, roles)
+        table, (weight,) = counted_rows(table, roles["count"])
+    rows, begins, time = order = _order(table, reading, roles)
     named = [roles[role] for role in ("state", "next_state") if role in roles]
     states, codes = states_in(table, reading, *named)
     codes = [column[rows] for column in codes]
-    _note_blanks(table, reading, np.flatnonzero(codes[0] == UNKNOWN), rows)
+    if (is_blank := codes[0] == UNKNOWN).any():
+        place = table.place(order.table_rows()[is_blank])
+        reading.note(f"{place}: the state is blank. No step is counted to, from or across it.")
     terminated = flags_in(table, roles["terminated"])[rows] if "terminated" in roles else None
     if reading.layout.get("terminated") is True:
         terminated = np.append(begins[1:], True)
@@ -81,7 +71,7 @@ def read_long(table: Table, reading: Reading, state: int) -> Log:
     )
 
     def fault(bad: Mask, message: str) -> ModelError:
-        return table.fault(np.arange(len(table))[rows][codes[0] != UNKNOWN][bad], message)
+        return table.fault(order.table_rows()[~is_blank][bad], message)
 
     if action is not None:
         _check_actions(table, reading, roles, log, fault)
@@ -96,6 +86,7 @@ def _roles(table: Table, reading: Reading, state: int) -> Roles:
     layout = reading.layout
     found = {role: find(table, reading, role) for role in TITLES.keys() - {"path", "state"}}
     roles = {role: at for role, at in found.items() if at is not None} | {"state": state}
+    # A column that was only found by its title gives way if it is empty, or its rival was named.
     for role, rival in (("reward", "cost"), ("cost", "reward"), ("action", "")):
         is_empty = role in roles and table.column(roles[role]).null_count() == len(table)
         if not layout.get(role) and (is_empty or layout.get(rival)):
@@ -107,10 +98,8 @@ def _roles(table: Table, reading: Reading, state: int) -> Roles:
         )
     if "next_state" not in roles and roles.pop("count", None) is not None and layout.get("count"):
         raise ModelError(f"{table.source}: count= counts steps, so it needs a next_state column.")
-    has_shares = "next_state" in roles and "count" not in roles and table.find("probability")
-    edge = set(table.column(state).head(len(table.titles)).cast(str))
-    is_square = len(table) == len(edge) == len(table.titles) - 1 and edge < set(table.titles)
-    if has_shares or is_square:
+    is_uncounted = "next_state" in roles and "count" not in roles
+    if (is_uncounted and table.find("probability") is not None) or _is_square(table, state):
         raise ModelError(
             f"{table.source} looks like a model, and not a log. Open it with "
             "mk.read, or with the commands solve and analyze."
@@ -118,6 +107,12 @@ def _roles(table: Table, reading: Reading, state: int) -> Roles:
     if len(set(roles.values())) < len(roles):
         raise ModelError(f"{table.source}: one column is named for two purposes. Name each once.")
     return roles
+
+
+def _is_square(table: Table, state: int) -> bool:
+    """Whether the states down the edge are the titles of the other columns."""
+    edge = set(table.column(state).head(len(table.titles)).cast(str))
+    return len(table) == len(edge) == len(table.titles) - 1 and edge < set(table.titles)
 
 
 def _order(table: Table, reading: Reading, roles: Roles) -> Order:
@@ -157,20 +152,14 @@ def _cut_at_blank_rows(table: Table, reading: Reading, order: Order) -> None:
         )
 
 
-def _note_blanks(
-    table: Table, reading: Reading, blanks: np.ndarray, rows: np.ndarray | slice
-) -> None:
-    if len(blanks):
-        place = table.place(np.arange(len(table))[rows][blanks])
-        reading.note(f"{place}: the state is blank. No step is counted to, from or across it.")
-
-
 def _check_actions(table: Table, reading: Reading, roles: Roles, log: Log, fault: Fault) -> None:
     assert log.action is not None
     is_step, is_blank = log.next_state != UNKNOWN, log.action == UNKNOWN
-    if (bad := is_blank & is_step & (log.next_state != log.state)).any() or (
-        bad := _stays_without_acting(log, is_blank & is_step)
-    ).any():
+    idle = is_blank & is_step
+    bad = idle & (log.next_state != log.state)
+    if idle.any() and not bad.any():  # a log may go on showing a state in which nobody ever acts
+        bad = idle & np.isin(log.state, log.state[is_step & ~is_blank], kind="table")
+    if bad.any():
         raise fault(
             bad,
             f"{table.titles[roles['action']]!r} is blank. Name each step's action, even if it was "
@@ -185,14 +174,6 @@ def _check_actions(table: Table, reading: Reading, roles: Roles, log: Log, fault
                 "no outcome. Unless its state is terminal, the episode counts as cut off before "
                 "it. If it ended there, pass terminated=True (--ended), or a column that says so."
             )
-
-
-def _stays_without_acting(log: Log, idle: np.ndarray) -> np.ndarray:
-    """A log may go on showing a final state. Anywhere else a step needs its action."""
-    if not idle.any():
-        return idle
-    acting = np.unique(log.state[(log.next_state != UNKNOWN) & ~idle])
-    return np.asarray(idle & np.isin(log.state, acting))
 
 
 def _check_rewards(title: str, log: Log, fault: Fault) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from markovkit.errors import ModelError
 from markovkit.estimation.reading.columns import is_identity, is_time, titles_of
 from markovkit.estimation.reading.layout import Reading
-from markovkit.numerics.arrays import Indices, Mask
+from markovkit.numerics.arrays import Indices, Integers, Mask
 from markovkit.numerics.tallies import grouped
 from markovkit.tables.table import Table
 
@@ -19,6 +19,10 @@ class Order(NamedTuple):
     rows: Indices | slice
     begins: Mask  # in the new order
     time: NDArray[Any] | None
+
+    def table_rows(self) -> Integers:
+        """Where each row of the new order stands in the table."""
+        return np.arange(len(self.begins))[self.rows]
 
 
 def order_rows(table: Table, episode: int | None, sort_by: int | None) -> Order:
@@ -33,16 +37,17 @@ def order_rows(table: Table, episode: int | None, sort_by: int | None) -> Order:
         by_time = np.arange(len(table)) if time is None else np.argsort(time)
         rows = grouped(by_time, codes)
         begins, time = _changes(codes[rows]), None if time is None else time[rows]
+    order = Order(rows, begins, time)
     if time is not None and (ties := ~(_changes(time) | begins)).any():
         at = int(ties.argmax())
         remedy = "If they are of different journeys, name the column that says so with episode=. "
         raise table.fault(
-            np.arange(len(table))[rows][at - 1 : at + 1],
+            order.table_rows()[at - 1 : at + 1],
             f"these rows have the same {titles_of(table, [sort_by or 0])}, so their order is "
             f"unknown. {remedy * (episode is None)}Remove a repeated row, sort by a finer column, "
             "or keep the rows' own order with sort_by=False (--row-order).",
         )
-    return Order(rows, begins, time)
+    return order
 
 
 def confirming_time(table: Table, order: Order, unused: list[int]) -> tuple[int, Order] | None:
@@ -57,7 +62,7 @@ def confirming_time(table: Table, order: Order, unused: list[int]) -> tuple[int,
             return column, order._replace(time=time)
         title = table.titles[column]
         refusal = refusal or table.fault(
-            int(np.arange(len(table))[order.rows][falls.argmax() + 1]),
+            int(order.table_rows()[falls.argmax() + 1]),
             f"{title!r} goes back here. Put the rows in order with sort_by={title!r} (--sort-by), "
             "tell journeys apart with episode= (--episode), or keep the rows' own order with "
             "sort_by=False (--row-order).",

@@ -9,18 +9,19 @@ import polars as pl
 
 from markovkit.errors import ModelError
 from markovkit.estimation.log import Log
-from markovkit.estimation.reading.columns import (
-    counts_in,
-    find,
-    is_identity,
-    note_unused,
-    others,
-    states_in,
-)
+from markovkit.estimation.reading.cells import counted_rows, states_in
+from markovkit.estimation.reading.columns import find, is_identity, note_unused, others
 from markovkit.estimation.reading.layout import Reading
-from markovkit.estimation.reading.sources import log_of_sequences
+from markovkit.estimation.reading.sequences import log_of_sequences
 from markovkit.models.names import Names
-from markovkit.numerics.arrays import Indices, Offsets, group_of_each, members, offsets_from
+from markovkit.numerics.arrays import (
+    Indices,
+    Integers,
+    Offsets,
+    group_of_each,
+    members,
+    offsets_from,
+)
 from markovkit.tables.table import Table
 
 USUAL_ENDINGS = {
@@ -39,10 +40,9 @@ def read_paths(table: Table, reading: Reading, path: int) -> Log:
     note_unused(table, reading, [at for at in unused if not is_identity(table, at)], remedy)
     table.require(path, "Give a path on every row, or remove the row.")
     counted = [*endings.values()] if count is None else [count]
-    counts = np.array(counts_in(table, *counted) if counted else [np.ones(len(table), np.int64)])
-    if not (happened := counts.sum(axis=0) > 0).any():
-        raise ModelError(f"{table.source}: every count is 0. Give some paths.")
-    table, counts = table.filter(happened), counts[:, happened]
+    counts: Integers = np.ones((1, len(table)), np.int64)
+    if counted:
+        table, counts = counted_rows(table, *counted)
     states, codes, first = _split(table, reading, path)
 
     ending, row = np.nonzero(counts)

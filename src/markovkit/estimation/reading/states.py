@@ -46,7 +46,9 @@ def code_objects(values: Sequence[Any]) -> tuple[Names, Indices]:
 def _in_order(names: Sequence[Any]) -> tuple[Names, Indices]:
     """The names that are not blank, sorted, and where each went."""
     positions = np.full(len(names), UNKNOWN, np.int32)
-    kept = [at for at, name in enumerate(names) if not _is_blank(name)]
+    kept = list(range(len(names)))
+    if not set(map(type, names)) <= {int, str} or "" in names:  # or else none is blank
+        kept = [at for at in kept if not _is_blank(names[at])]
     try:
         kept = sorted(kept, key=names.__getitem__)
     except TypeError:

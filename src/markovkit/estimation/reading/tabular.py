@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from markovkit.errors import ModelError
 from markovkit.estimation.log import Log
+from markovkit.estimation.reading.cells import amounts_in
 from markovkit.estimation.reading.columns import TITLES, find, is_identity, is_time, others
 from markovkit.estimation.reading.layout import Reading
 from markovkit.estimation.reading.long import read_long
@@ -24,7 +27,7 @@ def read_tabular(source: Any, reading: Reading) -> Log:
         reading.note(skipped)
     if not len(table):
         raise ModelError(f"{table.source} has no rows below its header. Give a row for each step.")
-    _refuse_totals(table)
+    table = _without_totals(table, reading)
     if layout.get("wide"):
         return read_wide(table, reading, wide_columns(table, reading))
     state = None if layout.get("path") else find(table, reading, "state")
@@ -40,11 +43,30 @@ def read_tabular(source: Any, reading: Reading) -> Log:
     return read_long(table, reading, only)
 
 
-def _refuse_totals(table: Table) -> None:
-    first = table.column(0)
-    if TOTAL.fullmatch(str(first[-1])) and (first == first[-1]).sum() == 1:
+def _without_totals(table: Table, reading: Reading) -> Table:
+    """`total` may be a state, so a last row of that name is skipped only if it holds the sums."""
+    first, last = table.column(0), len(table) - 1
+    if not (TOTAL.fullmatch(str(first[-1])) and (first == first[-1]).sum() == 1):
+        return table
+    if not _ends_in_sums(table, reading):
         problem = f"{first[-1]!r} seems to head a row of totals."
-        raise table.fault(len(table) - 1, f"{problem} Remove it, or rename it if it is data.")
+        raise table.fault(last, f"{problem} Remove it, or rename it if it is data.")
+    reading.note(f"{table.place(last)}: skipped a row of totals. Rename it if it is data.")
+    return table.head(last)
+
+
+def _ends_in_sums(table: Table, reading: Reading) -> bool:
+    filled = [at for at in others(table, [0]) if table.column(at)[-1] is not None]
+    # Episodes and times are not added up, though 1, 2, 3 would look so.
+    keys = [find(table, reading, role) for role in ("episode", "sort_by")]
+    if len(table) < 3 or any(at in keys or is_identity(table, at) for at in filled):
+        return False
+    try:
+        amounts = [amounts_in(table, at) for at in filled]
+    except ModelError:  # text is no sum
+        return False
+    stated, sums = [each[-1] for each in amounts], [np.nansum(each[:-1]) for each in amounts]
+    return any(stated) and np.allclose(stated, sums, rtol=1e-9, atol=0)
 
 
 def _only_candidate(table: Table, reading: Reading) -> int:

@@ -7,18 +7,11 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.estimation.log import Log
-from markovkit.estimation.reading.columns import (
-    counts_in,
-    find,
-    is_identity,
-    note_unused,
-    others,
-    states_in,
-    titles_of,
-)
+from markovkit.estimation.reading.cells import counted_rows, states_in
+from markovkit.estimation.reading.columns import find, is_identity, note_unused, others, titles_of
 from markovkit.estimation.reading.layout import Reading
 from markovkit.estimation.reading.ordering import note_uneven_gaps
-from markovkit.estimation.reading.sources import log_of_sequences
+from markovkit.estimation.reading.sequences import log_of_sequences
 from markovkit.tables.header import title_key
 from markovkit.tables.table import Table
 
@@ -61,8 +54,8 @@ def read_wide(table: Table, reading: Reading, columns: list[int]) -> Log:
         note_uneven_gaps(np.abs(np.diff(times)), "the columns' numbers", table, reading)
     weight = None
     if count is not None:
-        (counts,) = counts_in(table, count)
-        table, weight = table.filter(counts > 0), np.repeat(counts[counts > 0], len(columns))
+        table, (counts,) = counted_rows(table, count)
+        weight = np.repeat(counts, len(columns))
     states, codes = states_in(table, reading, *columns)
     lengths = np.full(len(table), len(columns))
     time = np.tile(np.arange(len(columns), dtype=np.int32), len(table))
