@@ -220,3 +220,33 @@ def test_blackjack_sticks_on_twenty():
 def test_bad_input_names_the_remedy(call, remedy):
     with pytest.raises(mk.ModelError, match=remedy):
         call()
+
+
+@pytest.mark.parametrize(
+    ("call", "remedy"),
+    [
+        (lambda: mk.QLearning(alpha=0.1), "called step_size="),
+        (lambda: mk.SARSA(epsilon=0.1), "called exploration="),
+        (lambda: mk.TD(gamma=0.9), "discount= to mk.learn"),
+        (lambda: mk.ModelBased(alpha=0.1), "takes bonus=, planning_steps="),
+        (lambda: mk.QLearning(0.1), "Name each setting"),
+    ],
+)
+def test_a_setting_that_a_learner_lacks_names_the_remedy(call, remedy):
+    with pytest.raises(TypeError, match=remedy):
+        call()
+
+
+@pytest.mark.parametrize(("discount", "length"), [(0.5, 100), (0.99, 688), (1, 1000)])
+def test_episodes_are_cut_off_where_the_docs_say(discount, length):
+    endless = mk.MRP(np.eye(2), [1, 0], terminal=[1], discount=discount)
+    for steps, episodes in (length - 1, 0), (length, 1):
+        assert mk.learn(endless, mk.TD(), steps, seed=0)._checkpoints[-1].episodes == episodes
+
+
+def test_learning_refuses_a_model_of_which_one_rank_holds_a_part():
+    town = mk.examples.restaurants()
+    part = mk.MDP.from_fields(town.fields() | {"held": range(1)})
+    for call in lambda: mk.learn(part, mk.SARSA()), lambda: mk.regret(part, mk.UCB()):
+        with pytest.raises(mk.ModelError, match="only its own rows"):
+            call()

@@ -1,14 +1,21 @@
 """What the loops need to know of a learner."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
+from markovkit.learning.checks import checked_share
 from markovkit.learning.mind import CONSTANTS, SCHEDULES, Mind, Step
-from markovkit.learning.schedules import Decay, Schedule, checked_share, rate_at
+from markovkit.learning.schedules import Decay, Schedule, rate_at
 from markovkit.simulation.settings import checked_count
 
 _STEP_SIZE, _EXPLORATION = Decay(0.5, 0.005), Decay(1.0, 0.02)
+_IN_TEXTBOOKS = {
+    "alpha": "step_size",
+    "learning_rate": "step_size",
+    "epsilon": "exploration",
+    "lambda_": "trace_decay",
+}
 
 
 class Rule(NamedTuple):
@@ -26,6 +33,22 @@ class Learner:
     learns: ClassVar[Literal["q", "preferences", "values"]] = "q"
     remembers: ClassVar[Literal["nothing", "episode", "outcomes"]] = "nothing"
     first_spare: ClassVar[float] = 0.0
+
+    def __new__(cls, *unnamed: Any, **settings: Any) -> Self:
+        """Say what to write, where Python would only refuse."""
+        known = [field.name for field in fields(cls)]
+        offer = f"It takes {', '.join(f'{name}=' for name in known)}."
+        if unnamed:
+            raise TypeError(f"Name each setting of {cls.__name__}. {offer}")
+        for name in settings:
+            if name in known:
+                continue
+            if _IN_TEXTBOOKS.get(name) in known:
+                offer = f"Here it is called {_IN_TEXTBOOKS[name]}=."
+            elif name in ("gamma", "discount"):
+                offer = "Give discount= to mk.learn, or to the model."
+            raise TypeError(f"{cls.__name__} has no setting {name!r}. {offer}")
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         self.settings_at(0.0)

@@ -64,11 +64,19 @@ class Mind(NamedTuple):
     def blank(cls, pairs: Pairs, memory: int) -> "Mind":
         runs, count = np.zeros(1, _RUN), pairs.n_pairs
         runs["state"] = runs["pair"] = NONE
-        q, spare, tries = np.zeros((3, count))
-        values, visits = np.zeros((2, pairs.n_states))
-        recall = np.zeros(memory, _ENTRY), np.zeros(count, np.int64), np.zeros(count, np.int32)
-        allowed = np.ones(count, np.bool_)
-        return cls(runs, pairs.first_pair, allowed, q, spare, tries, values, visits, *recall)
+        return cls(
+            runs=runs,
+            first_pair=pairs.first_pair,
+            allowed=np.ones(count, np.bool_),
+            q=np.zeros(count),
+            spare=np.zeros(count),
+            tries=np.zeros(count),
+            values=np.zeros(pairs.n_states),
+            visits=np.zeros(pairs.n_states),
+            memory=np.zeros(memory, _ENTRY),
+            latest=np.zeros(count, np.int64),
+            listed=np.zeros(count, np.int32),
+        )
 
 
 class Step(NamedTuple):

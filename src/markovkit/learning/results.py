@@ -98,8 +98,11 @@ class Learned:
 
         from markovkit.tables.writing import name_column
 
-        numbers = {"value": self.values, "visits": self.visits}
-        columns = [name_column("state", self.states), *map(pl.Series, numbers, numbers.values())]
+        columns = [
+            name_column("state", self.states),
+            pl.Series("value", self.values),
+            pl.Series("visits", self.visits),
+        ]
         if self._task.policy is None:
             chosen = self._task.model.action_of_pair[self.policy.mixture.pairs]
             columns.append(name_column("action", self._task.model.actions, chosen))
@@ -146,24 +149,15 @@ class Runs(Sequence[Learned]):
         from scipy.special import stdtrit
 
         curves = pl.concat(run.curve for run in self._runs)
-        measures, level = curves.columns[2:], (1 + self.confidence) / 2
-        columns = [pl.col("episodes").mean()]
-        for name in measures:
-            column = pl.col(name)
-            columns += [
-                column.mean(),
-                column.std().alias(f"s{name}"),
-                column.count().alias(f"n{name}"),
-            ]
-        means = curves.group_by("step", maintain_order=True).agg(columns)
-        bands = means.select("step", "episodes")
-        for name in measures:
-            counts = means[f"n{name}"].cast(pl.Float64)
-            margin = (
-                means[f"s{name}"] / counts.sqrt() * pl.Series(stdtrit(counts.to_numpy() - 1, level))
-            )
-            ends = {f"{name}_lower": means[name] - margin, f"{name}_upper": means[name] + margin}
-            bands = bands.with_columns(means[name], **ends)
+        by_step = curves.group_by("step", maintain_order=True)
+        means, deviations = by_step.mean(), by_step.agg(pl.all().std())
+        counts, bands = by_step.agg(pl.all().count()), means.select("step", "episodes")
+        for name in means.columns[2:]:
+            count, mean = counts[name].cast(pl.Float64), means[name]
+            quantile = pl.Series(stdtrit(count.to_numpy() - 1, (1 + self.confidence) / 2))
+            margin = deviations[name] / count.sqrt() * quantile
+            ends = {f"{name}_lower": mean - margin, f"{name}_upper": mean + margin}
+            bands = bands.with_columns(mean, **ends)
         return bands.fill_nan(None)
 
     def __repr__(self) -> str:

@@ -2,16 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from markovkit.errors import ModelError
-
-
-def checked_share(number: Any, name: str) -> float:
-    if isinstance(number, bool) or not isinstance(number, Real) or not 0 <= float(number) <= 1:
-        raise ModelError(f"{name} is {number!r:.60}. Give a number from 0 to 1.")
-    return float(number)
+from markovkit.learning.checks import checked_share
 
 
 @dataclass(frozen=True)
@@ -22,7 +16,9 @@ class Decay:
     end: float
 
     def __post_init__(self) -> None:
-        if 0 in (checked_share(self.start, "Decay's start"), checked_share(self.end, "Its end")):
+        start = checked_share(self.start, "The start of Decay")
+        end = checked_share(self.end, "The end of Decay")
+        if start == 0 or end == 0:
             raise ModelError(
                 "Decay multiplies, so it cannot start or end at 0. Give a small number, or a "
                 "function such as `lambda done: 1 - done`."

@@ -67,8 +67,10 @@ def _as_member(space: Any, name: Any) -> Any:
 def _parts(space: Any) -> list[Any] | None:
     if isinstance(space, spaces.MultiBinary):
         space = spaces.MultiDiscrete(np.full(space.shape, 2))
-    if isinstance(space, spaces.Tuple | spaces.MultiDiscrete):
-        return [space[at] for at in range(len(space if space.shape is None else space.start))]  # type: ignore[union-attr]
+    if isinstance(space, spaces.MultiDiscrete):
+        return [space[(at,)] for at in range(len(space.start))]
+    if isinstance(space, spaces.Tuple):
+        return list(space)
     return None
 
 

@@ -1,18 +1,16 @@
 """The problems: what each arm pays."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from markovkit.errors import ModelError
+from markovkit.learning.checks import LARGEST, checked_number
 from markovkit.models.model import Model
 from markovkit.models.reading import as_floats
 from markovkit.numerics.arrays import Floats, frozen
-
-_LARGEST = 1e100  # squares of sums stay far from overflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +38,7 @@ class GaussianBandit(Bandit):
     """Arm a pays `means[a]` plus normal noise with the standard deviation `noise`."""
 
     def __init__(self, means: ArrayLike, *, noise: float = 1.0) -> None:
-        super().__init__(_checked_means(means, "means"), checked_number(noise, "noise", 0))
+        super().__init__(_checked_means(means, "means"), checked_number(noise, "noise=", 0))
 
 
 def as_bandit(given: Any) -> Bandit:
@@ -48,6 +46,7 @@ def as_bandit(given: Any) -> Bandit:
     if isinstance(given, Bandit):
         return given
     if isinstance(given, Model) and len(given.states) == 1 and not given.costs:
+        given.require_all_rows()
         reward = given.reward()
         paid, others = reward.of_outcome, len(reward.parts()) - 1
         if paid is not None and not others and np.isin(paid, (0, 1)).all():
@@ -58,17 +57,9 @@ def as_bandit(given: Any) -> Bandit:
     )
 
 
-def checked_number(
-    number: Any, name: str, least: float = -_LARGEST, most: float = _LARGEST
-) -> float:
-    if not (isinstance(number, Real) and least <= float(number) <= most):
-        raise ModelError(f"{name}= is {number!r:.60}. Give a number from {least:g} to {most:g}.")
-    return float(number)
-
-
 def _checked_means(given: ArrayLike, name: str) -> Floats:
     means = as_floats(given, f"the {name}")
-    if means.ndim not in (1, 2) or not means.size or not (abs(means) <= _LARGEST).all():
+    if means.ndim not in (1, 2) or not means.size or not (abs(means) <= LARGEST).all():
         raise ModelError(
             f"The {name} must be a list with a finite number for each arm, "
             "or a table with such a row for each run."

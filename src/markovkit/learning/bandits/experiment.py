@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from markovkit.errors import ModelError
-from markovkit.estimation.intervals import checked_confidence
 from markovkit.learning.bandits.arms import Bandit, as_bandit
 from markovkit.learning.bandits.pulls import COIN, Runs, play
 from markovkit.learning.bandits.strategies import Strategy
@@ -15,7 +14,7 @@ from markovkit.models.model import Model
 from markovkit.models.objectives import checked_steps
 from markovkit.numerics.arrays import Floats, Integers
 from markovkit.numerics.workers import split, spread
-from markovkit.simulation.settings import check_memory, checked_count, key_of
+from markovkit.simulation.settings import check_memory, checked_confidence, checked_count, key_of
 
 if TYPE_CHECKING:
     import polars

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
 from math import sqrt
 
-from markovkit.learning.bandits.arms import Bandit, checked_number
+from markovkit.learning.bandits.arms import Bandit
 from markovkit.learning.bandits.pulls import Rule
+from markovkit.learning.checks import checked_number, checked_share
 
 
 class Strategy(ABC):
@@ -29,7 +30,7 @@ class EpsilonGreedy(Strategy):
     epsilon: float = 0.1
 
     def rule(self, bandit: Bandit) -> Rule:
-        return Rule(epsilon=checked_number(self.epsilon, "epsilon", 0, 1))
+        return Rule(epsilon=checked_share(self.epsilon, "epsilon="))
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,8 @@ class OptimisticStart(Strategy):
     weight: float = 5
 
     def rule(self, bandit: Bandit) -> Rule:
-        value = checked_number(self.value, "value")
-        weight = checked_number(self.weight, "weight", 0)
+        value = checked_number(self.value, "value=")
+        weight = checked_number(self.weight, "weight=", 0)
         return Rule(first_guess=value, weight_of_guess=weight)
 
 
@@ -58,7 +59,7 @@ class UCB(Strategy):
     def rule(self, bandit: Bandit) -> Rule:
         usual = sqrt(2) * (1 if bandit.noise is None else bandit.noise)
         given = usual if self.exploration is None else self.exploration
-        return Rule(bonus=checked_number(given, "exploration", 0), tries_all=True)
+        return Rule(bonus=checked_number(given, "exploration=", 0), tries_all=True)
 
 
 @dataclass(frozen=True)

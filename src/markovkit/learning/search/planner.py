@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from markovkit.errors import ModelError
-from markovkit.learning.bandits.arms import checked_number
+from markovkit.learning.checks import checked_number
 from markovkit.learning.search.simulators import FunctionSimulator, ModelSimulator
 from markovkit.learning.search.tree import Settings, Tree, grow
 from markovkit.models.model import Model
@@ -110,7 +110,8 @@ class TreeSearch:
 
     def _decision(self, tree: Tree, actions: list[Any], sign: float) -> Decision:
         visits = {action: int(tree.visits[edge]) for edge, action in enumerate(actions)}
-        q = {a: sign * float(tree.values[edge]) for edge, a in enumerate(actions) if visits[a]}
+        tried = [(edge, action) for edge, action in enumerate(actions) if visits[action]]
+        q = {action: sign * float(tree.values[edge]) for edge, action in tried}
         best = max(q, key=lambda action: (sign * q[action], self._rng.random()))
         return Decision(best, q, visits)
 
@@ -123,4 +124,4 @@ def _settings(depth: int | None, discount: float | None, exploration: float) -> 
             raise ModelError("Say how far to look ahead: give depth=, or a discount= below 1.")
         depth = horizon_for(0.01, discount, largest_reward=1 - discount)
     depth = checked_steps(checked_count(depth, "depth"), "depth=")
-    return Settings(depth, has_horizon, discount, checked_number(exploration, "exploration", 0))
+    return Settings(depth, has_horizon, discount, checked_number(exploration, "exploration=", 0))

@@ -52,17 +52,26 @@ class Tree(NamedTuple):
 
     @classmethod
     def of_arrays(cls, nodes: int, edges: int, outcomes: int, depth: int) -> "Tree":
-        def whole(length: int, count: int = 1) -> list[Any]:
-            return [np.zeros(length, np.int64) for _ in range(count)]
-
         nodes, outcomes = 2 * nodes + 1, 2 * outcomes + 1  # so that the tables stay half empty
         return cls(
-            *(Table(slots - 1, *whole(slots)) for slots in (nodes, outcomes)),
-            *(*whole(nodes, 2), np.zeros(nodes)),
-            *(*whole(edges, 3), np.zeros(edges)),
-            *(*whole(outcomes, 3), np.zeros(outcomes)),
-            *(*whole(depth + 1, 2), np.zeros(depth)),
-            *(*whole(1), np.array([inf, -inf])),
+            nodes=Table(nodes - 1, np.zeros(nodes, np.int64)),
+            outcomes=Table(outcomes - 1, np.zeros(outcomes, np.int64)),
+            first_edge=np.zeros(nodes, np.int64),
+            end_edge=np.zeros(nodes, np.int64),
+            worth=np.zeros(nodes),
+            visits=np.zeros(edges, np.int64),
+            reports=np.zeros(edges, np.int64),
+            newest=np.zeros(edges, np.int64),
+            values=np.zeros(edges),
+            earlier=np.zeros(outcomes, np.int64),
+            led_to=np.zeros(outcomes, np.int64),
+            seen=np.zeros(outcomes, np.int64),
+            credited=np.zeros(outcomes),
+            path_nodes=np.zeros(depth + 1, np.int64),
+            path_edges=np.zeros(depth, np.int64),
+            path_rewards=np.zeros(depth),
+            used=np.zeros(1, np.int64),
+            extremes=np.array([inf, -inf]),
         )
 
     @classmethod
