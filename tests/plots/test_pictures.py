@@ -130,3 +130,19 @@ def test_what_cannot_be_drawn_is_refused_and_leaves_no_figure(odd, draw, message
     with pytest.raises(mk.ModelError, match=message):
         draw(odd)
     assert not plt.get_fignums()
+
+
+def test_a_model_of_which_one_rank_holds_a_part_is_not_drawn(tmp_path):
+    def part_of(model):
+        return type(model).from_fields(model.fields() | {"held": range(1)})
+
+    whole = mk.solve(mk.examples.forest())
+    forest, chain = part_of(whole.model), part_of(mk.examples.mars_rover_chain())
+    for call in (
+        lambda: mk.plot(forest),
+        lambda: mk.plot(mk.Policy.from_mixture(forest, whole.policy.mixture)),
+        lambda: mk.plot(chain, steps=3),
+        lambda: mk.report(forest, tmp_path / "forest.html"),
+    ):
+        with pytest.raises(mk.ModelError, match="only its own rows"):
+            call()

@@ -1,5 +1,7 @@
 """A policy: which action is taken in which state."""
 
+from math import ceil
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -24,8 +26,8 @@ def draw_policy(ax: Axes, policy: Policy) -> None:
     if not model.actions:
         raise ModelError("This model has no actions, so there is no policy to draw.")
     n_states, n_actions = len(model.states), len(model.actions)
-    run, rise = -(-n_states // _MOST_COLUMNS), -(-n_actions // _MOST_ROWS)
-    shape = -(-n_actions // rise), -(-n_states // run)
+    run, rise = ceil(n_states / _MOST_COLUMNS), ceil(n_actions / _MOST_ROWS)
+    shape = ceil(n_actions / rise), ceil(n_states / run)
     actions, columns = model.action_of_pair[pairs], group_of_each(offsets) // run
     cells = actions.clip(0) // rise * shape[1] + columns
     sums = np.bincount(cells, weights * (actions >= 0), shape[0] * shape[1]).reshape(shape)

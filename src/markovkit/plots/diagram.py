@@ -1,4 +1,7 @@
-"""The transition diagram of a small model. A larger one is drawn as its matrix."""
+"""The transition diagram of a small model. A larger one is drawn as its matrix.
+
+Points are complex numbers, which turn by multiplication.
+"""
 
 import textwrap
 from collections import Counter, defaultdict
@@ -14,24 +17,18 @@ from markovkit.models.model import Model
 from markovkit.plots import canvas
 from markovkit.plots.cells import cells_of
 from markovkit.plots.matrix import draw_matrix
-from markovkit.plots.moves import sampled_moves
+from markovkit.plots.moves import Moves, sampled_moves
 
 _MOST_STATES, _MOST_IN_A_ROW, _MOST_EDGES, _MOST_FIGURES = 25, 8, 100, 36
 _START = "#ffe9a8"
 _RADIUS = 0.25  # neighbours stand 1 apart
 
-# Points are complex numbers, which turn by multiplication.
 Edges = dict[tuple[int, int, int], float]
 
 
 def draw_diagram(ax: Axes, model: Model) -> None:
-    moves, edges = sampled_moves(model), defaultdict[tuple[int, int, int], float](float)
-    is_small = len(model.states) <= _MOST_STATES and len(model.actions) <= canvas.MOST_COLOURS
-    if is_small and moves.is_whole:
-        for source, action, target, chance in zip(*(a.tolist() for a in moves[:4]), strict=True):
-            edges[source, target, action] += chance
-    is_tangled = not model.actions and len(edges) > max(_MOST_FIGURES, 4 * len(model.states))
-    if is_tangled or not (is_small and moves.is_whole and len(edges) <= _MOST_EDGES):
+    moves = sampled_moves(model)
+    if (edges := _edges(model, moves)) is None:
         draw_matrix(ax, model, moves)
         return
     places, outwards = _layout(model, edges)
@@ -55,6 +52,18 @@ def draw_diagram(ax: Axes, model: Model) -> None:
     canvas.titled(ax, "Transitions" + ": thicker is likelier" * (len(edges) > _MOST_FIGURES))
     ax.set_aspect("equal")
     ax.set_axis_off()
+
+
+def _edges(model: Model, moves: Moves) -> Edges | None:
+    """The chance of each (source, target, action), or None if they are too many to draw."""
+    count = len(model.states)
+    if count > _MOST_STATES or len(model.actions) > canvas.MOST_COLOURS or not moves.is_whole:
+        return None
+    edges: Edges = defaultdict(float)
+    for source, action, target, chance in zip(*(part.tolist() for part in moves[:4]), strict=True):
+        edges[source, target, action] += chance
+    is_tangled = not model.actions and len(edges) > max(_MOST_FIGURES, 4 * count)
+    return None if is_tangled or len(edges) > _MOST_EDGES else edges
 
 
 def _layout(model: Model, edges: Edges) -> tuple[np.ndarray, np.ndarray]:

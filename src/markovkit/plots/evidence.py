@@ -1,5 +1,8 @@
 """What a log shows: a fit's probabilities, and the changes that an improvement makes."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -10,28 +13,40 @@ from markovkit.plots import canvas
 _MOST_ROWS, _STANDARD_ERRORS = 18, 2
 
 
-def draw_fit(ax: Axes, fit: Fit, confidence: float = 0.95) -> None:
-    """The commonest transitions, each with its share of the steps and its interval."""
-    counts, intervals, labels, rows = fit.counts, fit.intervals(confidence), [], []
-    seen = counts.tally.counts
-    cells = np.sort(np.argsort(-seen, kind="stable")[:_MOST_ROWS])
-    for cell, row in zip(cells, counts.tally.rows()[cells], strict=True):
-        source = [counts.states[counts.state_of_row[row]]]
+def commonest(fit: Fit, most: int, confidence: float) -> Iterator[dict[str, Any]]:
+    """The commonest transitions in their own order, as rows of their intervals' frame.
+
+    Names are the model's own, which a frame may have turned into text.
+    """
+    counts = fit.counts
+    cells = np.sort(np.argsort(-counts.tally.counts, kind="stable")[:most])
+    found = fit.intervals(confidence).to_frame()[cells].to_dicts()
+    for cell, row, figures in zip(cells, counts.tally.rows()[cells], found, strict=True):
+        figures["state"] = counts.states[counts.state_of_row[row]]
+        figures["next_state"] = counts.states[counts.tally.columns[cell]]
         if counts.pairs is not None:
-            source.append(counts.actions[counts.pairs.columns[row]])
-        target = counts.states[counts.tally.columns[cell]]
-        names = ", ".join(canvas.short(name, 16) for name in source)
-        labels.append(f"{names} → {canvas.short(target, 16)}")
-        rows.append((seen[cell] / counts.trials[row], *intervals[*source, target]))
+            figures["action"] = counts.actions[counts.pairs.columns[row]]
+        yield figures
+
+
+def draw_fit(ax: Axes, fit: Fit, confidence: float) -> None:
+    """The commonest transitions, each with its share of the steps and its interval."""
+    labels, rows, total = [], [], len(fit.counts.tally.counts)
+    for move in commonest(fit, _MOST_ROWS, confidence):
+        source = ", ".join(
+            canvas.short(move[key], 16) for key in ("state", "action") if key in move
+        )
+        labels.append(f"{source} → {canvas.short(move['next_state'], 16)}")
+        rows.append((move["probability"], move["lower"], move["upper"]))
     shares, lower, upper = np.transpose(rows)
     ax.errorbar(
         shares, range(len(rows)), None, [shares - lower, upper - shares], "o", ms=4, capsize=3
     )
     ax.set_xlim(-0.02, 1.02)
     _name_rows(ax, labels)
-    title = f"The {len(cells)} commonest of {len(seen):,} transitions"
+    title = f"The {len(rows)} commonest of {total:,} transitions"
     across = f"observed share, with its {100 * confidence:g}% interval"
-    canvas.titled(ax, title if len(cells) < len(seen) else "Observed transitions", across)
+    canvas.titled(ax, title if len(rows) < total else "Observed transitions", across)
 
 
 def draw_improvement(ax: Axes, result: Improvement) -> None:

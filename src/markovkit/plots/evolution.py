@@ -1,5 +1,6 @@
 """A chain's distribution over time: a line for each of a few states, or an image of many."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,11 @@ _QUICK_WORK = 20_000_000  # transitions, summed over the moments
 def draw_evolution(ax: Axes, chain: Model, steps: Any, start: Any) -> None:
     if not (steps := checked_steps(steps, "steps=")):
         raise ModelError("steps= is 0, so nothing happens over time. Give 1 or more.")
+    chain.require_all_rows()
     mass, count = start_of(chain, start), len(chain.states)
     moments = np.clip(_QUICK_WORK // (len(chain.pairs.targets) + 1), _FEWEST_MOMENTS, _MOST_MOMENTS)
-    times = np.append(np.arange(0, steps, -(-steps // moments)), steps)
-    run = -(-count // _MOST_ROWS)
+    times = np.append(np.arange(0, steps, ceil(steps / moments)), steps)
+    run = ceil(count / _MOST_ROWS)
     first = np.arange(0, count, run)
     history = [np.add.reduceat(mass, first)]
     for stride in np.diff(times).tolist():

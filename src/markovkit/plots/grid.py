@@ -1,5 +1,6 @@
 """Values as colours on a grid, and the policy as arrows."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ def draw_grid(
 
 def _shade(ax: Axes, cells: Cells, values: Floats | None, measure: str, has_figures: bool) -> None:
     (height, width), (top, left) = cells.states.shape, cells.corner
-    shown = cells.states[:: -(-height // _MOST_PIXELS), :: -(-width // _MOST_PIXELS)]
+    shown = cells.states[:: ceil(height / _MOST_PIXELS), :: ceil(width / _MOST_PIXELS)]
     numbers = np.where(shown < 0, np.nan, 0 if values is None else values[shown])
     frame: dict[str, Any] = {
         "extent": (left - 0.5, left + width - 0.5, top + height - 0.5, top - 0.5),
@@ -75,7 +76,7 @@ def _mark_actions(
     ax: Axes, cells: Cells, is_known: Mask, policy: Policy, side: float, raised: float
 ) -> str:
     """Returns what the title must add."""
-    model, every = policy.model, -(-max(cells.states.shape) // _MOST_MARKS)
+    model, every = policy.model, ceil(max(cells.states.shape) / _MOST_MARKS)
     down, across = (slice(min(every, length) // 2, None, every) for length in cells.states.shape)
     marked = np.zeros(cells.states.shape, np.bool_)
     marked[down, across] = True

@@ -1,5 +1,7 @@
 """The transition matrix as an image, in which neighbouring states may share a pixel."""
 
+from math import ceil
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
@@ -13,8 +15,8 @@ _MOST_PIXELS, _MOST_WRITTEN = 150, 12
 
 def draw_matrix(ax: Axes, model: Model, moves: Moves) -> None:
     count = len(model.states)
-    run = -(-count // _MOST_PIXELS)
-    side = -(-count // run)
+    run = ceil(count / _MOST_PIXELS)
+    side = ceil(count / run)
     pixels = moves.sources // run * side + moves.targets // run
     flow = np.bincount(pixels, moves.chances, side * side).reshape(side, side)
     chances = flow / flow.sum(axis=1, keepdims=True).clip(1e-300)

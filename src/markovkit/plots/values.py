@@ -1,5 +1,7 @@
 """A number for each state: bars with their bounds or, for many states, a line."""
 
+from math import ceil
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
@@ -64,7 +66,7 @@ def _bars(ax: Axes, values: Floats, lower: Floats, upper: Floats, policy: Policy
 
 def _line(ax: Axes, values: Floats, lower: Floats, upper: Floats) -> str:
     """Neighbouring states share a point, and the band holds all their bounds."""
-    run = -(-len(values) // _MOST_POINTS)
+    run = ceil(len(values) / _MOST_POINTS)
     first = np.arange(0, len(values), run)
     places = (first + np.append(first[1:], len(values)) - 1) / 2
     is_finite = np.isfinite(values)

@@ -75,13 +75,13 @@ def _advice(solution: Solution, margins: Margins) -> str:
 
 
 def _confidence(margins: Margins) -> str:
-    clear, ties, close = (
-        int((margins.call == c).sum()) for c in (Call.CLEAR, Call.TIE, Call.CLOSE)
-    )
-    if not ties + close:
+    counts = np.bincount(margins.call, minlength=len(Call))
+    if not counts[Call.TIE] + counts[Call.CLOSE]:
         return "Wherever there is a choice, the best action is clear."
-    parts = {"clear": clear, "a tie": ties, "too close to call": close}
-    told = [f"{call} in {words.counted(count, 'state')}" for call, count in parts.items() if count]
+    said = {Call.CLEAR: "clear", Call.TIE: "a tie", Call.CLOSE: "too close to call"}
+    told = [
+        f"{said[call]} in {words.counted(counts[call], 'state')}" for call in said if counts[call]
+    ]
     return f"The choice is {', '.join(told)}."
 
 
@@ -119,14 +119,16 @@ def _margin(solution: Solution, margins: Margins, state: int) -> str:
         return ""
     if call == Call.TIE:
         return "0"
-    scale, unit = (100, " points") if isinstance(solution.objective, Reach) else (1, "")
-    unit += " per step" * bool(margins.is_lasting[state])
+    objective = solution.objective
+    scale, unit = words.scale(objective), words.points(objective)
+    if margins.is_lasting[state]:
+        unit += " per step"
     if call == Call.CLOSE:
         most = scale * (abs(margin) + doubt)
         return f"under {words.at_most(most)}{unit}" if most < np.inf else "unknown"
     if doubt > 1e-3 * margin:
-        return f"{words.amount(scale * margin, 2)} ± {words.at_most(scale * doubt)}{unit}"
-    return words.amount(scale * margin, 3) + unit
+        return f"{words.scaled(objective, margin, 2)} ± {words.at_most(scale * doubt)}{unit}"
+    return words.scaled(objective, margin, 3) + unit
 
 
 def _meaning_of_margin(solution: Solution) -> str:

@@ -4,10 +4,11 @@ import io
 import warnings
 from base64 import b64encode
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import matplotlib.style
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from matplotlib.figure import Figure
 
 from markovkit.plots.drawing import plot
@@ -36,9 +37,11 @@ class Picture:
         file = io.BytesIO()
         with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-            figure = Figure(figsize=(8.5, 4.6), layout="constrained")
+            figure = Figure(figsize=(9.5, 5))
             plot(thing, figure.subplots(), **options)
-            figure.savefig(file, format="svg", bbox_inches="tight", metadata={"Date": None})
+            # Measured once, where bbox_inches="tight" would draw it all twice.
+            box = figure.get_tightbbox().padded(0.1)
+            figure.savefig(file, format="svg", bbox_inches=box, metadata={"Date": None})
         return cls(description, f"data:image/svg+xml;base64,{b64encode(file.getvalue()).decode()}")
 
 
@@ -57,14 +60,19 @@ class Report:
     converged: bool = True
 
     def html(self) -> str:
-        templates = Environment(
-            loader=PackageLoader(__package__, "."),
-            autoescape=True,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        return templates.get_template("page.html").render(vars(self), signature=SIGNATURE)
+        return _template().render(vars(self), signature=SIGNATURE)
 
     def __repr__(self) -> str:
         return f"<Report: {self.title}{', not converged' * (not self.converged)}>"
+
+
+@cache
+def _template() -> Template:
+    templates = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template("page.html")

@@ -13,7 +13,7 @@ from markovkit.plots.report.margins import Scores
 from markovkit.plots.report.page import Section, Table
 from markovkit.plots.report.worth import value_text
 
-DISCOUNTS = (0.5, 0.8, 0.9, 0.95, 0.99, 0.999)
+_DISCOUNTS = (0.5, 0.8, 0.9, 0.95, 0.99, 0.999)
 DISCOUNT_HEADING = "If the future counted for more, or less"
 DISCOUNT_MEANING = (
     "The discount says how much each step counts against the one before it. At 0.5 only the next "
@@ -31,14 +31,12 @@ def other_discounts(
     own = getattr(solution.objective, "discount", 1)
 
     def variants() -> Iterable[tuple[str, Solution]]:
-        for discount in sorted({*DISCOUNTS, own}):
+        for discount in sorted({*_DISCOUNTS, own}):
             try:
-                yield (
-                    f"{discount:.10g}",
-                    solution if discount == own else resolve(Discounted(discount)),
-                )
+                variant = solution if discount == own else resolve(Discounted(discount))
             except ModelError:  # such as values that overflow at a discount that nobody asked for
                 continue
+            yield f"{discount:.10g}", variant
 
     parts = _compared(solution, is_decided, "Discount", variants())
     return [Section(DISCOUNT_HEADING, [DISCOUNT_MEANING, *parts])]
@@ -68,22 +66,20 @@ def _compared(
         lead, doubt = Scores.of(variant).lead(other, chosen)
         is_beaten = is_decided & (lead > doubt)
         title += " (this report)" * (variant is solution)
-        columns[title] = np.where(is_beaten, other, chosen)
+        columns[title] = model.action_of_pair[np.where(is_beaten, other, chosen)]
         count = "at least " * (not variant.converged) + f"{np.count_nonzero(is_beaten):,}"
         summary.append({heading: title, "States where another action is better": count})
         if variant.start is not None:
             name = f"{words.value_title(solution.objective, model)} from the start"
             summary[-1][name] = value_text(variant, *variant.start)
-    changed = np.flatnonzero(np.any([pairs != chosen for pairs in columns.values()], axis=0))
+    advice = model.action_of_pair[chosen]
+    changed = np.flatnonzero(np.any([actions != advice for actions in columns.values()], axis=0))
     overview = Table(summary, tuple(summary[0])[1:])
     if not len(changed):
         return [overview, "None of these gives a reason to change the advice."]
     rows = [
         {"State": str(model.states[state])}
-        | {
-            t: str(model.actions[model.action_of_pair[pairs[state]]])
-            for t, pairs in columns.items()
-        }
+        | {title: str(model.actions[actions[state]]) for title, actions in columns.items()}
         for state in changed[:_MOST_STATES].tolist()
     ]
     cut = f" The first {_MOST_STATES} are shown." * (len(changed) > _MOST_STATES)

@@ -31,7 +31,7 @@ def add_process(report: Report, chain: Model, solution: Solution | None, caveat:
     if not classes.is_absorbing[classes.is_recurrent].all():
         once = ", once the process has settled in its group" * (classes.n_recurrent > 1)
         meaning = f"The share of all steps that is spent in this state in the long run{once}."
-        columns["Share of time"] = meaning, lambda at: words.percent(shares[at])
+        columns["Share of time"] = meaning, _percentages(shares)
     if not classes.is_recurrent.all():
         columns |= _settling(report, chain, absorption)
     states, cut = words.listed(shares, chain.start, "those where most time is spent")
@@ -89,9 +89,13 @@ def _settling(report: Report, chain: Model, absorption: chains.Absorption) -> Co
             chances = absorption.into(chain.states[classes.leaders[number]]).values
             columns[f"Ends in {_ending(classes, number)}"] = (
                 "The chance of that, from this state.",
-                lambda at, chances=chances: words.percent(chances[at]),  # type: ignore[misc]
+                _percentages(chances),
             )
     return columns
+
+
+def _percentages(chances: np.ndarray) -> Callable[[int], str]:
+    return lambda at: words.percent(chances[at])
 
 
 def _steps(mean: float) -> str:

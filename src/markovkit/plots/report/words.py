@@ -69,9 +69,9 @@ def measure(objective: Objective, model: Model) -> str:
     match objective:
         case Discounted(discount):
             return f"expected total {noun}, {_weighting(discount)}"
-        case Horizon(steps, discount):
-            discount = model.discount if discount is None else discount
-            weighting = "" if discount is None or discount == 1 else f", {_weighting(discount)}"
+        case Horizon(steps):
+            discount = objective.discount_or(model.discount)
+            weighting = "" if discount == 1 else f", {_weighting(discount)}"
             return f"expected total {noun} of the next {counted(steps, 'step')}{weighting}"
         case CostToReach(goal):
             what = "total cost" if model.rewards else "number of steps"
@@ -83,6 +83,26 @@ def measure(objective: Objective, model: Model) -> str:
         case Average():
             return f"average {noun} per step in the long run"
     return f"expected total {noun} over all the steps to come"
+
+
+def as_subject(objective: Objective, model: Model) -> str:
+    """The measure, with a comma to close its aside so that a verb can follow."""
+    text = measure(objective, model)
+    return f"{text}," if ", where" in text else text
+
+
+def scaled(objective: Objective, number: float, digits: int) -> str:
+    """A chance, or a difference of chances, is counted in hundredths."""
+    return amount(scale(objective) * number, digits)
+
+
+def scale(objective: Objective) -> int:
+    return 100 if isinstance(objective, Reach) else 1
+
+
+def points(objective: Objective) -> str:
+    """The unit of a `scaled` difference."""
+    return " points" if isinstance(objective, Reach) else ""
 
 
 def _weighting(discount: float) -> str:

@@ -13,10 +13,8 @@ _NEGLIGIBLE = 1e-4
 def value_text(solution: Solution, value: float, lower: float, upper: float) -> str:
     """A range, wherever the bounds do not support the digits that are shown."""
     spelt = words.percent if isinstance(solution.objective, Reach) else words.amount
-    if (
-        lower == upper
-        or upper - lower <= min(1e-4 * abs(value), max(0.5, 1e-5 * abs(value))) < np.inf
-    ):
+    hidden_by_rounding = min(1e-4 * abs(value), max(0.5, 1e-5 * abs(value)))
+    if lower == upper or upper - lower <= hidden_by_rounding < np.inf:
         return spelt(value)
     if solution.converged and -_NEGLIGIBLE < lower <= 0 <= upper < _NEGLIGIBLE:
         return f"about {spelt(0)}"
@@ -39,25 +37,9 @@ def value_at(solution: Solution, state: int) -> str:
 
 def add_worth(report: Report, solution: Solution, opening: str) -> None:
     model, values = solution.model, solution.values
-    what = f"{opening} {words.measure(solution.objective, model)}"
-    what += "," * (", where" in what)
-    if model.start is not None and solution.start is not None:
-        starts = np.flatnonzero(model.start)
-        place = (
-            f"starting in {words.states(model.states, starts)}"
-            if len(starts) == 1
-            else "from the start"
-        )
-        report.findings.append(f"{what} is {value_text(solution, *solution.start)}, {place}.")
-    else:
-        least, most = (
-            f"{value_at(solution, int(at))} from {words.quoted(model.states[at])}"
-            for at in (values.argmin(), values.argmax())
-        )
-        if value_at(solution, int(values.argmin())) == value_at(solution, int(values.argmax())):
-            report.findings.append(f"{what} is {value_at(solution, 0)} from every state.")
-        else:
-            report.findings.append(f"{what} lies between {least} and {most}.")
+    report.findings.append(
+        f"{opening} {words.as_subject(solution.objective, model)} {_worth(solution)}."
+    )
     if len(endless := np.flatnonzero(np.isinf(values))):
         cause = (
             "the goal may never be reached"
@@ -75,15 +57,35 @@ def add_worth(report: Report, solution: Solution, opening: str) -> None:
         )
 
 
+def _worth(solution: Solution) -> str:
+    model = solution.model
+    if model.start is not None and solution.start is not None:
+        starts, value = np.flatnonzero(model.start), value_text(solution, *solution.start)
+        if len(starts) == 1:
+            return f"is {value}, starting in {words.states(model.states, starts)}"
+        return f"is {value}, from the start"
+    lowest, highest = int(solution.values.argmin()), int(solution.values.argmax())
+    least, most = value_at(solution, lowest), value_at(solution, highest)
+    if least == most:
+        return f"is {least} from every state"
+    return (
+        f"lies between {least} from {words.quoted(model.states[lowest])} "
+        f"and {most} from {words.quoted(model.states[highest])}"
+    )
+
+
 def arithmetic(solution: Solution) -> str:
     is_open = solution.lower < solution.upper
     widest = float((solution.upper[is_open] - solution.lower[is_open]).max(initial=0))
     title = words.value_title(solution.objective, solution.model)
     figures = f"the figures under {words.quoted(title)}"
-    if widest == 0 or np.isinf(widest):
-        return f"Before rounding, {figures} are exact." if widest == 0 else ""
-    is_chance = isinstance(solution.objective, Reach)
-    error = words.at_most(widest * (100 if is_chance else 1)) + " percentage points" * is_chance
+    if widest == 0:
+        return f"Before rounding, {figures} are exact."
+    if np.isinf(widest):
+        return ""
+    error = words.at_most(widest * words.scale(solution.objective))
+    if isinstance(solution.objective, Reach):
+        error += " percentage points"
     return f"Before rounding, {figures} are proven to be off by no more than {error}."
 
 

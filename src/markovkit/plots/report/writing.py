@@ -18,8 +18,9 @@ from markovkit.models.tabular.columns import note
 from markovkit.planning.settings import SolveOptions
 from markovkit.planning.solution import NotConverged, Solution
 from markovkit.planning.solving import solve
+from markovkit.plots.report.changes import add_improvement
 from markovkit.plots.report.decisions import add_decisions
-from markovkit.plots.report.logs import FROM_A_SAMPLE, add_evidence, add_improvement
+from markovkit.plots.report.logs import FROM_A_SAMPLE, add_evidence
 from markovkit.plots.report.page import Report
 from markovkit.plots.report.process import add_process
 from markovkit.plots.report.sources import is_log
@@ -52,6 +53,7 @@ def report(
         raise ModelError(f"report takes a model, mk.fit(log) or a file, not {subject!r:.60}.")
     page = Report(title or "Report")
     if isinstance(subject, Model):
+        subject.require_all_rows()
         _add_model(page, subject, objective, options, ASSUMPTIONS)
     else:
         _add_log(page, subject, objective, options)

@@ -1,0 +1,115 @@
+"""The report on a log with actions: what can be done better, and how sure that is."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from markovkit.estimation.decisions.improvement import Change, Improvement
+from markovkit.models.objectives import Discounted, Objective, Reach, Total
+from markovkit.plots.report import words
+from markovkit.plots.report.page import Picture, Report, Section, Table
+from markovkit.plots.report.patience import DISCOUNT_HEADING, DISCOUNT_MEANING
+
+_DISCOUNTS, _MOST_CHANGES = (0.5, 0.9, 0.99), 200
+_SURENESS = (
+    "An action that looks best in a log has often just been lucky. So a change is advised only "
+    "where an action was tried often enough and is well ahead. Two thirds of the log chose the "
+    "changes, and the third that was set aside measured what they bring. A likely range is meant "
+    "to hold the truth 95 times in 100.",
+    "If those who decided knew something that the log does not record, an action may only seem "
+    "better. Try a change on a small scale first.",
+)
+
+
+def add_improvement(
+    report: Report, result: Improvement, again: Callable[[Objective], Improvement]
+) -> None:
+    report.findings += _findings(result)
+    parts = [Picture.of(result, "The changes that matter most.")] if result.changes else []
+    report.sections += [_table(result), Section("How sure this is", [*_SURENESS, *parts])]
+    if isinstance(result.objective, Discounted | Total):
+        report.sections.append(_other_discounts(result, again))
+
+
+def _ranged(objective: Objective, numbers: Iterable[float], unit: str) -> str:
+    middle, least, most = (words.scaled(objective, number, 3) + unit for number in numbers)
+    return f"{middle} (likely range {least} to {most})"
+
+
+def _findings(result: Improvement) -> list[str]:
+    logged, changes, objective = result.baseline, result.changes, result.objective
+    unit = "%" if isinstance(objective, Reach) else ""
+    so_far = _ranged(objective, (logged.value, logged.lower, logged.upper), unit)
+    measure = words.as_subject(objective, result.policy.model)
+    worth = f"As things were done, the {measure} is {so_far}."
+    if not changes:
+        return ["Carry on as before: the log has too little evidence for any change.", worth]
+    first = f"{words.quoted(changes[0].action)} in {words.quoted(changes[0].state)}"
+    verdict = "That confirms that they help."
+    if result.gain.lower <= 0:
+        verdict = "That does not confirm that they help. A longer log would tell more."
+    return [
+        f"Change what is done in {words.counted(len(changes), 'state')}, and carry on as before "
+        f"elsewhere. What matters most is to choose {first}.",
+        worth,
+        f"Checked on records that had no part in choosing them, the changes "
+        f"{'lower' if result.minimize else 'raise'} it by "
+        f"{_ranged(objective, result.gain, words.points(objective))}. {verdict}",
+    ]
+
+
+def _table(result: Improvement) -> Section:
+    fit, changes = result.fit, {change.state: change for change in result.changes}
+    importance = fit.counts.departures.astype(np.float64)
+    importance[[fit.states.index(state) for state in changes]] += importance.max()
+    states, cut = words.listed(importance, None, "those with a change, then the commonest")
+    rows = [_row(result, at, changes.get(fit.states[at])) for at in states.tolist()]
+    terms = {
+        "Margin": "What one such step gains over the mix of actions in the log, ± its typical "
+        "error. It tends to flatter, since the action was picked for it.",
+        "Check": "The same margin in the records that were set aside.",
+        "as before": "No action is far enough ahead to advise a change.",
+    }
+    table = Table(rows, ("Steps seen", "Margin", "Check"), is_searchable=True)
+    return Section("What to do in each state", [cut, table, terms])
+
+
+def _row(result: Improvement, at: int, change: Change | None) -> dict[str, str]:
+    fit, state = result.fit, result.fit.states[at]
+    habits = sorted(fit.behaviour.probabilities(state).items(), key=lambda habit: -habit[1])
+    idle = "finished" if fit.stacked.terminal[at] else "no advice"
+    row = {
+        "State": str(state),
+        "Do this": "as before" if habits else idle,
+        "Done so far": ", ".join(f"{action} {share:.0%}" for action, share in habits[:3])
+        + ", …" * (len(habits) > 3),
+        "Steps seen": f"{fit.counts.departures[at]:,}",
+    }
+    if change is None:
+        return row | {"Margin": "", "Check": ""}
+    objective, unit = result.objective, words.points(result.objective)
+    margin = words.scaled(objective, change.advantage, 3)
+    margin += f" ± {words.scaled(objective, change.error, 2)}"
+    check = "untried"
+    if change.held_out is not None:
+        check = words.scaled(objective, change.held_out, 3) + unit
+    return row | {"Do this": str(change.action), "Margin": margin + unit, "Check": check}
+
+
+def _other_discounts(result: Improvement, again: Callable[[Objective], Improvement]) -> Section:
+    own, columns = getattr(result.objective, "discount", 1), {}
+    for discount in sorted({*_DISCOUNTS, own}):
+        found = result if discount == own else again(Discounted(discount))
+        title = f"{discount:.10g}" + " (this report)" * (found is result)
+        columns[title] = {change.state: str(change.action) for change in found.changes}
+    states = dict.fromkeys(state for advice in columns.values() for state in advice)
+    rows = [
+        {"State": str(state)} | {t: advice.get(state, "as before") for t, advice in columns.items()}
+        for state in sorted(states, key=result.fit.states.index)
+        if len({advice.get(state) for advice in columns.values()}) > 1
+    ]
+    outcome = f"The advice is the same at discounts of {', '.join(columns)}."
+    if rows:
+        outcome = f"The advice depends on it in {words.counted(len(rows), 'state')}."
+        outcome += f" The first {_MOST_CHANGES} are shown." * (len(rows) > _MOST_CHANGES)
+    return Section(DISCOUNT_HEADING, [DISCOUNT_MEANING, outcome, Table(rows[:_MOST_CHANGES])])
