@@ -53,8 +53,8 @@ class Absorption:
     def __getitem__(self, start: Any) -> dict[Any, float]:
         """From one start, the chance of ending in each class."""
         chances = class_probabilities(self.classification, start_of(self._chain, start))
-        leaders = (self._chain.states[at] for at in self.classification.leaders.tolist())
-        return dict(zip(leaders, chances.tolist(), strict=False))
+        leaders = self._chain.states.take(self.classification.leaders[: len(chances)])
+        return dict(zip(leaders, chances.tolist(), strict=True))
 
     @cached_property
     def values(self) -> Floats:

@@ -42,7 +42,7 @@ class Groups(Sequence[list[Any]]):
     def __getitem__(self, at: Any) -> Any:
         if isinstance(at, slice):
             return [self[each] for each in range(len(self))[at]]
-        return [self._states[position] for position in self.positions(at).tolist()]
+        return self._states.take(self.positions(at))
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -130,7 +130,7 @@ class Classification:
         return bool((self.periods[: self.n_recurrent] == 1).all())
 
     def _named(self, mask: Mask) -> list[Any]:
-        return [self.states[at] for at in np.flatnonzero(mask).tolist()]
+        return self.states.take(np.flatnonzero(mask))
 
     def __getitem__(self, state: Any) -> StateClass:
         number = int(self.values[self.states.index(state)])

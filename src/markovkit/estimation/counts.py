@@ -83,9 +83,16 @@ class Counts:
 
     def after(self, *given: Any) -> dict[Any, int]:
         """What followed a state, or a state and an action, and how often."""
+        if (row := self._row(given)) < 0:
+            return {}
+        first_cell, columns, counts = self.tally
+        cells = slice(first_cell[row], first_cell[row + 1])
+        return dict(zip(self.states.take(columns[cells]), counts[cells].tolist(), strict=True))
+
+    def trials_of(self, *given: Any) -> int:
+        """The steps that were seen from a state, or a state and an action."""
         row = self._row(given)
-        cells = range(*self.tally.first_cell[row : row + 2]) if row >= 0 else ()
-        return {self.states[self.tally.columns[at]]: int(self.tally.counts[at]) for at in cells}
+        return int(self.trials[row]) if row >= 0 else 0
 
     def to_frame(self) -> "pl.DataFrame":
         """A row for each transition that was seen: state, any action, next_state and count."""

@@ -53,11 +53,11 @@ class Fit:
     def unseen(self) -> list[Any]:
         """The states that were never seen to be left, and are not known to be terminal."""
         unknown = (self.counts.departures == 0) & ~self.stacked.terminal
-        return [self.states[at] for at in np.flatnonzero(unknown).tolist()]
+        return self.states.take(np.flatnonzero(unknown))
 
     @property
     def terminal(self) -> list[Any]:
-        return [self.states[at] for at in np.flatnonzero(self.stacked.terminal).tolist()]
+        return self.states.take(np.flatnonzero(self.stacked.terminal))
 
     @cached_property
     def model(self) -> Chain | MRP | MDP:

@@ -56,7 +56,7 @@ class Intervals:
 
     def __getitem__(self, transition: tuple[Any, ...]) -> Interval:
         seen = np.array([self.counts[transition]])
-        trials = np.array([sum(self.counts.after(*transition[:-1]).values())])
+        trials = np.array([self.counts.trials_of(*transition[:-1])])
         return Interval(*(limit.item() for limit in self._limits(seen, trials)))
 
     def _dense(self) -> tuple[Floats, Floats]:

@@ -53,11 +53,10 @@ def stacked(log: Log, order: int) -> Log:
     if order == 1:
         return log
     names: list[Any] = []
-    states = list(log.states)
     for level in islice(histories(log), order):
         shorter = [*names, ()]
-        parts = zip(level.earlier.tolist(), level.last.tolist(), strict=True)
-        names = [(*shorter[earlier], states[last]) for earlier, last in parts]
+        parts = zip(level.earlier.tolist(), log.states.take(level.last), strict=True)
+        names = [(*shorter[earlier], last) for earlier, last in parts]
     terminal = log.terminal[level.last]
     names = [name[-1] if ends else name for name, ends in zip(names, terminal, strict=True)]
     return replace(

@@ -127,23 +127,17 @@ class Episodes(Sequence[SampledPath]):
         number = range(len(self))[number]
         if isinstance(number, range):
             return [self[one] for one in number]
-        model, tape = self.model, self.tape
+        model, tape, seen = self.model, self.tape, self.observations
         first, end = tape.offsets[number : number + 2]
         rewards = tape.rewards[first:end]
         return SampledPath(
-            _named(model.states, tape.states[first:end]),
-            _named(model.actions, tape.actions[first : end - 1]),
+            model.states.take(tape.states[first:end]),
+            model.actions.take(tape.actions[first : end - 1]),
             (rewards if rewards[-1:].any() else rewards[:-1]).copy(),
             bool(self.terminated[number]),
-            _named(self.observations or (), tape.observations[first : end - 1]),
+            [] if seen is None else seen.take(tape.observations[first : end - 1]),
         )
 
     def __repr__(self) -> str:
         steps, ended = self.lengths.sum(), self.terminated.sum()
         return f"<Episodes: {len(self):,}, with {steps:,} steps in all; {ended:,} terminated>"
-
-
-def _named(names: Sequence[Any], positions: Indices) -> list[Any]:
-    """A plain list of the names is quicker to index, and is made only for a path that is longer."""
-    lookup = names[:] if len(names) < len(positions) else names
-    return [lookup[at] for at in positions.tolist()]

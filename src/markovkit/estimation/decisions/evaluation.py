@@ -105,6 +105,6 @@ def appraisal_of(
     if isinstance(task.objective, Reach):
         value, lower, upper = np.clip([value, lower, upper], *sample.limits)
     beyond = np.flatnonzero(lost)
-    uncovered = [task.fit.states[at] for at in beyond[np.argsort(-lost[beyond])].tolist()]
+    uncovered = task.fit.states.take(beyond[np.argsort(-lost[beyond])])
     ends = task.in_users_sign(value, lower, upper)
     return Appraisal(*ends, confidence, method, effective, uncovered)

@@ -198,8 +198,8 @@ def _changes(findings: Findings, logged: Valuation, held: Valuation) -> list[Cha
         findings.error[states],
         held_out,
     )
-    columns = (part.tolist() for part in (states, action[pair], action[commonest], *numbers))
-    return [
-        Change(counts.states[state], counts.actions[new], counts.actions[usual], *evidence)
-        for state, new, usual, *evidence in zip(*columns, strict=True)
-    ]
+    names = (
+        counts.states.take(states),
+        *(counts.actions.take(action[at]) for at in (pair, commonest)),
+    )
+    return list(map(Change, *names, *(column.tolist() for column in numbers)))

@@ -37,9 +37,10 @@ def read_simulated(episodes: Episodes, reading: Reading) -> Log:
     model, tape = episodes.model, episodes.tape
     reading.allow((), "simulated episodes")
     acts = bool(model.actions) and reading.layout.get("action") is not False
-    positions, codes = code_array(tape.states)
+    visited, codes = code_array(tape.states)
+    positions = np.fromiter(visited, np.int64)
     is_whole = len(positions) == len(model.states)
-    states = model.states if is_whole else Names([model.states[at] for at in positions])
+    states = model.states if is_whole else Names(model.states.take(positions))
     earns = bool(model.rewards) and reading.layout.get("cost" if model.costs else "reward") is None
     reward = tape.rewards.copy() if earns else None
     if reward is not None:
@@ -49,7 +50,7 @@ def read_simulated(episodes: Episodes, reading: Reading) -> Log:
     log = log_of_sequences(states, codes, np.diff(tape.offsets), reading, reward=reward)
     if acts:
         log = replace(log, action=tape.actions, actions=model.actions)
-    return replace(log, terminal=model.terminal[positions[:]], costs=model.costs and earns)
+    return replace(log, terminal=model.terminal[positions], costs=model.costs and earns)
 
 
 def code_sequences(items: Any) -> tuple[Names, Indices, Integers]:
