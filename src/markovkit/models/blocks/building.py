@@ -17,6 +17,8 @@ from markovkit.models.selection import select_states
 from markovkit.numerics.arrays import Mask
 from markovkit.numerics.team import Team
 
+_SCRATCH_BYTES = 2**23
+
 
 def built_from_blocks(
     states: Any,
@@ -44,6 +46,9 @@ def built_from_blocks(
     ends = select_states([] if terminal is None else terminal, names, fields["labels"])
     own_bytes, description, own, room = forecast(_builder(recipe, Store(Room())), ends, team)
     try:
+        # Once it has freed an array this large, glibc keeps each block's memory for the next
+        # block. Otherwise the system has to supply it afresh, which takes a third of the time.
+        np.empty(_SCRATCH_BYTES, np.uint8)
         builder = _builder(recipe, Store(room))
         if ends.all():  # no function is asked about a terminal state
             builder.store.declare(recipe.reward_name)

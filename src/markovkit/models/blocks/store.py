@@ -13,6 +13,8 @@ from markovkit.numerics.arrays import Integers, Mask, frozen, offsets_from
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.team import Team
 
+_LARGE = 2**23  # items
+
 
 class Room(NamedTuple):
     """How many of each are expected."""
@@ -24,10 +26,16 @@ class Room(NamedTuple):
 
 
 class _Column:
-    """Zeros, but for what is put in. Room that is never used takes no memory."""
+    """Zeros, but for what is put in.
+
+    It grows by `realloc`, which moves the pages of a large array but copies a small one. So it
+    starts at the size that is expected, or large.
+    """
 
     def __init__(self, expected: int, dtype: type[np.generic] = np.float64) -> None:
-        self._array = np.zeros(expected + expected // 8, dtype)
+        self._array = np.zeros(0, dtype)
+        # Not `np.zeros` of that size, which asks for huge pages, slow in a virtual machine.
+        self._array.resize(min(expected + expected // 32, _LARGE), refcheck=False)
 
     def put(self, begin: int, items: NDArray[Any]) -> None:
         if (end := begin + len(items)) > len(self._array):
