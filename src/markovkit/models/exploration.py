@@ -136,8 +136,9 @@ class _Search:
                     raise _bad_outcome(state, action, outcome, error) from None
             try:
                 self.action_of_pair.append(self.actions[action])
-            except TypeError:
-                self.action_of_pair.append(self.actions[_hashable(action)])
+            except TypeError:  # a list serves as a tuple, and anything else is refused
+                [name] = Names.checked([action], "action")
+                self.action_of_pair.append(self.actions[name])
             self.state_of_pair.append(position)
             self.first_outcome.append(len(targets))
         if len(targets) > self.most_outcomes:
@@ -166,10 +167,6 @@ class _Search:
             np.array(self.action_of_pair, np.int32),
             {name: Reward(of_outcome=np.asarray(column)) for name, column in columns.items()},
         )
-
-
-def _hashable(action: Any) -> Any:
-    return Names.checked([action], "action")[0]
 
 
 def _terminal_test(terminal: Any, labels: Mapping[str, Any]) -> Callable[[Any], bool]:

@@ -1,6 +1,6 @@
 """What chains, reward processes and decision processes have in common."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from types import MappingProxyType
@@ -10,6 +10,7 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.models.assembly import NamingOptions, annotations, assemble
+from markovkit.models.describing import facts_of, transitions_of
 from markovkit.models.draft import Draft
 from markovkit.models.keywords import checks_keywords
 from markovkit.models.names import Names, listing
@@ -196,47 +197,20 @@ class Model:
     @classmethod
     def _unpickled(cls, values: dict[str, Any]) -> Self:
         """Pickling and deep copying make arrays writeable, so they are frozen again."""
-        rewards = [
-            part for reward in values["rewards"].values() for part in reward.parts().values()
-        ]
-        labels, start = values["labels"].values(), values["start"]
-        for array in (*values["pairs"], values["action_of_pair"], *rewards, *labels, start):
+        arrays = [*values["pairs"], values["action_of_pair"], values["start"]]
+        arrays += values["labels"].values()
+        for reward in values["rewards"].values():
+            arrays += reward.parts().values()
+        for array in arrays:
             if array is not None:
                 array.flags.writeable = False
         return cls.from_fields(values)
 
     def _repr_html_(self) -> str:
-        return notebook_table(self, self._transitions())
-
-    def _transitions(self) -> Iterator[dict[str, Any]]:
-        pairs = self.pairs
-        for at, state in enumerate(self.states if self.held is None else ()):
-            for pair in range(*pairs.first_pair[at : at + 2]):
-                action, row = self.action_of_pair[pair], pairs.row_of_pair[pair]
-                for outcome in range(*pairs.first_outcome[row : row + 2]):
-                    yield {
-                        "state": state,
-                        **({"action": self.actions[action]} if self.actions else {}),
-                        "next_state": self.states[pairs.targets[outcome]],
-                        "probability": pairs.probabilities[outcome],
-                    }
+        return notebook_table(self, transitions_of(self))
 
     def __repr__(self) -> str:
-        counts = {
-            "state": len(self.states),
-            "action": len(self.actions),
-            "transition": len(self.pairs.targets),
-        }
-        facts = [f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items() if n]
-        if len(self.rewards) > 1:
-            facts.append(f"rewards {listing(list(self.rewards))}")
-        if self.held is not None:
-            facts.append(f"on the rank that holds the rows of {len(self.held):,} states")
-        if self.costs:
-            facts.append("costs")
-        if self.discount is not None:
-            facts.append(f"discount {self.discount}")
-        return f"<{type(self).__name__}: {', '.join(facts)}>"
+        return f"<{type(self).__name__}: {', '.join(facts_of(self))}>"
 
 
 def _with_other_rewards(draft: Draft, rewards: Any, costs: bool) -> Draft:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import numpy as np
 
 from markovkit.errors import ModelError
+from markovkit.models.describing import facts_of
 from markovkit.models.keywords import checks_keywords
 from markovkit.models.kinds import MDP
 from markovkit.models.model import Changes
@@ -128,10 +129,7 @@ class POMDP:
         return self.from_parts, (self.mdp, self.observations, self.emissions, self.sighting_rewards)
 
     def __repr__(self) -> str:
-        count = len(self.observations)
-        facts = repr(self.mdp).partition(": ")[2].split(", ")
-        facts.insert(2, f"{count:,} observation{'s' * (count != 1)}")
-        return f"<POMDP: {', '.join(facts)}"
+        return f"<POMDP: {', '.join(facts_of(self.mdp, len(self.observations)))}>"
 
 
 def hideable(mdp: MDP) -> MDP:
