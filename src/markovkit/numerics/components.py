@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Indices, Mask, Offsets, frozen, group_of_each
-from markovkit.numerics.jit import allocating_kernel, u32, u64
-from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.jit import kernel, u32, u64
+from markovkit.numerics.pairs import Pairs, outcomes, span
+
+_UNSEEN, _DONE = 0, 2**31 - 1
 
 
 class Components(NamedTuple):
@@ -28,60 +30,78 @@ class Components(NamedTuple):
 
 def strong_components(pairs: Pairs, states: Mask, allowed: Mask) -> Components:
     """Of the graph that the allowed pairs make among these states."""
+    # The search jumps about and waits for each link that it follows, so it gets a plain list.
+    first_edge = np.empty(len(states) + 1, np.int64)
+    edges = np.empty(pairs.n_transitions() + 1, np.int32)
+    low = np.empty(len(states), np.int32)
+    _list_edges(pairs, frozen(states, np.bool_), frozen(allowed, np.bool_), first_edge, edges, low)
     size = np.count_nonzero(states)
-    first, order = np.empty(size + 1, np.int64), np.empty(size, np.int32)
-    count = _tarjan(pairs, frozen(states, np.bool_), frozen(allowed, np.bool_), first, order)
-    return Components(first[: count + 1], order)
+    found = Components(np.empty(size + 1, np.int64), np.empty(size, np.int32))
+    count = _tarjan(first_edge, edges, low, np.empty((size, 3), np.int64), found)
+    return found._replace(first=found.first[: count + 1])
 
 
-@allocating_kernel
-def _tarjan(pairs: Pairs, states: Mask, allowed: Mask, first: Offsets, order: Indices) -> int:
-    unseen, done, size = 0, 2**31 - 1, len(order)
-    low = np.empty(len(states), np.int32)  # the earliest visit that a state is known to lead to
-    for state in range(len(states)):
-        low[state] = unseen if states[state] else done
-    path = np.empty((size + 1, 4), np.int64)  # state, its visit, pair, outcome
-    waiting = np.empty(size, np.int32)  # finished states whose component is still open
-    visits = count = placed = n_waiting = first[0] = 0
-    for root in range(len(states)):
-        if low[root] != unseen:
+@kernel
+def _list_edges(
+    pairs: Pairs, states: Mask, allowed: Mask, first_edge: Offsets, edges: Indices, low: Indices
+) -> None:
+    first_edge[0] = end = 0
+    for state in range(u64(len(states))):
+        low[state] = _UNSEEN if states[state] else _DONE
+        if states[state]:
+            for pair in span(pairs.first_pair, state):
+                for outcome in outcomes(pairs, pair):
+                    edges[u64(end)] = target = pairs.targets[outcome]
+                    end += allowed[pair] & states[u32(target)]
+        first_edge[state + u64(1)] = end
+
+
+@kernel
+def _tarjan(
+    first_edge: Offsets, edges: Indices, low: Indices, path: Offsets, found: Components
+) -> int:
+    """`low` is the earliest visit that each state is known to lead to.
+
+    Finished states whose component is still open wait at the far end of `found.states`.
+    """
+    order, size = found.states, len(found.states)
+    visits = count = placed = found.first[0] = 0
+    waiting = size
+    for root in range(len(low)):
+        if low[root] != _UNSEEN:
             continue
-        depth, state = 0, root
-        low[state] = visit = visits = visits + 1
-        pair, outcome, stop = pairs.first_pair[state] - 1, 0, 0
+        depth, state, edge, stop = 0, root, first_edge[root], first_edge[root + 1]
+        low[root] = least = visit = visits = visits + 1
         while True:
-            if outcome < stop:
-                target = pairs.targets[u64(outcome)]
-                if low[u32(target)] != unseen:
-                    low[u32(state)] = min(low[u32(state)], low[u32(target)])
-                    outcome += 1
+            if edge < stop:
+                target = edges[u64(edge)]
+                edge += 1
+                if low[u32(target)] != _UNSEEN:
+                    least = min(least, low[u32(target)])
                     continue
-                path[depth, 0], path[depth, 1], path[depth, 2] = state, visit, pair
-                path[depth, 3] = outcome
+                low[u32(state)] = least
+                path[u32(depth), 0], path[u32(depth), 1], path[u32(depth), 2] = state, visit, edge
                 depth, state = depth + 1, target
-                low[u32(state)] = visit = visits = visits + 1
-                pair, outcome, stop = pairs.first_pair[u32(state)] - 1, 0, 0
-            elif pair + 1 < pairs.first_pair[u32(state + 1)]:
-                pair += 1
-                if allowed[u32(pair)]:
-                    row = pairs.row_of_pair[u32(pair)]
-                    outcome, stop = pairs.first_outcome[u32(row)], pairs.first_outcome[u32(row + 1)]
+                edge, stop = first_edge[u32(state)], first_edge[u32(state + 1)]
+                low[u32(state)] = least = visit = visits = visits + 1
+                continue
+            if least < visit:
+                waiting -= 1
+                low[u32(state)], order[u32(waiting)] = least, state
             else:
-                waiting[u32(n_waiting)] = state
-                n_waiting += 1
-                if low[u32(state)] == visit:
-                    begin = n_waiting - 1
-                    while begin > 0 and low[u32(waiting[u32(begin - 1)])] >= visit:
-                        begin -= 1
-                    for at in range(begin, n_waiting):
-                        order[u32(placed)] = waiting[u32(at)]
-                        low[u32(waiting[u32(at)])] = done
-                        placed += 1
-                    n_waiting, count = begin, count + 1
-                    first[u32(count)] = placed
-                if depth == 0:
-                    break
-                depth -= 1
-                state, visit, pair = path[depth, 0], path[depth, 1], path[depth, 2]
-                outcome, stop = path[depth, 3], pairs.first_outcome[pairs.row_of_pair[pair] + 1]
+                begin = placed
+                while waiting < size and low[u32(order[u32(waiting)])] >= visit:
+                    low[u32(order[u32(waiting)])], order[u32(placed)] = _DONE, order[u32(waiting)]
+                    placed, waiting = placed + 1, waiting + 1
+                for at in range((placed - begin) // 2):  # back into the order of finishing
+                    near, far = u32(begin + at), u32(placed - 1 - at)
+                    order[near], order[far] = order[far], order[near]
+                low[u32(state)], order[u32(placed)] = _DONE, state
+                placed, count = placed + 1, count + 1
+                found.first[u32(count)] = placed
+            if depth == 0:
+                break
+            depth -= 1
+            state, visit, edge = path[u32(depth), 0], path[u32(depth), 1], path[u32(depth), 2]
+            least, stop = min(least, low[u32(state)]), first_edge[u32(state + 1)]
     return count

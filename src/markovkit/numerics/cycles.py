@@ -58,12 +58,14 @@ NO_CYCLE = Cycle(  # for a model whose components are all single states
 def fold(
     equations: Equations, states: Indices, lower: Floats, upper: Floats, slack: float, cycle: Cycle
 ) -> int:
-    """Copy a component in, start it from zeros, and return the work of one sweep."""
-    pairs, end = equations.pairs, u64(0)
+    """Copy a component in, and return the work of one sweep.
+
+    With choices it starts from the worst exit. Sweeps from above would have to wear down every way
+    of putting off the end, while those from below go at the pace of the best policy.
+    """
+    pairs, end, worst = equations.pairs, u64(0), 0.0
     for at in range(len(states)):
         cycle.place[u32(states[at])] = at + 1
-    for at in range(2 * len(states)):
-        cycle.values[at] = cycle.earlier_changes[at] = 0.0
     copy = cycle.first_pair[0] = cycle.first_outcome[0] = 0
     for at in range(len(states)):
         load_ahead(equations, states, at)
@@ -80,6 +82,7 @@ def fold(
                     low += probability * lower[target]
                     high += probability * upper[target]
                     size += probability * max(upper[target], -lower[target])
+                    worst = min(worst, lower[target])
                 elif target != state:
                     cycle.targets[end], cycle.weights[end] = cycle.place[target] - 1, probability
                     end += u64(1)
@@ -94,23 +97,26 @@ def fold(
         cycle.first_pair[at + 1] = copy
     for state in states:
         cycle.place[u32(state)] = 0
+    for at in range(2 * len(states)):
+        cycle.values[at], cycle.earlier_changes[at] = worst if copy > len(states) else 0.0, 0.0
     return int(copy + cycle.first_outcome[copy])
 
 
-@kernel
+@rough_kernel
 def sweep(cycle: Cycle, size: int, slack: float) -> None:
-    values, changes, one, two = cycle.values, cycle.changes, u64(1), u64(2)
+    values, changes, constants = cycle.values, cycle.changes, cycle.constants
+    one, two = u64(1), u64(2)
     for state in range(u64(size)):
-        best_low = best_high = -np.inf
+        own, best_low, best_high = two * state, -np.inf, -np.inf
+        # Taken from the old values, the slack does not keep the next state waiting.
+        below, above = slack * abs(values[own]), slack * abs(values[own + one])
         for pair in span(cycle.first_pair, state):
-            low, high = cycle.constants[two * pair], cycle.constants[two * pair + one]
+            low, high = constants[two * pair] - below, constants[two * pair + one] + above
             for outcome in span(cycle.first_outcome, pair):
                 target = two * u32(cycle.targets[outcome])
                 low += cycle.weights[outcome] * values[target]
                 high += cycle.weights[outcome] * values[target + one]
             best_low, best_high = max(best_low, low), max(best_high, high)
-        best_low, best_high = best_low - slack * abs(best_low), best_high + slack * abs(best_high)
-        own = two * state
         changes[own], changes[own + one] = best_low - values[own], best_high - values[own + one]
         values[own], values[own + one] = best_low, best_high
 

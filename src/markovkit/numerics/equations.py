@@ -48,15 +48,19 @@ def are_proved(
 def load_ahead(equations: Equations, states: Indices, at: int) -> None:
     """Start loading what the states soon to come will need, a link of the chain at a time."""
     pairs = equations.pairs
-    if at + 12 < len(states):
-        prefetch(pairs.first_pair, states[u32(at + 12)])
-        pair = pairs.first_pair[u32(states[u32(at + 8)])]
+    if at + 24 < len(states):
+        prefetch(pairs.first_pair, states[u32(at + 24)])
+        pair = pairs.first_pair[u32(states[u32(at + 16)])]
         prefetch(pairs.row_of_pair, pair)
         prefetch(pairs.first_outcome, pair)  # right unless rows are shared
         prefetch(equations.rewards, pair)
-        row = pairs.row_of_pair[u32(pairs.first_pair[u32(states[u32(at + 4)])])]
+        prefetch(equations.allowed, pair)
+        prefetch(pairs.first_outcome, pair + 3)
+        prefetch(equations.rewards, pair + 2)
+        row = pairs.row_of_pair[u32(pairs.first_pair[u32(states[u32(at + 8)])])]
         prefetch(pairs.targets, pairs.first_outcome[u32(row)])
         prefetch(pairs.probabilities, pairs.first_outcome[u32(row)])
+        prefetch(pairs.probabilities, pairs.first_outcome[u32(row)] + 3)
 
 
 @inline

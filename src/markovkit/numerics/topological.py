@@ -1,7 +1,8 @@
 """Bound undiscounted values component by component, in one compiled loop.
 
 Most components are single states, and need one backup of the bounds after them. A larger one is
-swept until its bounds can be proved, unless that looks like taking too long.
+solved at once if a few states cut its cycles. Otherwise it is swept until its bounds can be proved,
+unless that looks like taking too long.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,8 @@ from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.components import Components
 from markovkit.numerics.cycles import Cycle, fold, review, sweep
 from markovkit.numerics.equations import Equations, are_proved, backup, load_ahead
-from markovkit.numerics.jit import kernel, u32
+from markovkit.numerics.feedback import Table, solve_by_feedback
+from markovkit.numerics.jit import inline, kernel, u32
 
 _WORK_PER_CALL = 10_000_000  # transitions
 _FAR_OFF = 1e-3  # a mean change at which a look after every sweep would be wasted
@@ -42,6 +44,7 @@ def settle(
     slack: float,
     patience: Patience,
     cycle: Cycle,
+    table: Table,
     lower: Floats,
     upper: Floats,
     choices: Indices,
@@ -63,23 +66,34 @@ def settle(
         if not patience.sweeps:
             return component, 0, 0, True
         states = components.states[begin:end]
+        is_solved = is_given_up = False
         if not sweeps:
             cost = fold(equations, states, lower, upper, slack, cycle)
-        sweep(cycle, len(states), slack)
+            is_solved = solve_by_feedback(cycle, len(states), slack, table)
         sweeps, work = sweeps + 1, work + cost
-        if sweeps > 8 and sweeps % 4 and change > _FAR_OFF:
-            continue
-        change, has_settled = review(cycle, len(states), slack)
-        # The digits gained must keep pace with the sweeps used, after some grace.
-        used = sweeps / (patience.sweeps + patience.work / cost)
-        is_late = used > 1 or (used > _GRACE and np.log(change) > (used - _GRACE) * np.log(slack))
-        only_grows = sweeps == 8 and abs(change * sweeps - 1) < 0.02 and used > 0.01
-        if has_settled or is_late or only_grows:
+        if not is_solved:
+            sweep(cycle, len(states), slack)
+            if sweeps > 8 and sweeps % 4 and change > _FAR_OFF:
+                continue
+            change, is_solved = review(cycle, len(states), slack)
+            is_given_up = _is_too_slow(
+                change, slack, sweeps, patience.sweeps + patience.work / cost
+            )
+        if is_solved or is_given_up:
             for at in range(len(states)):
                 state = u32(states[at])
                 lower[state], upper[state] = cycle.values[2 * at], cycle.values[2 * at + 1]
-            if has_settled and are_proved(equations, states, lower, upper, choices):
+            if is_solved and are_proved(equations, states, lower, upper, choices):
                 component, sweeps = component + 1, 0
-            elif is_late or only_grows or change == 0:
+            elif is_given_up or (sweeps > 1 and change == 0):
                 return component, 0, 0, True
     return component, sweeps, cost, False
+
+
+@inline
+def _is_too_slow(change: float, slack: float, sweeps: int, allowed: float) -> bool:
+    """The digits gained must keep pace with the sweeps used, after some grace."""
+    used = sweeps / allowed
+    is_late = used > 1 or (used > _GRACE and np.log(change) > (used - _GRACE) * np.log(slack))
+    only_grows = sweeps == 8 and abs(change * sweeps - 1) < 0.02 and used > 0.01
+    return is_late or only_grows

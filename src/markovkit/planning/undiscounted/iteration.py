@@ -84,7 +84,8 @@ class Iteration:
                 break
             if switches:
                 choices = self._ending(better, choices)
-                residuals[choices != better] = 0
+                if (choices != better).any():
+                    residuals = _residuals(pairs.take(choices), rewards[choices], high, low, slack)
             self._solver.use(choices)
             reduction = max(min(0.01, 0.1 * switches / len(high)), 0.1 / worst)
             largest, height = add_step(
@@ -110,6 +111,12 @@ class Iteration:
     @cached_property
     def _order(self) -> Order:
         return flow_order(self._pairs, BREADTH_FIRST, np.flatnonzero(self._is_exit))
+
+
+def _residuals(chain: Pairs, rewards: Floats, high: Floats, low: Floats, slack: Slack) -> Floats:
+    only_choices, residuals = np.arange(len(high), dtype=np.int32), np.empty(len(high))
+    improve(0, len(high), chain, rewards, high, low, slack, only_choices, residuals)
+    return residuals
 
 
 class _Records:

@@ -6,23 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Mask
-from markovkit.numerics.components import Components, strong_components
-from markovkit.numerics.cycles import NO_CYCLE, Cycle
+from markovkit.numerics.components import strong_components
 from markovkit.numerics.equations import Equations
 from markovkit.numerics.graph import Graph
 from markovkit.numerics.jit import kernel
-from markovkit.numerics.topological import Patience, Place, settle
 from markovkit.planning.accuracy import Accuracy, Bounds, Verdict
 from markovkit.planning.problem import Problem
-from markovkit.planning.settings import OutOfTime, Progress, Settings
-from markovkit.planning.undiscounted.cyclic import Cyclic
+from markovkit.planning.settings import OutOfTime, Settings
+from markovkit.planning.undiscounted.attempt import Attempt
 
 # Each attempt lets a part of the model use this share of the tolerance. The later ones are for
 # values that cancel, and so need more digits of the values after them.
 _SHARES = (0.5, 1e-3, 1e-7)
-# Beyond the default's, solving each policy's equations costs less.
-_PATIENCE = {"auto": Patience(200.0, 2e4), "value_iteration": Patience(3e6, 0.0)}
-_SMALL_COMPONENT = 200
 
 
 @dataclass
@@ -58,91 +53,34 @@ class Stopping:
 
     def solve(self, accuracy: Accuracy, settings: Settings) -> Verdict:
         """Each open state must be able to end, and each endless policy lose without limit."""
-        equations = Equations.of(self.problem.pairs, self.allowed, self.problem.rewards)
-        components = strong_components(self.problem.pairs, self.open, self.allowed)
+        pairs, rewards = self.problem.pairs, self.problem.rewards
+        equations = Equations.of(pairs, self.allowed, rewards)
+        components = strong_components(pairs, self.open, self.allowed)
         verdicts = []
         for share in _SHARES:
-            attempt = _Attempt(self, equations, components, accuracy.times(share), settings)
+            known = self.lower.copy(), self.upper.copy(), self.choices.copy()
+            wanted = accuracy.times(share), settings
+            attempt = Attempt(equations, rewards, self.can_loop, components, known, *wanted)
             with suppress(OutOfTime):
                 attempt.run()
-            verdicts.append(accuracy.judge(attempt.bounds()))
-            if verdicts[-1].converged or attempt.is_capped or not attempt.is_complete:
+            verdicts.append(accuracy.judge(self._bounds(equations, attempt.unsolved, *known)))
+            if verdicts[-1].converged or attempt.is_capped or len(attempt.unsolved):
                 break
         return min(verdicts, key=lambda verdict: verdict.excess)
 
-
-class _Attempt:
-    """One pass over the components, from those nearest the end."""
-
-    def __init__(
+    def _bounds(
         self,
-        stopping: Stopping,
         equations: Equations,
-        components: Components,
-        accuracy: Accuracy,
-        settings: Settings,
-    ) -> None:
-        self._stopping, self._equations, self._components = stopping, equations, components
-        self._accuracy, self._settings = accuracy, settings
-        self._known = stopping.lower.copy(), stopping.upper.copy(), stopping.choices.copy()
-        self._done, self.is_capped = 0, False
-        self._slack = max(4 * equations.rounding, min(2e-3 * accuracy.share * accuracy.rtol, 1e-8))
-
-    @property
-    def is_complete(self) -> bool:
-        return self._done == self._components.n_components
-
-    def run(self) -> None:
-        first, method = self._components.first, self._settings.method or "auto"
-        size = len(self._components.states)
-        cycle = Cycle.room(self._equations.pairs, size) if size >= len(first) else NO_CYCLE
-        place, reach, patience = Place(), 0, _PATIENCE.get(method, Patience(0.0, 0.0))
-        while True:
-            tools = self._slack, patience, cycle, *self._known
-            *counts, is_stuck = settle(self._equations, self._components, place, *tools)
-            place = Place(*counts)
-            self._done = place.component
-            if self.is_complete or (is_stuck and method == "value_iteration"):
-                return
-            self._report()
-            if not is_stuck:
-                continue
-            begin, end = first[self._done], self._done + 1
-            if first[end] - begin < _SMALL_COMPONENT:
-                # Each call from Python takes more small components with it, so the calls stay few.
-                end = max(end, int(np.searchsorted(first, begin + reach, side="right")) - 1)
-                reach = 2 * reach + 16
-            if not self._solve_cyclic(self._components.states[begin : first[end]]):
-                return
-            # Components of one model tend to be alike.
-            place, patience = Place(end), patience._replace(sweeps=min(patience.sweeps, 60.0))
-
-    def _report(self) -> None:
-        first = self._components.first
-        self._settings.reached = Progress(self._done, fraction=first[self._done] / first[-1])
-        self._settings.pulse()
-
-    def _solve_cyclic(self, states: Indices) -> bool:
-        lower, upper, choices = self._known
-        part = self._equations.pairs.part(states, self._equations.allowed)
-        ends = lower[part.exits], upper[part.exits]
-        rewards = self._stopping.problem.rewards.take(part.chosen)
-        cyclic = Cyclic(part.pairs, rewards, ends, self._stopping.can_loop, self._settings)
-        if (found := cyclic.enclose(self._accuracy, lower[states])) is None:
-            return False
-        self.is_capped |= cyclic.is_capped
-        lower[states], upper[states] = found.lower[: len(states)], found.upper[: len(states)]
-        choices[states] = part.chosen[found.choices[: len(states)]]
-        return True
-
-    def bounds(self) -> Bounds:
-        stopping, (lower, upper, choices) = self._stopping, self._known
-        if not self.is_complete:
-            unsolved = np.zeros(len(lower), np.bool_)
-            unsolved[self._components.states[self._components.first[self._done] :]] = True
-            lower[unsolved], upper[unsolved] = -np.inf, np.inf
-            stopping.graph.choose(stopping.allowed & stopping.graph.pairs_of(unsolved), choices)
-        _clip_by_signs(self._equations, stopping.open, lower, upper)
+        unsolved: Indices,
+        lower: Floats,
+        upper: Floats,
+        choices: Indices,
+    ) -> Bounds:
+        if len(unsolved):
+            is_unsolved = np.zeros(len(lower), np.bool_)
+            is_unsolved[unsolved], lower[unsolved], upper[unsolved] = True, -np.inf, np.inf
+            self.graph.choose(self.allowed & self.graph.pairs_of(is_unsolved), choices)
+        _clip_by_signs(equations, self.open, lower, upper)
         return Bounds.between(lower, upper, choices)
 
 
