@@ -69,7 +69,7 @@ def counted_rows(table: Table, *columns: int) -> tuple[Table, Integers]:
     counts = table.numbers(*columns, dash_is_zero=True)
     for column, numbers in zip(columns, counts, strict=True):
         table.require(column, "Give a count on every row, 0 if there is none.")
-        if (bad := (numbers < 0) | (numbers != np.floor(numbers))).any():
+        if (bad := (numbers < 0) | np.isinf(numbers) | (numbers != np.floor(numbers))).any():
             problem = f"{numbers[bad.argmax()]:g} in column {table.titles[column]!r} is no count."
             raise table.fault(int(bad.argmax()), f"{problem} Write a whole number, 0 or more.")
         if numbers.sum() > _MOST_COUNTED:
