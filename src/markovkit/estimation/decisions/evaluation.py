@@ -17,11 +17,10 @@ from markovkit.estimation.decisions.uncertainty import (
 )
 from markovkit.estimation.decisions.weighting import Weighted, effective_size
 from markovkit.estimation.fitting import Fit
-from markovkit.estimation.intervals import checked_confidence
 from markovkit.models.names import listing
 from markovkit.models.objectives import Objective, Reach
 from markovkit.numerics.arrays import Indices
-from markovkit.simulation.settings import key_of
+from markovkit.simulation.settings import checked_confidence, key_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,12 +69,13 @@ def appraise(
     """
     if method not in ("model", "importance", "doubly_robust"):
         raise ModelError(f"method= is 'model', 'importance' or 'doubly_robust', not {method!r}.")
+    confidence = checked_confidence(confidence)
     task, generator = Task.of(fit, objective, minimize, start), np.random.default_rng(key_of(seed))
     if task.steps is not None and method != "model":
         raise ModelError('A horizon is judged by the fitted model only. Use method="model".')
     rows, unit = task.units(generator)
     found = Sample(task, rows).value(rule_of(policy, fit))
-    return appraisal_of(found, unit, method, checked_confidence(confidence), generator)
+    return appraisal_of(found, unit, method, confidence, generator)
 
 
 def appraisal_of(
@@ -105,6 +105,6 @@ def appraisal_of(
     if isinstance(task.objective, Reach):
         value, lower, upper = np.clip([value, lower, upper], *sample.limits)
     beyond = np.flatnonzero(lost)
-    uncovered = [task.fit.states[at] for at in beyond[np.argsort(-lost[beyond])].tolist()]
+    uncovered = task.fit.states.take(beyond[np.argsort(-lost[beyond])])
     ends = task.in_users_sign(value, lower, upper)
     return Appraisal(*ends, confidence, method, effective, uncovered)

@@ -20,10 +20,9 @@ from markovkit.estimation.decisions.uncertainty import (
     start_variance,
 )
 from markovkit.estimation.fitting import Fit
-from markovkit.estimation.intervals import checked_confidence
 from markovkit.models.objectives import Objective
 from markovkit.numerics.arrays import Indices
-from markovkit.simulation.settings import checked_count, key_of
+from markovkit.simulation.settings import checked_confidence, checked_count, key_of
 from markovkit.tables.display import notebook_table
 from markovkit.tables.writing import name_column
 
@@ -132,10 +131,10 @@ def improve(
     rule, logged = findings.rule(whole), whole.value(whole.behaviour)
     after = Valuation(held, rule, logged.unknown)
     after = replace(after, rule=rule._replace(follows=rule.follows | (after.lost > 0)))
-    before, counts = Valuation(held, held.behaviour, logged.unknown), fit.counts
-    habit = counts.trials / counts.departures[whole.owner]
+    before = Valuation(held, held.behaviour, logged.unknown)
+    shares = np.where(rule.follows[whole.owner], fit.counts.habit, rule.shares)
     return Improvement(
-        fit.behaviour.reweighted(counts, np.where(rule.follows[whole.owner], habit, rule.shares)),
+        fit.behaviour.reweighted(fit.counts, shares),
         _changes(findings, logged, before),
         _gain(findings, before, after, logged, unit[is_held], confidence, generator),
         appraisal_of(logged, unit, "model", confidence, generator),
@@ -199,8 +198,8 @@ def _changes(findings: Findings, logged: Valuation, held: Valuation) -> list[Cha
         findings.error[states],
         held_out,
     )
-    columns = (part.tolist() for part in (states, action[pair], action[commonest], *numbers))
-    return [
-        Change(counts.states[state], counts.actions[new], counts.actions[usual], *evidence)
-        for state, new, usual, *evidence in zip(*columns, strict=True)
-    ]
+    names = (
+        counts.states.take(states),
+        *(counts.actions.take(action[at]) for at in (pair, commonest)),
+    )
+    return list(map(Change, *names, *(column.tolist() for column in numbers)))
