@@ -190,27 +190,45 @@ def test_a_random_policy_is_worth_what_its_bounds_say(name, rare):
             assert UNDEFINED in truth or balances(chain)
 
 
+def check_last_steps(model, solution, minimize, steps):
+    """Check these many steps before the deadline, and return what the policy earns in them."""
+    rows, best = exact_rows(model), min if minimize else max
+    goal, ends = model.labels["goal"], model.select(["goal", "bad"])
+
+    def chance(state, option, ahead):
+        return int(goal[state]) if ends[state] else worth((0, option[1]), ahead, 1)
+
+    optimum = earned = goal.astype(int).tolist()
+    for step in range(solution.objective.within)[::-1][:steps]:
+        chain = under(rows, solution.policy.at(step))
+        optimum = [best(chance(s, x, optimum) for x in row.values()) for s, row in enumerate(rows)]
+        earned = [chance(state, option, earned) for state, option in enumerate(chain)]
+        assert_inside(solution.at(step), optimum)
+        assert_inside(solution.at(step), earned)
+    return earned
+
+
 @pytest.mark.parametrize("minimize", [False, True])
 def test_every_step_before_a_deadline_is_inside_its_bounds(minimize):
     for seed in range(60):
         model, steps = tangled_model(seed, 1e-30), seed % 9
         objective = mk.Reach("goal", avoid="bad", within=steps)
-        solution, rows = mk.solve(model, objective, minimize=minimize), exact_rows(model)
-        goal, ends = model.labels["goal"], model.select(["goal", "bad"])
-
-        def chance(state, option, ahead, goal=goal, ends=ends):
-            return int(goal[state]) if ends[state] else worth((0, option[1]), ahead, 1)
-
-        optimum = earned = goal.astype(int).tolist()
-        for step in reversed(range(steps)):
-            best, chain = min if minimize else max, under(rows, solution.policy.at(step))
-            optimum = [
-                best(chance(s, x, optimum) for x in row.values()) for s, row in enumerate(rows)
-            ]
-            earned = [chance(state, option, earned) for state, option in enumerate(chain)]
-            assert_inside(solution.at(step), optimum)
-            assert_inside(solution.at(step), earned)
+        solution = mk.solve(model, objective, minimize=minimize)
+        earned = check_last_steps(model, solution, minimize, steps)
         assert_inside(mk.evaluate(model, solution.policy, objective), earned)
+
+
+@pytest.mark.parametrize("minimize", [False, True])
+def test_a_far_deadline_ends_early_with_bounds_that_hold_before_and_after(minimize):
+    for seed in range(60):
+        model, objective = tangled_model(seed), mk.Reach("goal", avoid="bad", within=10**9)
+        solution = mk.solve(model, objective, minimize=minimize, rtol=10.0 ** -(2 + seed % 7))
+        assert solution.rounds < 1000
+        check_last_steps(model, solution, minimize, solution.rounds + 5)
+        limits = zip(*(reach(chain, model) for chain in all_chains(model)), strict=True)
+        assert_inside(solution, list(map(min if minimize else max, limits)))
+        uniform = reach(under(exact_rows(model), mk.Policy(model, "uniform")), model)
+        assert_inside(mk.evaluate(model, "uniform", objective), uniform)
 
 
 def test_the_bias_solves_its_equations_and_averages_zero():

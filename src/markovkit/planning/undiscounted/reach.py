@@ -34,19 +34,24 @@ def solve(question: Question, objective: Reach) -> Solution:
     ends = goal | model.terminal
     if objective.avoid is not None:
         ends |= model.select(objective.avoid)
+    unlimited = partial(_unlimited, question, goal, ends)
     if objective.within is not None:
         graph = Graph(model.pairs)
         hopeless = ~graph.can_reach(goal, graph.pairs_of(~ends))
-        return Deadline(question, objective.within, goal, ends | hopeless).solve()
-    stopping = Stopping.of(question.problem(), ends, question.signed(goal.astype(np.float64)))
-    accuracy = Accuracy.of(settings, stopping.problem.rewards, SMALLEST_ATOL)
-    if question.minimize or not stopping.problem.pairs.has_choices:
-        verdict = _least(stopping, goal, -1.0 if question.minimize else 1.0, accuracy, settings)
-    else:
-        verdict = _most(stopping, goal, accuracy, settings)
+        return Deadline(question, objective.within, goal, ends | hopeless, unlimited).solve()
+    verdict = unlimited(Accuracy.of(settings, nothing, SMALLEST_ATOL), settings)
     return question.solution(
         verdict, partial(question.pair_values, verdict.bounds.values, 1.0, ends)
     )
+
+
+def _unlimited(
+    question: Question, goal: Mask, ends: Mask, accuracy: Accuracy, settings: Settings
+) -> Verdict:
+    stopping = Stopping.of(question.problem(), ends, question.signed(goal.astype(np.float64)))
+    if question.minimize or not stopping.problem.pairs.has_choices:
+        return _least(stopping, goal, -1.0 if question.minimize else 1.0, accuracy, settings)
+    return _most(stopping, goal, accuracy, settings)
 
 
 def _least(
