@@ -126,3 +126,11 @@ def test_a_wrong_file_is_named(tiger, tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(mk.ModelError, match="not a saved POMDP policy, or is damaged"):
             BeliefPolicy.load(path, tiger)
+
+
+def test_asking_by_state_points_to_beliefs(tiger):
+    solution = mk.solve(tiger)
+    with pytest.raises(mk.ModelError, match=r"at_belief\('tiger-left'\)"):
+        solution["tiger-left"]
+    with pytest.raises(mk.ModelError, match=r"action\('tiger-left'\)"):
+        solution.policy["tiger-left"]

@@ -37,13 +37,23 @@ class Dynamics(NamedTuple):
     duration: float  # no run's discounts sum to more
 
 
+class Beliefs(NamedTuple):
+    """Weights over states, in compressed rows."""
+
+    first: Offsets
+    states: Indices
+    weights: Floats
+
+    @classmethod
+    def room_for(cls, count: int, entries: int) -> "Beliefs":
+        return cls(np.zeros(count + 1, np.int64), np.empty(entries, np.int32), np.empty(entries))
+
+
 class Successors(NamedTuple):
     """Room for the beliefs that follow one action, each scaled by its probability."""
 
     observations: Indices
-    first: Offsets
-    states: Indices
-    weights: Floats
+    beliefs: Beliefs
     arrivals: Indices
     predicted: Floats  # zero between calls
     place: Offsets  # by observation, and zero between calls
@@ -54,9 +64,7 @@ class Successors(NamedTuple):
         most = np.diff(dynamics.signals.first[::n_states]).max()
         return cls(
             np.empty(n_observations, np.int32),
-            np.zeros(n_observations + 1, np.int64),
-            np.empty(most, np.int32),
-            np.empty(most),
+            Beliefs.room_for(n_observations, most),
             np.empty(n_states, np.int32),
             np.zeros(n_states),
             np.zeros(n_observations, np.int64),
@@ -81,9 +89,15 @@ def total(weights: Floats) -> float:
 
 
 @inline
-def successor(after: Successors, branch: Any) -> tuple[Indices, Floats]:
-    begin, end = after.first[branch], after.first[branch + 1]
-    return after.states[begin:end], after.weights[begin:end]
+def belief_at(beliefs: Beliefs, row: Any) -> tuple[Indices, Floats]:
+    begin, end = beliefs.first[row], beliefs.first[row + 1]
+    return beliefs.states[begin:end], beliefs.weights[begin:end]
+
+
+@subroutine
+def mean_at(beliefs: Beliefs, row: Any, vector: Floats) -> float:
+    states, weights = belief_at(beliefs, row)
+    return dot(states, weights, vector)
 
 
 @subroutine
@@ -91,42 +105,44 @@ def branch_out(
     dynamics: Dynamics, states: Indices, weights: Floats, action: int, after: Successors
 ) -> int:
     """Fill `after` with a belief for each possible observation, and say how many there are."""
-    signals, place = dynamics.signals, after.place
-    base = action * dynamics.rewards.shape[1]
-    arrivals = after.arrivals[: _predict(dynamics.moves, base, states, weights, after)]
-    count = 0
-    for state in arrivals:
-        for signal in span(signals.first, base + state):
+    observations, (first, held, chances), arrivals, predicted, place = after
+    signals, base = dynamics.signals, action * dynamics.rewards.shape[1]
+    n_arrivals, count = _predict(dynamics.moves, base, states, weights, arrivals, predicted), 0
+    for arrival in range(n_arrivals):
+        for signal in span(signals.first, base + arrivals[arrival]):
             observation = u32(signals.items[signal])
             if place[observation] == 0:
-                after.observations[count] = observation
+                observations[count] = observation
                 count += 1
             place[observation] += 1
     for branch in range(count):
-        observation = after.observations[branch]
-        after.first[branch + 1] = after.first[branch] + place[observation]
-        place[observation] = after.first[branch]
-    for state in arrivals:
-        weight, after.predicted[state] = after.predicted[state], 0.0
+        observation = u32(observations[branch])
+        first[branch + 1] = first[branch] + place[observation]
+        place[observation] = first[branch]
+    for arrival in range(n_arrivals):
+        state = u32(arrivals[arrival])
+        weight, predicted[state] = predicted[state], 0.0
         for signal in span(signals.first, base + state):
             observation = u32(signals.items[signal])
             entry = u32(place[observation])
-            after.states[entry] = state
-            after.weights[entry] = weight * signals.probabilities[signal]
+            held[entry], chances[entry] = state, weight * signals.probabilities[signal]
             place[observation] += 1
     for branch in range(count):
-        place[after.observations[branch]] = 0
+        place[u32(observations[branch])] = 0
     return count
 
 
 @pasted
-def _predict(moves: Rows, base: int, states: Indices, weights: Floats, after: Successors) -> int:
+def _predict(
+    moves: Rows, base: int, states: Indices, weights: Floats, arrivals: Indices, predicted: Floats
+) -> int:
+    """Move the weights one step on, and say how many states they arrive in."""
     count = 0
     for entry in range(len(states)):
         for move in span(moves.first, base + states[entry]):
             target, weight = u32(moves.items[move]), weights[entry] * moves.probabilities[move]
-            if after.predicted[target] == 0 and weight > 0:
-                after.arrivals[count] = target
+            if predicted[target] == 0 and weight > 0:
+                arrivals[count] = target
                 count += 1
-            after.predicted[target] += weight
+            predicted[target] += weight
     return count

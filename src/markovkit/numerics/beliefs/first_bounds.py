@@ -11,7 +11,7 @@ from itertools import zip_longest
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, largest_magnitude
-from markovkit.numerics.beliefs.dynamics import Dynamics, Successors, branch_out, dot, successor
+from markovkit.numerics.beliefs.dynamics import Dynamics, Successors, belief_at, branch_out, dot
 from markovkit.numerics.jit import inline, kernel, u32
 from markovkit.numerics.pairs import span
 
@@ -110,6 +110,6 @@ def _sweep_informed(
         for action in range(len(values)):
             ahead = 0.0
             for branch in range(branch_out(dynamics, corner, one, action, after)):
-                states, weights = successor(after, branch)
+                states, weights = belief_at(after.beliefs, branch)
                 ahead += best_of(values, states, weights)
             values[action, state] = dynamics.rewards[action, state] + dynamics.discount * ahead

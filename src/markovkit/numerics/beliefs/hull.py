@@ -10,9 +10,10 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.beliefs.columns import WIDTH, best_column, locate
-from markovkit.numerics.beliefs.dynamics import dot
-from markovkit.numerics.beliefs.points import NONE, POINTS, Points, belief_of
-from markovkit.numerics.jit import i64, inline, kernel, pasted
+from markovkit.numerics.beliefs.dynamics import Beliefs, belief_at, dot, mean_at
+from markovkit.numerics.beliefs.points import NONE, POINTS, Points
+from markovkit.numerics.jit import i64, kernel, pasted
+from markovkit.numerics.pairs import span
 
 _RULED_OUT = -1e295  # the price of a state that the belief does not hold
 _SMALLEST_PIVOT = 1e-9
@@ -45,89 +46,87 @@ def lowest_mixture(
     The points `mixed` last time are tried first. They and their `shares` are brought up to date.
     """
     m, work = len(states), 0
+    inverse, direction, prices, rows, sums, earlier = room
+    beliefs, ceilings, columns = points.beliefs, points.ceilings, points.columns
     for row in range(len(mixed)):
-        room.earlier[row], mixed[row], shares[row] = mixed[row], NONE, 0.0
-        room.prices[row] = _RULED_OUT
+        earlier[row], mixed[row], shares[row], prices[row] = mixed[row], NONE, 0.0, _RULED_OUT
     for row in range(m):
         mixed[row], shares[row] = states[row], weights[row]
-        room.prices[states[row]] = points.ceilings[states[row]]
+        prices[states[row]] = ceilings[states[row]]
         for other in range(m):
-            room.inverse[row, other] = row == other
+            inverse[row, other] = row == other
     for _ in range(4 * m):
         noise = 0.0
         for state in states:
-            noise += _NOISE * abs(room.prices[state])
+            noise += _NOISE * abs(prices[state])
         point, gain = NONE, noise
-        for known in room.earlier:
-            if known != NONE and _gain(points, room, known) > gain:
-                point, gain = i64(known), _gain(points, room, known)
+        for known in earlier:
+            if known != NONE:
+                held, chances = belief_at(beliefs, i64(known))
+                saving = dot(held, chances, prices) - ceilings[known]
+                if saving > gain:
+                    point, gain = i64(known), saving
         if point == NONE:
             count = points.counts[POINTS]
-            point, gain = best_column(
-                points.columns, i64(0), count, room.rows, room.prices, noise, room.sums
-            )
+            point, gain = best_column(columns, i64(0), count, rows, prices, noise, sums)
             work += count * len(mixed) // 6
         work += 40 + 2 * m * m
-        if point == NONE or not _pivot(points, room, states, mixed, shares, point, gain):
+        if point == NONE:
             break
-    return _checked_ceiling(points, states, weights, mixed[:m], shares), work
-
-
-@inline
-def _gain(points: Points, room: Simplex, point: int) -> float:
-    states, weights = belief_of(points, point)
-    return float(dot(states, weights, room.prices) - points.ceilings[point])
+        leaving = _pivot(columns, point, states, inverse, direction, shares)
+        if leaving == NONE:
+            break
+        mixed[leaving] = point
+        for other in range(m):
+            prices[states[other]] -= gain * inverse[leaving, other]
+    return _checked_ceiling(beliefs, ceilings, points.dense, states, weights, mixed, shares), work
 
 
 @pasted
 def _pivot(
-    points: Points,
-    room: Simplex,
-    states: Indices,
-    mixed: Indices,
-    shares: Floats,
-    point: int,
-    gain: float,
-) -> bool:
-    """Mix in as much of a point as fits, in the place of one that this uses up."""
-    m, inverse, direction = len(states), room.inverse, room.direction
-    block, place = locate(points.columns, point)
+    columns: Floats, point: int, states: Indices, inverse: Floats, direction: Floats, shares: Floats
+) -> int:
+    """Mix in as much of a point as fits. It takes the row of one that this uses up, or NONE."""
+    m, (block, place) = len(states), locate(columns, point)
     leaving, amount = NONE, np.inf
     for row in range(m):
         total = 0.0
         for other in range(m):
-            total += inverse[row, other] * points.columns[block, states[other], place]
+            total += inverse[row, other] * columns[block, states[other], place]
         direction[row] = total
         if total > _SMALLEST_PIVOT and shares[row] < amount * total:
             leaving, amount = row, shares[row] / total
     if leaving == NONE:
-        return False
+        return NONE
     for other in range(m):
         inverse[leaving, other] /= direction[leaving]
-        room.prices[states[other]] -= gain * inverse[leaving, other]
     for row in range(m):
         if row != leaving:
             shares[row] = max(shares[row] - amount * direction[row], 0.0)
             for other in range(m):
                 inverse[row, other] -= direction[row] * inverse[leaving, other]
-    mixed[leaving], shares[leaving] = point, amount
-    return True
+    shares[leaving] = amount
+    return leaving
 
 
 @pasted
 def _checked_ceiling(
-    points: Points, states: Indices, weights: Floats, mixed: Indices, shares: Floats
+    beliefs: Beliefs,
+    ceilings: Floats,
+    used: Floats,
+    states: Indices,
+    weights: Floats,
+    mixed: Indices,
+    shares: Floats,
 ) -> float:
     """That of the corners, less what the points save once scaled down to fit."""
-    used, drop, fit = points.dense, 0.0, 1.0
-    for row in range(len(mixed)):
-        if shares[row] > 0 and mixed[row] >= len(used):
-            held, chances = belief_of(points, mixed[row])
-            drop += shares[row] * (
-                dot(held, chances, points.ceilings) - points.ceilings[mixed[row]]
-            )
-            for entry in range(len(held)):
-                used[held[entry]] += shares[row] * chances[entry]
+    drop, fit = 0.0, 1.0
+    for row in range(len(states)):
+        point = i64(mixed[row])
+        if shares[row] > 0 and point >= len(used):
+            drop += shares[row] * (mean_at(beliefs, point, ceilings) - ceilings[point])
+            for entry in span(beliefs.first, point):
+                used[beliefs.states[entry]] += shares[row] * beliefs.weights[entry]
     for row in range(len(states)):
         if used[states[row]] > weights[row]:
             fit = min(fit, weights[row] / used[states[row]])
@@ -136,4 +135,4 @@ def _checked_ceiling(
         if used[state] > 0:
             fit = used[state] = 0.0
     saving = fit * drop
-    return dot(states, weights, points.ceilings) - (saving if 0 < saving < np.inf else 0.0)
+    return dot(states, weights, ceilings) - (saving if 0 < saving < np.inf else 0.0)

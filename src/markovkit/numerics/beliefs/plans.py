@@ -5,18 +5,21 @@ each belief earns at least that vector's value, provided that the set holds ever
 its plans goes on with. So the search consults a short list, but stores the rest while needed.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Mask, Offsets
-from markovkit.numerics.beliefs.columns import WIDTH, best_column, empty_columns, locate
-from markovkit.numerics.beliefs.dynamics import Dynamics
-from markovkit.numerics.jit import i64, inline, kernel, subroutine, u32
+from markovkit.numerics.beliefs.columns import WIDTH, best_column, blank_columns, locate
+from markovkit.numerics.beliefs.dynamics import Beliefs, Dynamics, belief_at, dot
+from markovkit.numerics.jit import i64, kernel, pasted, u32
 from markovkit.numerics.pairs import span
 
-STORED, LISTED = range(2)
+STORED, LISTED, EFFORT = range(3)
 _MOST_COMPARISONS = 2_000_000
+
+# The best plan known for a belief, of the first `seen` on the short list.
+FLOOR = np.dtype([("value", "f8"), ("plan", "i4"), ("seen", "i4")])
 
 
 class Plans(NamedTuple):
@@ -35,19 +38,31 @@ class Plans(NamedTuple):
         n_actions, n_states = blind.shape
         room = max(memory // (16 * n_states + 4 * n_observations + 8), 2 * n_actions)
         plans = cls(
-            np.array([n_actions, 0], np.int64),
+            np.array([n_actions, 0, 0], np.int64),
             np.empty((room, n_states)),
             np.empty(room, np.int32),
             np.empty((room, n_observations), np.int32),
             np.empty(room, np.int32),
-            empty_columns(room, n_states),
+            blank_columns(room, n_states),
             np.empty(WIDTH),
             np.empty(n_states),
         )
         each = np.arange(n_actions, dtype=np.int32)
         plans.vectors[each], plans.actions[each], plans.sequels[each] = blind, each, each[:, None]
-        relist(plans, each)
+        plans.relist(each)
         return plans
+
+    @property
+    def listed(self) -> Indices:
+        return self.shortlist[: self.counts[LISTED]]
+
+    def relist(self, chosen: Indices) -> None:
+        _, n_states, width = self.columns.shape
+        for block, begin in enumerate(range(0, len(chosen), width)):
+            vectors = self.vectors[chosen[begin : begin + width]]
+            self.columns[block, :, : len(vectors)] = vectors.T
+        self.shortlist[: len(chosen)], self.counts[LISTED] = chosen, len(chosen)
+        self.counts[EFFORT] += 8 * len(chosen) * n_states
 
     def needed_by(self, chosen: Indices) -> Indices:
         """These plans and all that they go on with, in order."""
@@ -78,44 +93,47 @@ def undominated(vectors: Floats, chosen: Indices) -> Indices:
     return chosen[~is_dominated[chosen]]
 
 
-@inline
-def best_plan(
-    plans: Plans, states: Indices, weights: Floats, since: int, plan: int, value: float
-) -> tuple[int, float]:
-    """The best at a belief of `plan`, worth `value`, and those listed from place `since` on."""
-    place, value = best_column(
-        plans.columns, since, plans.counts[LISTED], states, weights, value, plans.sums
-    )
-    return (plan if place < 0 else i64(plans.shortlist[place])), value
+@kernel
+def update_floors(plans: Plans, floors: Any, beliefs: Beliefs, begin: int, end: int) -> float:
+    """Try the newly listed plans at a range of beliefs, and give the sum of their best values."""
+    counts, vectors, _, _, shortlist, columns, sums, _ = plans
+    values, listed = 0.0, counts[LISTED]
+    for row in range(begin, end):
+        floor, (states, weights) = floors[row], belief_at(beliefs, row)
+        seen = i64(floor.seen)
+        value = floor.value if seen else dot(states, weights, vectors[floor.plan])
+        place, value = best_column(columns, seen, listed, states, weights, value, sums)
+        if place >= 0:
+            floor.plan = shortlist[place]
+        floor.value, floor.seen = value, listed
+        counts[EFFORT] += len(states) * (listed - seen) // 8
+        values += value
+    return values
 
 
-@subroutine
-def add_plan(plans: Plans, dynamics: Dynamics, action: int) -> int:
+@pasted
+def add_plan(plans: Plans, dynamics: Dynamics, action: int) -> None:
     """Value and list the plan whose sequels stand in the first free row."""
-    moves, signals, plan = dynamics.moves, dynamics.signals, plans.counts[STORED]
-    vectors, sequels, n_states = plans.vectors, plans.sequels[plan], len(plans.ahead)
+    counts, vectors, actions, sequels, shortlist, columns, _, ahead = plans
+    rewards, moves, signals, _, discount, _ = dynamics
+    plan, (n_actions, n_states) = counts[STORED], rewards.shape
+    block, place = locate(columns, counts[LISTED])
     for state in range(n_states):
         total = 0.0
         for signal in span(signals.first, action * n_states + state):
-            sequel = u32(sequels[u32(signals.items[signal])])
+            sequel = u32(sequels[u32(plan), u32(signals.items[signal])])
             total += signals.probabilities[signal] * vectors[sequel, state]
-        plans.ahead[state] = total
+        ahead[state] = total
     for state in range(n_states):
         total = 0.0
         for move in span(moves.first, action * n_states + state):
-            total += moves.probabilities[move] * plans.ahead[u32(moves.items[move])]
-        vectors[plan, state] = dynamics.rewards[action, state] + dynamics.discount * total
-    plans.actions[plan] = action
-    plans.counts[STORED] += 1
-    _list(plans, plan)
-    return int(plan)
-
-
-@kernel
-def relist(plans: Plans, chosen: Indices) -> None:
-    plans.counts[LISTED] = 0
-    for plan in chosen:
-        _list(plans, i64(plan))
+            total += moves.probabilities[move] * ahead[u32(moves.items[move])]
+        value = rewards[action, state] + discount * total
+        vectors[plan, state] = columns[block, state, place] = value
+    actions[plan], shortlist[counts[LISTED]] = action, plan
+    counts[STORED] += 1
+    counts[LISTED] += 1
+    counts[EFFORT] += 2 * ((len(moves.items) + len(signals.items)) // n_actions) + 15 * n_states
 
 
 @kernel
@@ -133,15 +151,6 @@ def _mark_dominated(vectors: Floats, chosen: Indices, rivals: Indices, is_domina
             if state == n_states:
                 is_dominated[plan] = True
                 break
-
-
-@subroutine
-def _list(plans: Plans, plan: int) -> None:
-    block, place = locate(plans.columns, plans.counts[LISTED])
-    for state in range(len(plans.ahead)):
-        plans.columns[block, state, place] = plans.vectors[plan, state]
-    plans.shortlist[plans.counts[LISTED]] = plan
-    plans.counts[LISTED] += 1
 
 
 @kernel

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets
-from markovkit.numerics.beliefs.columns import empty_columns, locate
-from markovkit.numerics.beliefs.dynamics import dot, total
-from markovkit.numerics.jit import i64, inline, kernel, u32
+from markovkit.numerics.beliefs.columns import blank_columns, locate
+from markovkit.numerics.beliefs.dynamics import Beliefs, dot, mean_at, total
+from markovkit.numerics.jit import i64, inline, kernel, subroutine, u32
 from markovkit.numerics.pairs import span
 
 POINTS, CLOCK = range(2)
@@ -27,9 +27,7 @@ class Points(NamedTuple):
     """The first points are the corners, one for each state."""
 
     counts: Offsets
-    first: Offsets
-    states: Indices  # the likeliest first
-    weights: Floats
+    beliefs: Beliefs  # each with its likeliest state first
     ceilings: Floats
     latest: Indices
     links: Any
@@ -41,64 +39,56 @@ class Points(NamedTuple):
         n = len(ceilings)
         points = cls(
             np.array([n, 0], np.int64),
-            np.empty(n + room + 1, np.int64),
-            np.empty(n + entries, np.int32),
-            np.empty(n + entries),
+            Beliefs.room_for(n + room, n + entries),
             np.empty(n + room),
             np.full(n, NONE, np.int32),
             np.zeros(n + room, _LINK),
             np.zeros(n),
-            empty_columns((n + room) * is_small, n + 1),
+            blank_columns((n + room) * is_small, n + 1),
         )
-        points.first[: n + 1], points.states[:n] = np.arange(n + 1), np.arange(n)
-        points.weights[:n], points.ceilings[:n] = 1.0, ceilings
-        for corner in range(n * is_small):
-            _copy_to_column(points, corner)
+        first, states, weights = points.beliefs
+        first[: n + 1], states[:n], weights[:n] = np.arange(n + 1), np.arange(n), 1.0
+        points.ceilings[:n] = ceilings
+        if is_small:
+            block, place = divmod(np.arange(n), points.columns.shape[2])
+            points.columns[block, :, place] = np.column_stack([np.eye(n), ceilings])
         return points
 
     def trimmed(self) -> "Points":
         """A copy without room for more."""
-        count = self.counts[POINTS]
-        entries = self.first[count]
+        count, (first, states, weights) = self.counts[POINTS], self.beliefs
+        end = first[count]
         return self._replace(
-            first=self.first[: count + 1].copy(),
-            states=self.states[:entries].copy(),
-            weights=self.weights[:entries].copy(),
+            beliefs=Beliefs(first[: count + 1].copy(), states[:end].copy(), weights[:end].copy()),
             ceilings=self.ceilings[:count].copy(),
             links=self.links[:count].copy(),
             columns=self.columns[: count // self.columns.shape[2] + 1].copy(),
         )
 
 
-@inline
-def belief_of(points: Points, point: Any) -> tuple[Indices, Floats]:
-    begin, end = points.first[point], points.first[point + 1]
-    return points.states[begin:end], points.weights[begin:end]
-
-
 @kernel
-def add_point(points: Points, states: Indices, weights: Floats) -> int:
+def add_point(points: Points, states: Indices, weights: Floats) -> Any:
     """Store a belief, scaled to sum to one. Its ceiling is that of the corners."""
-    point, mass = points.counts[POINTS], total(weights)
-    begin = end = points.first[point]
+    point, mass, (first, held, chances) = points.counts[POINTS], total(weights), points.beliefs
+    begin = end = first[point]
     for entry in range(len(states)):
         state, weight = states[entry], weights[entry] / mass
         if weight > 0:
             place = end
-            if end > begin and weight > points.weights[begin]:
-                points.states[end], points.weights[end] = (
-                    points.states[begin],
-                    points.weights[begin],
-                )
-                place = begin
-            points.states[place], points.weights[place] = state, weight
+            if end > begin and weight > chances[begin]:
+                held[end], chances[end], place = held[begin], chances[begin], begin
+            held[place], chances[place] = state, weight
             end += 1
-    points.first[point + 1] = end
+    first[point + 1] = end
     points.counts[POINTS] += 1
-    held, chances = belief_of(points, point)
-    points.ceilings[point] = dot(held, chances, points.ceilings)
-    _copy_to_column(points, point)
-    return int(point)
+    points.ceilings[point] = mean_at(points.beliefs, point, points.ceilings)
+    columns = points.columns
+    if len(columns):
+        block, place = locate(columns, point)
+        for entry in range(begin, end):
+            columns[block, held[entry], place] = chances[entry]
+        columns[block, -1, place] = points.ceilings[point]
+    return point
 
 
 @kernel
@@ -106,22 +96,25 @@ def lower_ceiling(points: Points, point: int, ceiling: float) -> None:
     if not ceiling < points.ceilings[point]:
         return
     points.ceilings[point] = ceiling
-    _copy_to_column(points, point)
+    if len(points.columns):
+        block, place = locate(points.columns, point)
+        points.columns[block, -1, place] = ceiling
     if point < len(points.latest):
         return
-    links, link, state = points.links, points.links[point], points.states[points.first[point]]
-    if points.latest[state] != point:
+    links, latest, beliefs = points.links, points.latest, points.beliefs
+    link, state = links[point], beliefs.states[beliefs.first[point]]
+    if latest[state] != point:
         if link.time:
             links[link.newer].older = link.older
             if link.older != NONE:
                 links[link.older].newer = link.newer
-        link.older = points.latest[state]
+        link.older = latest[state]
         if link.older != NONE:
             links[link.older].newer = point
-        points.latest[state] = point
+        latest[state] = point
     points.counts[CLOCK] += 1
     link.time = points.counts[CLOCK]
-    _measure_depth(points, point)
+    _measure_depth(beliefs, points.ceilings, links, point)
 
 
 @kernel
@@ -132,14 +125,14 @@ def sawtooth(
 
     Also gives the point that was used, its share, and the work that it took.
     """
-    dense, links = points.dense, points.links
+    beliefs, ceilings, dense, links = points.beliefs, points.ceilings, points.dense, points.links
     for entry in range(len(states)):
         dense[u32(states[entry])] = weights[entry]
     best, best_share, drop, work = NONE, 0.0, 0.0, 0
     for point in known:
         if point != NONE:
-            depth = _measure_depth(points, point)
-            share = _share(points, point, drop / depth) if depth > 0 else 0.0
+            depth = _measure_depth(beliefs, ceilings, links, point)
+            share = _share(beliefs, dense, point, drop / depth) if depth > 0 else 0.0
             if share * depth > drop:
                 best, best_share, drop = point, share, share * depth
     for entry in range(len(states)):
@@ -147,43 +140,33 @@ def sawtooth(
         while point != NONE and links[u32(point)].time > since:
             link = links[u32(point)]
             if weight * link.slope > drop:
-                share = _share(points, point, drop / link.depth)
+                share = _share(beliefs, dense, point, drop / link.depth)
                 # The corners may have come down since the depth was measured.
-                if share > 0 and share * _measure_depth(points, point) > drop:
+                if share > 0 and share * _measure_depth(beliefs, ceilings, links, point) > drop:
                     best, best_share, drop = point, share, share * link.depth
             point = i64(link.older)
             work += 8
     for state in states:
         dense[u32(state)] = 0.0
-    return dot(states, weights, points.ceilings) - drop, best, best_share, work
-
-
-@kernel
-def _copy_to_column(points: Points, point: int) -> None:
-    if len(points.columns):
-        block, place = locate(points.columns, point)
-        points.columns[block, :, place] = 0.0
-        for entry in span(points.first, point):
-            points.columns[block, points.states[entry], place] = points.weights[entry]
-        points.columns[block, -1, place] = points.ceilings[point]
+    return dot(states, weights, ceilings) - drop, best, best_share, work
 
 
 @inline
-def _share(points: Points, point: Any, least: float) -> float:
+def _share(beliefs: Beliefs, dense: Floats, point: Any, least: float) -> float:
     """How much of a point fits inside the dense belief, or zero if that is below `least`."""
-    share = np.inf
-    for entry in span(points.first, point):
-        if points.dense[u32(points.states[entry])] <= least * points.weights[entry]:
+    (first, states, weights), share = beliefs, np.inf
+    for entry in span(first, point):
+        if dense[u32(states[entry])] <= least * weights[entry]:
             return 0.0
-    for entry in span(points.first, point):
-        share = min(share, points.dense[u32(points.states[entry])] / points.weights[entry])
+    for entry in span(first, point):
+        share = min(share, dense[u32(states[entry])] / weights[entry])
     return share
 
 
-@inline
-def _measure_depth(points: Points, point: Any) -> float:
+@subroutine
+def _measure_depth(beliefs: Beliefs, ceilings: Floats, links: Any, point: Any) -> float:
     """How far a point's ceiling is below that of the corners."""
-    states, weights = belief_of(points, point)
-    depth: float = dot(states, weights, points.ceilings) - points.ceilings[point]
-    points.links[point].depth, points.links[point].slope = depth, depth / weights[0]
+    link = links[point]
+    depth: float = mean_at(beliefs, point, ceilings) - ceilings[point]
+    link.depth, link.slope = depth, depth / beliefs.weights[beliefs.first[point]]
     return depth

@@ -2,32 +2,26 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices
-from markovkit.numerics.beliefs.dynamics import Dynamics, Rows, Successors
+from markovkit.numerics.arrays import Floats, Indices, Offsets, members
+from markovkit.numerics.beliefs.ceilings import Ceiling
+from markovkit.numerics.beliefs.dynamics import Beliefs, Dynamics, Rows, Successors
 from markovkit.numerics.beliefs.first_bounds import extremes, tighten
-from markovkit.numerics.beliefs.hull import Simplex, lowest_mixture
-from markovkit.numerics.beliefs.plans import LISTED, STORED, Plans, relist, undominated
-from markovkit.numerics.beliefs.points import (
-    NONE,
-    POINTS,
-    Points,
-    add_point,
-    lower_ceiling,
-    sawtooth,
-)
-from markovkit.numerics.beliefs.tree import (
-    BRANCH,
-    BRANCHES,
-    CHOICE,
-    NODE,
-    WORK,
-    Tree,
+from markovkit.numerics.beliefs.hull import Simplex
+from markovkit.numerics.beliefs.plans import (
+    EFFORT,
+    FLOOR,
+    LISTED,
+    STORED,
+    Plans,
+    undominated,
     update_floors,
 )
+from markovkit.numerics.beliefs.points import NONE, POINTS, Points, add_point, lower_ceiling
+from markovkit.numerics.beliefs.tree import BRANCH, BRANCHES, CHOICE, WORK, Tree
 from markovkit.numerics.beliefs.trials import STEP, WALK, run_trials
 
 MEMORY = 2**30  # in bytes; pages are taken from the system only as they fill
@@ -35,26 +29,6 @@ _SLICE = 20_000_000  # of work, in units of roughly a nanosecond
 _FEW_STATES = 16  # up to here, mixing many points gains more than it costs
 _DEEPEST = 100_000
 _SMALL_POLICY = 200_000  # numbers
-
-
-class Ceiling(NamedTuple):
-    """An upper bound at every belief, but for rounding. States left out have no weight."""
-
-    informed: Floats
-    points: Points | None = None
-
-    def at(self, belief: Floats) -> float:
-        ceiling = float((self.informed[:, : len(belief)] @ belief).max())
-        if self.points is None:
-            return ceiling
-        states = np.flatnonzero(belief).astype(np.int32)
-        points = self.points._replace(dense=np.zeros_like(self.points.dense))  # for other threads
-        if len(points.columns):
-            n = len(points.dense)
-            room = np.full(n, NONE, np.int32), np.empty(n)
-            mixture = lowest_mixture(points, Simplex.room_for(n), states, belief[states], *room)
-            ceiling = min(ceiling, mixture[0])
-        return min(ceiling, sawtooth(points, states, belief[states], 0, (NONE, NONE))[0])
 
 
 class Search:
@@ -65,23 +39,24 @@ class Search:
         is_small = n_states <= _FEW_STATES
         mixed = n_states if is_small else 1
         room = MEMORY // 8 // (n_actions * CHOICE.itemsize + 8 * mixed + 80) + 2
-        branches = MEMORY // 4 // (BRANCH.itemsize + 12 * mixed)
-        branches += n_actions * dynamics.n_observations
+        branches = MEMORY // 4 // (BRANCH.itemsize + FLOOR.itemsize + 12 * mixed)
+        branches += 1 + n_actions * dynamics.n_observations
         self._dynamics, self._after = dynamics, Successors.room_for(dynamics)
         self._plans = Plans.repeating(blind, dynamics.n_observations, MEMORY // 2)
         self._points = Points.corners(
             informed.max(axis=0), room, MEMORY // 96 + 2 * n_states, is_small
         )
         self._tree = Tree(
-            np.array([0, 0, NONE, 0], np.int64),
-            np.zeros(n_states + room, NODE),
+            np.array([1, 0, NONE, 0], np.int64),
+            np.zeros(n_states + room, FLOOR),
             np.zeros((n_states + room, n_actions), CHOICE),
             np.empty(branches, BRANCH),
-            np.empty((branches, mixed), np.int32),
+            np.zeros(branches, FLOOR),
+            np.zeros((branches, mixed), np.int32),
             np.empty((branches, mixed)),
             informed,
-            Simplex.room_for(mixed),
         )
+        self._simplex = Simplex.room_for(mixed)
         states = np.flatnonzero(start).astype(np.int32)
         self._root = add_point(self._points, states, start[states])
         lower_ceiling(self._points, self._root, float((informed @ start).max()))
@@ -92,8 +67,7 @@ class Search:
 
     @property
     def lower(self) -> float:
-        self._update_root()
-        return float(self._tree.nodes["lower"][self._root])
+        return self._update_root()
 
     @property
     def upper(self) -> float:
@@ -105,14 +79,14 @@ class Search:
 
     @property
     def work(self) -> int:
-        return int(self._tree.counts[WORK])
+        return int(self._tree.counts[WORK] + self._plans.counts[EFFORT])
 
     def advance(self, wanted: float) -> Iterator[None]:
         """Work for a while towards a gap of `wanted`, pausing every few tens of milliseconds."""
         # Pruning passes over the whole tree, so a larger tree is pruned less often.
         plans, between = self._plans, 300_000 + 100 * int(self._tree.counts[BRANCHES])
         work = min(_SLICE, between)
-        parts = self._tree, self._points, plans, self._dynamics, self._after
+        parts = self._tree, self._points, self._simplex, plans, self._dynamics, self._after
         self.has_room = run_trials(*parts, self._path, self._walks, wanted, work)
         yield
         is_full = self.has_room_for_plans and plans.counts[STORED] == len(plans.actions)
@@ -128,57 +102,63 @@ class Search:
     def policy(self) -> tuple[Floats, Indices]:
         """Vectors and their actions, such that acting by the best one earns its value."""
         plans = self._plans
-        listed = plans.shortlist[: plans.counts[LISTED]]
         self._update_root()
-        kept = plans.needed_by(listed)
+        kept = plans.needed_by(plans.listed)
         if len(kept) * plans.vectors.shape[1] > _SMALL_POLICY:
             kept = self._needed_at_start()
         kept = undominated(plans.vectors, kept)
         return plans.vectors[kept], plans.actions[kept]
 
-    def _update_root(self) -> None:
-        root = np.array([self._root], np.int32)
-        update_floors(self._tree, self._points, self._plans, root, 0, _SLICE)
+    def _update_root(self) -> float:
+        root, floors = self._root, self._tree.floors
+        return update_floors(self._plans, floors, self._points.beliefs, root, root + 1)
+
+    def _update_nodes(self, nodes: Offsets) -> Iterator[None]:
+        plans, (first, states, weights) = self._plans, self._points.beliefs
+        most_work = first[self._points.counts[POINTS]] * (8 + plans.counts[LISTED] // 8)
+        for some in np.array_split(nodes, 1 + most_work // _SLICE):
+            floors, (entries, offsets) = self._tree.floors[some], members(first, some)
+            beliefs = Beliefs(offsets, states[entries], weights[entries])
+            update_floors(plans, floors, beliefs, 0, len(some))
+            self._tree.floors[some] = floors
+            yield
+
+    def _floors_in_use(self) -> tuple[Any, Any]:
+        """Those of the nodes, and those of the branches."""
+        tree, n_nodes = self._tree, self._points.counts[POINTS]
+        return tree.floors[:n_nodes], tree.branch_floors[: tree.counts[BRANCHES]]
 
     def _needed_at_start(self) -> Indices:
         blind = np.arange(len(self._tree.informed))
-        return self._plans.needed_by(np.append(blind, self._tree.nodes["plan"][self._root]))
-
-    def _relist(self, chosen: Indices) -> None:
-        relist(self._plans, chosen)
-        self._tree.counts[WORK] += 8 * len(chosen) * self._plans.vectors.shape[1]
+        return self._plans.needed_by(np.append(blind, self._tree.floors["plan"][self._root]))
 
     def _prune(self) -> Iterator[None]:
         """List only the plans that are best at some node."""
-        tree, plans, done = self._tree, self._plans, 0
-        nodes = tree.nodes[: self._points.counts[POINTS]]
-        met = np.flatnonzero(nodes["seen"]).astype(np.int32)
-        while (done := update_floors(tree, self._points, plans, met, done, _SLICE)) < len(met):
-            yield
+        plans, (of_nodes, of_branches) = self._plans, self._floors_in_use()
+        met = np.flatnonzero(of_nodes["seen"])
+        yield from self._update_nodes(met)
         is_best = np.zeros(plans.counts[STORED], np.bool_)
-        is_best[nodes["plan"][met]] = is_best[: len(tree.informed)] = True
-        listed = plans.shortlist[: plans.counts[LISTED]]
-        kept_before = np.append(0, np.cumsum(is_best[listed]))
-        for records in (nodes, tree.branches[: tree.counts[BRANCHES]]):
-            records["seen"] = kept_before[records["seen"]]
-        self._relist(listed[is_best[listed]])
+        is_best[of_nodes["plan"][met]] = is_best[: len(self._tree.informed)] = True
+        is_kept = is_best[plans.listed]
+        kept_before = np.append(0, np.cumsum(is_kept))
+        for floors in (of_nodes, of_branches):
+            floors["seen"] = kept_before[floors["seen"]]
+        plans.relist(plans.listed[is_kept])
         self._listed_after_pruning, self._work_after_pruning = plans.counts[LISTED], self.work
 
     def _collect(self) -> None:
         """Free the plans that no listed plan needs, or if they are few, that the start does not."""
-        tree, plans = self._tree, self._plans
-        listed, enough = plans.shortlist[: plans.counts[LISTED]], 0.75 * len(plans.actions)
-        kept = plans.needed_by(listed)
+        plans = self._plans
+        kept, enough = plans.needed_by(plans.listed), 0.75 * len(plans.actions)
         if len(kept) > enough:
             kept = self._needed_at_start()
         if len(kept) > enough:
             self.has_room_for_plans = False
             return
         number = plans.keep(kept)
-        self._relist(np.arange(len(kept), dtype=np.int32))
-        nodes = tree.nodes[: self._points.counts[POINTS]]
-        for records in (nodes, tree.branches[: tree.counts[BRANCHES]]):
-            records["plan"], records["seen"] = number[records["plan"]].clip(0), 0
+        plans.relist(np.arange(len(kept), dtype=np.int32))
+        for floors in self._floors_in_use():
+            floors["plan"], floors["seen"] = number[floors["plan"]].clip(0), 0
 
 
 @cache

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices
-from markovkit.numerics.beliefs.dynamics import Dynamics, Successors, successor
-from markovkit.numerics.beliefs.plans import Plans
+from markovkit.numerics.beliefs.dynamics import Beliefs, Dynamics, Successors, belief_at
+from markovkit.numerics.beliefs.hull import Simplex
+from markovkit.numerics.beliefs.plans import EFFORT, Plans, update_floors
 from markovkit.numerics.beliefs.points import NONE, POINTS, Points, add_point, lower_ceiling
 from markovkit.numerics.beliefs.tree import (
     BRANCHES,
@@ -15,10 +16,8 @@ from markovkit.numerics.beliefs.tree import (
     back_up_ceiling,
     back_up_floor,
     open_choice,
-    update_branches,
-    update_floor,
 )
-from markovkit.numerics.jit import i64, inline, kernel, pasted
+from markovkit.numerics.jit import i64, inline, kernel, pasted, u64
 from markovkit.numerics.sampling import draw, open_stream, uniform
 
 _AIM = 0.5  # the part of the gap at the start that a trial may leave
@@ -34,6 +33,7 @@ WALK = np.dtype([("length", "i8"), ("is_returning", "i8"), ("trials", "i8")])
 def run_trials(
     tree: Tree,
     points: Points,
+    simplex: Simplex,
     plans: Plans,
     dynamics: Dynamics,
     after: Successors,
@@ -46,30 +46,33 @@ def run_trials(
 
     The next call takes up a trial where this one left it. Says whether there is room for that.
     """
-    walk, end = walks[0], tree.counts[WORK] + work
-    neglect = _NEGLECT / dynamics.duration
+    counts, floors, beliefs, ceilings = tree.counts, tree.floors, points.beliefs, points.ceilings
+    walk, root, neglect = walks[0], path[0].node, _NEGLECT / dynamics.duration
+    end = counts[WORK] + plans.counts[EFFORT] + work
     while _has_room(tree, points, dynamics):
-        if tree.counts[WORK] >= end:
+        if counts[WORK] + plans.counts[EFFORT] >= end:
             return True
+        node = path[walk.length - 1].node if walk.length else root
+        floor = update_floors(plans, floors, beliefs, node, node + 1)
         if walk.length == 0:
-            gap = points.ceilings[path[0].node] - update_floor(tree, points, plans, path[0].node)
+            gap = ceilings[root] - floor
             if gap <= wanted:
                 return True
             path[0].allowed, walk.length, walk.is_returning = max(_AIM * gap, 0.95 * wanted), 1, 0
             walk.trials += 1
-        node, allowed = path[walk.length - 1].node, path[walk.length - 1].allowed
-        action = back_up_ceiling(tree, points, dynamics, after, node)
-        tree.counts[WORK] += 300
+        allowed = path[walk.length - 1].allowed
+        action = back_up_ceiling(tree, points, simplex, dynamics, after, node)
+        counts[WORK] += 300
         if walk.is_returning:
-            back_up_floor(tree, points, plans, dynamics, after, node, neglect * allowed)
+            back_up_floor(tree, beliefs, plans, dynamics, after, node, floor + neglect * allowed)
             walk.length -= 1
             continue
-        child, gap = NONE, points.ceilings[node] - update_floor(tree, points, plans, node)
-        if gap > allowed and walk.length < len(path):
+        child = NONE
+        if ceilings[node] - floor > allowed and walk.length < len(path):
             allowed *= (1 - neglect) / dynamics.discount
-            opened = open_choice(tree, points, dynamics, after, node, action)
-            stream = open_stream(walk.trials, walk.length)
-            child = _next_node(tree, points, plans, after, opened, allowed, stream)
+            first, count = open_choice(tree, beliefs, dynamics, after, node, action)
+            stream = open_stream(u64(walk.trials), walk.length)
+            child = _next_node(tree, points, plans, after.beliefs, first, count, allowed, stream)
         if child == NONE:
             walk.is_returning = 1
         else:
@@ -79,12 +82,13 @@ def run_trials(
 
 
 @pasted
-def _has_room(tree: Tree, points: Points, dynamics: Dynamics) -> bool:
+def _has_room(tree: Tree, points: Points, dynamics: Dynamics) -> Any:
     """Whether one more step is sure to fit."""
     (n_actions, n_states), count = dynamics.rewards.shape, points.counts[POINTS]
-    return bool(
-        count < len(points.ceilings)
-        and points.first[count] + n_states <= len(points.states)
+    first, states, _ = points.beliefs
+    return (
+        count < len(first) - 1
+        and first[count] + n_states <= len(states)
         and tree.counts[BRANCHES] + n_actions * dynamics.n_observations <= len(tree.branches)
     )
 
@@ -94,31 +98,45 @@ def _next_node(
     tree: Tree,
     points: Points,
     plans: Plans,
-    after: Successors,
-    opened: slice,
+    successors: Beliefs,
+    first: int,
+    count: int,
     allowed: float,
     stream: Any,
-) -> int:
-    branches = tree.branches[opened]
-    update_branches(tree, plans, after, branches)
-    drawn = _draw_branch(branches, allowed, stream)
+) -> Any:
+    """Where to go on from the open choice, or NONE."""
+    branches, floors = tree.branches[first:], tree.branch_floors[first:]
+    update_floors(plans, floors, successors, i64(0), count)
+    drawn = _draw_branch(branches, floors, count, allowed, stream)
     if drawn == NONE:
         return NONE
-    if branches[drawn].child == NONE:
-        stream = open_stream(stream, drawn)
-        point = _draw_point(tree, points, plans, opened.start + drawn, allowed, stream)
-        if point != NONE:
-            return point
-    return _own_node(tree, points, branches[drawn], successor(after, drawn))
+    branch, floor = branches[drawn], floors[drawn]
+    if branch.child != NONE:
+        return i64(branch.child)
+    # Work at a point that the gap mostly comes from serves many beliefs, and keeps the tree small.
+    mixture = tree.mixed[first + drawn], tree.shares[first + drawn]
+    stream = open_stream(stream, drawn)
+    point, gap = _draw_point(plans, tree.floors, points, mixture, allowed, stream)
+    if point != NONE and gap > _MOSTLY * (branch.upper - floor.value):
+        return point
+    states, weights = belief_at(successors, drawn)
+    if len(states) == 1:
+        branch.child = states[0]
+        return i64(branch.child)
+    branch.child = child = add_point(points, states, weights)
+    tree.floors[child].plan = floor.plan
+    if min(branch.mass, abs(branch.upper)) > _SAFE_FROM_UNDERFLOW:
+        lower_ceiling(points, child, branch.upper / branch.mass)
+    return child
 
 
 @inline
-def _draw_branch(branches: Any, allowed: float, stream: Any) -> int:
+def _draw_branch(branches: Any, floors: Any, count: int, allowed: float, stream: Any) -> int:
     """A branch, with a chance in proportion to its gap beyond what is allowed, if any has one."""
     drawn, total = NONE, 0.0
-    for number in range(len(branches)):
+    for number in range(count):
         branch = branches[number]
-        excess = branch.upper - branch.lower - allowed * branch.mass
+        excess = branch.upper - floors[number].value - allowed * branch.mass
         if excess > 0:
             total += excess
             stream, bits = draw(stream)
@@ -129,33 +147,23 @@ def _draw_branch(branches: Any, allowed: float, stream: Any) -> int:
 
 @pasted
 def _draw_point(
-    tree: Tree, points: Points, plans: Plans, number: int, allowed: float, stream: Any
-) -> int:
-    """One of the points that a branch's ceiling comes from, if its gap mostly does too.
-
-    Work at such a point serves many beliefs, and keeps the tree small.
-    """
-    drawn, total, branch = NONE, 0.0, tree.branches[number]
-    for k in range(tree.mixed.shape[1]):
-        point = i64(tree.mixed[number, k])
+    plans: Plans,
+    floors: Any,
+    points: Points,
+    mixture: tuple[Indices, Floats],
+    allowed: float,
+    stream: Any,
+) -> tuple[int, float]:
+    """One of a mixture's points by its share of the gap, and the gap that they make up in all."""
+    drawn, total, (mixed, shares) = NONE, 0.0, mixture
+    for k in range(len(mixed)):
+        point = i64(mixed[k])
         if point != NONE:
-            gap = points.ceilings[point] - update_floor(tree, points, plans, point)
+            floor = update_floors(plans, floors, points.beliefs, point, point + 1)
+            gap = points.ceilings[point] - floor
             if gap > allowed:
-                total += tree.shares[number, k] * gap
+                total += shares[k] * gap
                 stream, bits = draw(stream)
-                if uniform(bits) * total < tree.shares[number, k] * gap:
+                if uniform(bits) * total < shares[k] * gap:
                     drawn = point
-    return drawn if total > _MOSTLY * (branch.upper - branch.lower) else NONE
-
-
-@pasted
-def _own_node(tree: Tree, points: Points, branch: Any, belief: tuple[Indices, Floats]) -> int:
-    states, weights = belief
-    if branch.child == NONE and len(states) == 1:
-        branch.child = states[0]
-    elif branch.child == NONE:
-        branch.child = child = add_point(points, states, weights)
-        tree.nodes[child].plan = branch.plan
-        if min(branch.mass, abs(branch.upper)) > _SAFE_FROM_UNDERFLOW:
-            lower_ceiling(points, child, branch.upper / branch.mass)
-    return int(i64(branch.child))
+    return drawn, total

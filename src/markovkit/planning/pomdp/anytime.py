@@ -11,9 +11,10 @@ from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.beliefs.first_bounds import extremes, tighten
 from markovkit.numerics.beliefs.plans import undominated
 from markovkit.numerics.beliefs.search import Search, compile_search
-from markovkit.planning.pomdp.policy import BeliefPolicy, Stage
+from markovkit.planning.pomdp.policy import BeliefPolicy
 from markovkit.planning.pomdp.problem import LONG_HORIZON, BeliefProblem
 from markovkit.planning.pomdp.solution import BeliefSolution
+from markovkit.planning.pomdp.storage import Stage
 from markovkit.planning.pomdp.tolerance import Tolerance
 from markovkit.planning.settings import OutOfTime, Progress
 

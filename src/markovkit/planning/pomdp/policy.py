@@ -2,16 +2,14 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.models.pomdp import POMDP
 from markovkit.numerics.arrays import Floats, Indices, frozen
-from markovkit.planning.pomdp.storage import read_stages, write_stages
-
-Stage = tuple[Floats, Indices]
+from markovkit.planning.pomdp.storage import Stage, read_stages, write_stages
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +55,12 @@ class BeliefPolicy:
             values = self.vectors @ chances
         best = values.argmin() if self.minimize else values.argmax()
         return self.model.actions[int(self.actions[best])]
+
+    def __getitem__(self, state: Any) -> NoReturn:
+        raise ModelError(
+            "A POMDP's policy acts on beliefs, since its state is hidden. Use .action(belief), or "
+            f".action({state!r:.60}) for the belief that is sure of that state."
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy as NumPy arrays in one file, best named *.npz."""

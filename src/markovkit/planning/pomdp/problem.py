@@ -32,6 +32,12 @@ class BeliefProblem:
     def steps(self) -> int | None:
         return self.objective.steps if isinstance(self.objective, Horizon) else None
 
+    @property
+    def _discount(self) -> float:
+        if isinstance(self.objective, Horizon):
+            return self.objective.discount_or(self.model.discount)
+        return self.objective.discount
+
     @cached_property
     def pair_of(self) -> Offsets:
         """The pair of each [action, state]. A terminal state's only pair stands for all."""
@@ -41,7 +47,7 @@ class BeliefProblem:
     @cached_property
     def dynamics(self) -> Dynamics:
         model, pairs, emissions = self.model, self.model.mdp.pairs, self.model.emissions
-        discount = next(g for g in (self.objective.discount, model.discount, 1.0) if g is not None)
+        discount = self._discount
         outcomes, first = pairs.outcomes_of(self.pair_of.ravel())
         dynamics = Dynamics(
             self.question.whole.rewards.high[self.pair_of],

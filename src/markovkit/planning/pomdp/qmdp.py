@@ -3,7 +3,7 @@
 import numpy as np
 
 from markovkit.numerics.arrays import Floats
-from markovkit.numerics.beliefs.search import Ceiling
+from markovkit.numerics.beliefs.ceilings import Ceiling
 from markovkit.numerics.precise import ROUNDOFF
 from markovkit.planning import discounted
 from markovkit.planning.accuracy import Accuracy, converge
@@ -21,21 +21,20 @@ _NOTE = (
 
 def solve(problem: BeliefProblem) -> BeliefSolution:
     question, dynamics = problem.question, problem.dynamics
-    whole, rewards = question.whole, question.whole.rewards
+    pairs, rewards = question.whole.pairs, question.whole.rewards
 
-    def ceilings(sign: int) -> Floats:
-        """Above the MDP's best values, or above minus its worst."""
-        seen = whole if sign > 0 else Problem(whole.pairs, rewards.negated())
+    def ceilings(seen: Problem) -> Floats:
         settings, accuracy = question.settings.by_default(), Accuracy(seen.rewards, 1e-9, None)
         verdicts = discounted.tighten(seen, dynamics.discount, accuracy, settings)
         return converge(verdicts, settings).bounds.upper
 
-    q = dynamics.rewards + dynamics.discount * whole.pairs.expect(ceilings(1))[problem.pair_of]
+    ahead = pairs.expect(ceilings(question.whole))
+    q = dynamics.rewards + dynamics.discount * ahead[problem.pair_of]
     actions = np.arange(len(q), dtype=np.int32)
     policy = BeliefPolicy.of_stages(
         problem.model, [(question.signed(q), actions)], question.minimize, None
     )
-    worst = -ceilings(-1)[None, :]
+    worst = -ceilings(Problem(pairs, rewards.negated()))[None, :]
     # Unlike the search's bounds, the worst values are as large as the largest penalty.
     worst -= 4 * (worst.size + 2) * ROUNDOFF * np.abs(worst)
     return BeliefSolution(

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from markovkit.errors import ModelError
 from markovkit.models.objectives import Objective
 from markovkit.models.pomdp import POMDP
 from markovkit.numerics.arrays import Floats
+from markovkit.numerics.beliefs.ceilings import Ceiling
 from markovkit.numerics.beliefs.rounding import Rounding
-from markovkit.numerics.beliefs.search import Ceiling
 from markovkit.planning.pomdp.policy import BeliefPolicy
 from markovkit.planning.pomdp.tolerance import Tolerance
 from markovkit.planning.solution import Estimate
@@ -64,6 +65,12 @@ class BeliefSolution:
         if self.minimize:
             return Estimate(0.0 - value, 0.0 - upper, 0.0 - lower)
         return Estimate(value, lower, upper)
+
+    def __getitem__(self, state: Any) -> NoReturn:
+        raise ModelError(
+            "A POMDP's values belong to beliefs, since its state is hidden. Use .start, or "
+            f".at_belief({state!r:.60}) for the belief that is sure of that state."
+        )
 
     def __repr__(self) -> str:
         _, lower, upper = self.start

@@ -16,6 +16,8 @@ from markovkit.tables.writing import replacing
 
 VERSION = 1
 
+Stage = tuple[Floats, Indices]  # the vectors of one step, and their actions
+
 _HEADER = "markovkit_belief_policy"
 # What zipfile, NumPy and our own checks raise at bytes that make no sense.
 _DAMAGE = (
@@ -27,7 +29,7 @@ _DAMAGE = (
 def write_stages(
     path: str | os.PathLike[str],
     model: POMDP,
-    stages: list[tuple[Floats, Indices]],
+    stages: list[Stage],
     minimize: bool,
     horizon: int | None,
 ) -> None:
@@ -45,9 +47,7 @@ def write_stages(
         np.savez(file, **arrays)
 
 
-def read_stages(
-    path: str | os.PathLike[str], model: POMDP
-) -> tuple[list[tuple[Floats, Indices]], bool, int | None]:
+def read_stages(path: str | os.PathLike[str], model: POMDP) -> tuple[list[Stage], bool, int | None]:
     """The stages, whether they minimise, and the horizon."""
     try:
         with ZipFile(path) as archive:
@@ -98,7 +98,7 @@ def _check_header(header: Any, model: POMDP, path: object) -> None:
         )
 
 
-def _stage(archive: ZipFile, step: int, model: POMDP) -> tuple[Floats, Indices]:
+def _stage(archive: ZipFile, step: int, model: POMDP) -> Stage:
     vectors, actions = _array(archive, f"vectors_{step}"), _array(archive, f"actions_{step}")
     if not (
         (vectors.dtype.kind, actions.dtype.kind, actions.ndim) == ("f", "i", 1)
