@@ -37,7 +37,7 @@ def convert(source: Source, target: Target = None, *, output: Output) -> None:
             "kind": type(model).__name__,
             "states": len(model.states),
             "actions": len(model.actions),
-            "transitions": len(seen.pairs.targets),
+            "transitions": seen.pairs.n_transitions(),
         }
         if isinstance(model, mk.POMDP):
             facts["observations"] = len(model.observations)

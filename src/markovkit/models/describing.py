@@ -14,7 +14,7 @@ def facts_of(model: "Model", observations: int = 0) -> list[str]:
         "state": len(model.states),
         "action": len(model.actions),
         "observation": observations,
-        "transition": len(model.pairs.targets),
+        "transition": model.pairs.n_transitions(),
     }
     facts = [f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items() if n]
     if len(model.rewards) > 1:

@@ -30,6 +30,7 @@ def read(path: Path, **options: Any) -> MDP | POMDP:
     }
     declared = {name: getattr(preamble, name) for name in ("discount", "costs", "start")}
     mdp = MDP.from_draft(_draft(tokens, preamble, tables["T"]), **declared | options)
+    mdp = mdp.unshared()  # rewards may differ by pair and outcome
     word = "cost" if preamble.costs else "reward"
     if names is None:
         return _earning(mdp, word, _rewards(mdp, tables["R"]))
