@@ -14,6 +14,7 @@ from markovkit.plots.moves import sampled_moves
 
 _COMPASS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1), "stay": (0, 0)}
 _SPARSEST = 20  # cells for each state
+_MOVES_READ = 50_000
 _MOST_ARROWS, _SHORT_MOVES, _CLEAR_DRIFT = 9, 0.6, 0.15
 
 
@@ -84,14 +85,15 @@ def directions(model: Model, cells: Cells) -> Floats | None:
         return _as_given(cells.arrows, len(model.actions))
     if not 0 < len(model.actions) <= _MOST_ARROWS:
         return None
-    moves, places = sampled_moves(model), cells.places(len(model.states))
-    steps = places[moves.targets] - places[moves.sources]
+    moves, places = sampled_moves(model, _MOVES_READ), cells.places(len(model.states))
+    origins = places[moves.sources]
+    steps = places[moves.targets] - origins
     if moves.chances @ (np.abs(steps).max(axis=1) <= 1) <= _SHORT_MOVES * moves.chances.sum():
         return None
     drift = np.zeros((len(model.actions), 2))
     for step in product((-1, 0, 1), repeat=2):
         # Only where the edge is not in the way, or a slippery move would seem to lean.
-        ahead = places[moves.sources] + step
+        ahead = origins + step
         is_open = ((ahead >= 0) & (ahead < cells.states.shape)).all(axis=1)
         tried, taken = (
             np.bincount(moves.actions, moves.chances * counted, len(drift))

@@ -105,7 +105,9 @@ def _arrow(
     kept = np.insert(kept, 0, curve[0])
     path, width = Path(np.column_stack([kept.real, kept.imag])), 0.5 + 1.3 * chance
     head = min(12, unit / 5)
-    ax.add_patch(FancyArrowPatch(path=path, arrowstyle="->", mutation_scale=head, ec=ink, lw=width))
+    arrow = FancyArrowPatch(path=path, arrowstyle="->", mutation_scale=head, ec=ink, lw=width)
+    arrow.set_in_layout(False)  # the limits hold it already, and a curve is slow to measure
+    ax.add_artist(arrow)
     if has_figure:
         at = curve[len(curve) // 2 if abs(curve[0] - curve[-1]) < 0.8 else len(curve) * 3 // 10]
         text = canvas.chance_text(chance)

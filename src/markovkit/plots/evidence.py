@@ -62,7 +62,10 @@ def draw_improvement(ax: Axes, result: Improvement) -> None:
     (checked,) = ax.plot(held_out, rows, "D", markersize=5, color=canvas.colour(1), zorder=3)
     ax.axvline(0, color=canvas.GREY, linewidth=1)
     _name_rows(ax, [f"{canvas.short(c.state, 16)}: {canvas.short(c.action, 16)}" for c in changes])
-    entries = [(chosen, "when chosen, ± 2 standard errors"), (checked, "in the data set aside")]
+    entries = [
+        (chosen, "when chosen, ± 2 standard errors"),
+        (checked, "on its own, in the data set aside"),
+    ]
     canvas.legend(ax, entries, loc="best", fontsize="small")
     gain = "Gain {} ({} to {})".format(*map(canvas.figure_text, result.gain))
     part = f"; the first {len(changes)} of {len(result.changes):,} changes"

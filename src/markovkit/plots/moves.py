@@ -7,8 +7,6 @@ import numpy as np
 from markovkit.models.model import Model
 from markovkit.numerics.arrays import Floats, Indices, group_of_each
 
-_MOST_MOVES = 500_000
-
 
 class Moves(NamedTuple):
     sources: Indices
@@ -18,11 +16,11 @@ class Moves(NamedTuple):
     is_whole: bool
 
 
-def sampled_moves(model: Model) -> Moves:
-    """All the outcomes of all pairs or, in a large model, of a fixed random sample of them."""
+def sampled_moves(model: Model, most: int = 500_000) -> Moves:
+    """All the outcomes of all pairs or, past `most`, of a fixed random sample of them."""
     model.require_all_rows()
     pairs = model.pairs
-    wanted = max(int(pairs.n_pairs * _MOST_MOVES / max(pairs.n_transitions(), 1)), 1)
+    wanted = max(int(pairs.n_pairs * most / max(pairs.n_transitions(), 1)), 1)
     is_whole = wanted >= pairs.n_pairs
     rng = np.random.default_rng(0)
     chosen = np.arange(pairs.n_pairs) if is_whole else rng.integers(pairs.n_pairs, size=wanted)

@@ -67,7 +67,8 @@ def _table(result: Improvement) -> Section:
     terms = {
         "Margin": "What one such step gains over the mix of actions in the log, ± its typical "
         "error. It tends to flatter, since the action was picked for it.",
-        "Check": "The same margin in the records that were set aside.",
+        "Check": "What that step gains in the records that were set aside, if nothing else "
+        "changes. The margin may count on other changes too, so the two can be far apart.",
         "as before": "No action is far enough ahead to advise a change.",
     }
     table = Table(rows, ("Steps seen", "Margin", "Check"), is_searchable=True)
