@@ -242,6 +242,6 @@ def test_damaged_emissions_are_found_in_an_npz(member, tmp_path):
 
 def test_a_large_file_of_equal_rows_keeps_each_pair_its_reward(read):
     head = "discount: 0.5\nvalues: reward\nstates: 150\nactions: 6\nT: * uniform\n"
-    model = read(head + "R: 4 : 7 : 9 : * 150\n", "model.mdp")
+    model = read(head + "R: 4 : 7 : 9 150\n", "model.mdp")
     # State 7 earns 1 on average, and every state reaches it a 150th of the time.
     assert mk.solve(model).values[[7, 8]] == pytest.approx([1 + 1 / 150, 1 / 150], rel=1e-5)
