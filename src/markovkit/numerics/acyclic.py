@@ -44,16 +44,18 @@ def _induct(pairs: Pairs, rewards: Floats, discount: float, path: _Path, values:
         path.marks[state], values[state] = _ON_THE_PATH, -np.inf
         while True:
             row, unseen = outcomes(pairs, pair), -1
-            # A long row is gone through once for its unseen targets, and once more for its sum.
-            ahead = leaving = 0.0
+            # A long row is read for a way back, then for its unseen targets, then for its sum.
+            ahead, leaving, is_resumed = 0.0, 0.0, passed > 0
             for outcome in range(u64(row.start) + u64(passed), u64(row.stop)):
                 target = u32(pairs.targets[outcome])
                 if path.marks[target] == _DONE:
                     ahead += pairs.probabilities[outcome] * values[target]
                     leaving += pairs.probabilities[outcome]
                 elif path.marks[target] == _UNSEEN:
-                    unseen, passed = i64(target), i64(outcome) - i64(row.start)
-                    break
+                    if unseen < 0:
+                        unseen, passed = i64(target), i64(outcome) - i64(row.start)
+                    if is_resumed:
+                        break
                 elif target != state:
                     return False
             if unseen >= 0:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, frozen
+from markovkit.numerics.intrinsics import read_ahead
 from markovkit.numerics.jit import i64, kernel, u32, u64
-from markovkit.numerics.pairs import Pairs, expectation, look_ahead, span
+from markovkit.numerics.pairs import Pairs, expectation, look_ahead, read_on, span
 from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW, Precise
 from markovkit.numerics.stochastic import row_rounding
 from markovkit.numerics.team import ALONE, Team
@@ -148,6 +149,8 @@ def _backup(
             ceilings[held] = best - drift
             for pair in span(pairs.first_pair, state):
                 if not (ceilings[pair] + drift < best or pair == held):
+                    read_on(pairs, pair)
+                    read_ahead(rewards, ceilings, pair)
                     value = rewards[pair] + discount * expectation(pairs, pair, ahead)
                     ceilings[pair] = value - drift
                     if value > best or (value == best and pair < choice):

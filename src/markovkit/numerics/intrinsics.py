@@ -7,6 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from markovkit.numerics.jit import i64, inline
+
 AHEAD = 512  # items; among many streams the processor does not read far enough ahead by itself
 
 
@@ -32,3 +34,10 @@ def _prefetch(_context: Any, array: Any, index: Any) -> Any:
 
 fma = intrinsic(_fma)
 prefetch = intrinsic(_prefetch)
+
+
+@inline
+def read_ahead(targets: Any, weights: Any, entry: Any, by: int = AHEAD) -> None:
+    """For a loop that goes through rows in order, and has come to this entry."""
+    prefetch(targets, i64(entry) + by)
+    prefetch(weights, i64(entry) + by)

@@ -14,7 +14,7 @@ from markovkit.numerics.arrays import (
     frozen,
     members,
 )
-from markovkit.numerics.intrinsics import prefetch
+from markovkit.numerics.intrinsics import prefetch, read_ahead
 from markovkit.numerics.jit import i64, inline, kernel, u32, u64
 from markovkit.numerics.workers import Blocks, split, spread
 
@@ -193,6 +193,17 @@ def look_ahead(pairs: Pairs, chosen: Indices, place: Any) -> None:
 
 
 @inline
+def read_on(pairs: Pairs, pair: Any) -> None:
+    """For a loop that goes through most pairs in order, and has come to this one."""
+    row = pairs.row_of_pair[u32(pair)]
+    start, end = pairs.first_outcome[u32(row)], pairs.first_outcome[u32(row + 1)]
+    read_ahead(pairs.row_of_pair, pairs.first_outcome, pair)
+    read_ahead(pairs.targets, pairs.probabilities, start)
+    for outcome in range(start + 8, min(end, start + 128), 8):
+        read_ahead(pairs.targets, pairs.probabilities, outcome)
+
+
+@inline
 def expectation(pairs: Pairs, pair: Any, values: Floats) -> float:
     total = 0.0
     for outcome in outcomes(pairs, pair):
@@ -203,6 +214,7 @@ def expectation(pairs: Pairs, pair: Any, values: Floats) -> float:
 @kernel
 def _expect(begin: int, end: int, pairs: Pairs, values: Floats, means: Floats) -> None:
     for pair in range(pairs.first_pair[begin], pairs.first_pair[end]):
+        read_on(pairs, pair)
         means[pair] = expectation(pairs, pair, values)
 
 

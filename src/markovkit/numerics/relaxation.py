@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen, offsets_from
-from markovkit.numerics.intrinsics import AHEAD, prefetch
+from markovkit.numerics.intrinsics import prefetch, read_ahead
 from markovkit.numerics.jit import i64, inline, kernel, u32, u64
 from markovkit.numerics.ordering import Order
 from markovkit.numerics.pairs import Pairs, look_ahead, outcomes, span
@@ -128,8 +128,7 @@ def _relax(
         for state in range(u64(begin), u64(count)):
             best, choice = -np.inf, u64(0)
             for pair in span(first_pair, state):
-                prefetch(weights, first_outcome[pair] + AHEAD)
-                prefetch(targets, first_outcome[pair] + AHEAD)
+                read_ahead(targets, weights, first_outcome[pair])
                 value = _worth(first_outcome, targets, weights, gains, values, pair)
                 best, choice = max(best, value), pair if value > best else choice
             if settled == count and abs(best - values[state]) > wanted:

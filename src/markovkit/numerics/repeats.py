@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets
-from markovkit.numerics.intrinsics import AHEAD, prefetch
+from markovkit.numerics.intrinsics import read_ahead
 from markovkit.numerics.jit import inline, kernel, u32, u64
 from markovkit.numerics.pairs import span
 
@@ -55,8 +55,7 @@ def _keep_distinct(
     """Rows tend to repeat in runs, so the copy that followed the last one before is tried first."""
     count = last = 0
     for row in range(len(copy_of_row)):
-        prefetch(rows.targets, rows.first_outcome[row] + AHEAD)
-        prefetch(rows.probabilities, rows.first_outcome[row] + AHEAD)
+        read_ahead(rows.targets, rows.probabilities, rows.first_outcome[row])
         copy = following[u32(last)]
         if not (count and _are_equal(rows, row, kept, copy)):
             following[u32(last)] = copy = _look_up(rows, row, kept, table, count)

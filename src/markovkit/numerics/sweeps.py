@@ -7,6 +7,7 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.bellman import Backup, Bellman
+from markovkit.numerics.intrinsics import read_ahead
 from markovkit.numerics.jit import kernel, u32, u64
 from markovkit.numerics.pairs import Pairs, span
 from markovkit.numerics.workers import spread
@@ -56,6 +57,7 @@ def _sweep(
 ) -> tuple[float, float]:
     least, most = np.inf, -np.inf
     for state in range(u64(begin), u64(end)):
+        read_ahead(rows.targets, rows.probabilities, rows.first_outcome[state])
         total = 0.0
         for outcome in span(rows.first_outcome, state):
             total += rows.probabilities[outcome] * values[u32(rows.targets[outcome])]

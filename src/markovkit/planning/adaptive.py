@@ -39,29 +39,33 @@ class Adaptive:
         self._relaxation: Relaxation | None = None
         self._has_crawled = False
         self._may_be_acyclic = bellman.team.is_alone and bellman.pairs.n_states >= _WORTH_A_SEARCH
-        self._is_cold = settings.warm_start is None
+        self._may_settle = settings.warm_start is None
 
     def propose(self, step: Backup, wanted: float) -> Floats:
+        bellman = self._bellman
         if self._may_be_acyclic:
-            self._may_be_acyclic, bellman = False, self._bellman
-            if (
-                exact := acyclic_values(bellman.pairs, bellman.rewards, bellman.discount)
-            ) is not None:
+            self._may_be_acyclic = False
+            exact = acyclic_values(bellman.pairs, bellman.rewards, bellman.discount)
+            if exact is not None:
                 return exact
-        if not self._mixes_quickly:
-            return self._solve(step, wanted)
-        values = self._sweep(step, wanted)
-        if self._mixes_quickly or not (self._is_cold and self._is_worth_copying()):
-            return values
-        if self._is_trap(best := int(values.argmax())) and self._relaxed(best).can_settle:
-            return self._relax_from_below(step, best, wanted)
-        return values
+        if self._mixes_quickly:
+            return self._sweep(step, wanted)
+        if self._may_settle:
+            self._may_settle = False
+            if step.switches and self._is_worth_copying():
+                best = int(step.after.argmax())
+                if self._is_trap(best) and self._relaxed(best).can_settle:
+                    return self._relax_from_below(step, best, wanted)
+        return self._solve(step, wanted)
 
     def _reduction(self, step: Backup, wanted: float) -> float:
         """How far to evaluate: roughly while the policy still changes, and fully once it stops."""
         changed = step.switches / len(step.after) if self._bellman.pairs.has_choices else 0.0
+        # A few choices that keep changing can hold progress back as much as many do.
+        gained = min(step.spread / self._narrowest, 1.0) if changed and self._narrowest else 0.0
         self._narrowest = min(self._narrowest, step.spread)
-        target = max(min(0.06, 0.5 * changed**0.75) * self._narrowest, 0.5 * wanted)
+        share = min(0.06, max(0.5 * changed**0.75, 0.2 * gained))
+        target = max(share * self._narrowest, 0.5 * wanted)
         return target / step.spread if step.spread else 0.0
 
     def _sweep(self, step: Backup, wanted: float) -> Floats:

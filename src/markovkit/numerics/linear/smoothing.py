@@ -3,9 +3,9 @@
 from typing import Any
 
 from markovkit.numerics.arrays import Floats
-from markovkit.numerics.intrinsics import AHEAD
+from markovkit.numerics.intrinsics import AHEAD, read_ahead
 from markovkit.numerics.jit import inline, kernel, u32, u64
-from markovkit.numerics.linear.system import System, read_ahead
+from markovkit.numerics.linear.system import System
 
 
 @kernel
@@ -13,7 +13,7 @@ def sweep_up(begin: int, end: int, system: System, b: Floats, x: Floats) -> None
     """From the first row, starting from zeros."""
     for row in range(u64(begin), u64(end)):
         scale, entries = 1 / system.diagonal[row], (system.first[row], system.middle[row])
-        read_ahead(system, entries[0] + AHEAD)
+        read_ahead(system.columns, system.rates, entries[0])
         x[row] = _gather(begin, end, system, entries, scale, x, scale * b[row])
 
 
@@ -23,7 +23,7 @@ def sweep_down(begin: int, end: int, system: System, b: Floats, x: Floats) -> No
     for step in range(end - begin):
         row = u64(end - 1 - step)
         scale, entries = 1 / system.diagonal[row], (system.first[row], system.first[u32(row + 1)])
-        read_ahead(system, entries[0] - AHEAD)
+        read_ahead(system.columns, system.rates, entries[0], -AHEAD)
         x[row] = _gather(begin, end, system, entries, scale, x, scale * b[row])
 
 
@@ -34,7 +34,7 @@ def gauss_seidel(begin: int, end: int, system: System, b: Floats, x: Floats) -> 
     for step in range(end - begin):
         row = u64(end - 1 - step)
         scale, entries = 1 / system.diagonal[row], (system.middle[row], system.first[u32(row + 1)])
-        read_ahead(system, entries[0] - AHEAD)
+        read_ahead(system.columns, system.rates, entries[0], -AHEAD)
         x[row] = _gather(begin, end, system, entries, scale, x, x[row])
 
 

@@ -22,7 +22,8 @@ from markovkit.numerics.team import ALONE, Team
 from markovkit.numerics.workers import interruptibly, spread
 
 _SHORTEST_BLOCK, _SAMPLE = 20_000, 1000  # rows
-_SHORT_HORIZON = 300  # steps; within it sweeps gain steadily, and beat multigrid
+_SHORT_HORIZON, _VERY_SHORT_HORIZON = 300, 50  # steps
+_LARGE, _LEAN_DEPTH = 1_000_000, 4  # states, directions
 _STEPS_TO_A_BLOCK = 20
 # Shares of the choices that must have changed before the states are numbered anew.
 _STALE, _STALE_IF_STALLED = 0.3, 0.02
@@ -49,9 +50,6 @@ _EFFORTS = {
     Means.MULTIGRID: Effort(36, 0.5),
     Means.BLOCK_ELIMINATION: Effort(36, 0.5),
 }
-_STEADY = Effort(12, 0.7)
-# Sweeps in blocks use every core and little memory, which the later means do not.
-_IN_BLOCKS = Effort(12, 0.7, depth=4)
 
 
 class PolicySolver:
@@ -71,6 +69,7 @@ class PolicySolver:
         team: Team = ALONE,
     ) -> None:
         self._pairs, self._discount, self._pulse, self.means = pairs, discount, pulse, means
+        self._horizon = 1 / max(1 - discount, 1e-12)
         self._threads, self._team, self._own = threads, team, team.own(pairs.n_states)
         self._choices = self._ordered_for = np.broadcast_to(np.int32(-1), pairs.n_states)
         self._order, self._blocks = AS_GIVEN, team.blocks(pairs, threads)
@@ -144,18 +143,24 @@ class PolicySolver:
                 factors = _eliminate_thinly(self._build())
             return factors and Factored(self._order, factors)
         self._reorder(_STALE)
-        count = self._count_blocks()
-        if count > 1:  # the next round mends what single precision misses
-            return self._iterated(self._build(np.float32), count, _IN_BLOCKS)
+        if (count := self._count_blocks()) > 1:  # the next round mends what single precision misses
+            return self._iterated(self._build(np.float32), count, self._effort(in_blocks=True))
         system = self._build()
         is_line = self._team.is_alone and system.entries <= 2 * system.size
         is_swept = self.means <= Means.ORDERED_GAUSS_SEIDEL
         if is_swept and is_line and (factors := eliminate(system, _FREE_ELIMINATION * system.size)):
             return Factored(self._order, factors)
-        is_steady = (
-            self.means is Means.ORDERED_GAUSS_SEIDEL and self._discount < 1 - 1 / _SHORT_HORIZON
-        )
-        return self._iterated(system, 1, _STEADY if is_steady else _EFFORTS[self.means])
+        return self._iterated(system, 1, self._effort(in_blocks=False))
+
+    def _effort(self, *, in_blocks: bool) -> Effort:
+        """Within a short horizon sweeps gain steadily, and beat the later means."""
+        effort = _EFFORTS[self.means]
+        if self.means is Means.ORDERED_GAUSS_SEIDEL and self._horizon <= _SHORT_HORIZON:
+            effort = Effort(24, 0.6)
+        elif in_blocks:
+            effort = Effort(12, 0.6)
+        is_lean = self._pairs.n_states >= _LARGE or self._horizon <= _VERY_SHORT_HORIZON
+        return effort._replace(depth=_LEAN_DEPTH) if in_blocks and is_lean else effort
 
     def _iterated(self, system: System, blocks: int, effort: Effort) -> Iterated | None:
         own_blocks = even_blocks(self._own, max(blocks // self._team.size, 1))
@@ -188,7 +193,7 @@ class PolicySolver:
         travel, entries, sampled = np.sum(self._team.gather([sums]), axis=0)
         if entries <= 2 * sampled:  # a line, which elimination solves at once
             return 1
-        horizon = 1 / max(1 - self._discount, 1e-12)
+        horizon = self._horizon
         steps = horizon if horizon > _SHORT_HORIZON else min(horizon, _STEPS_TO_A_BLOCK)
         length = max(_SHORTEST_BLOCK, steps * travel / sampled)
         return 1 << max(int(pairs.n_states / length).bit_length() - 1, 0)

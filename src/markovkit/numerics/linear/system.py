@@ -13,7 +13,7 @@ from markovkit.numerics.arrays import (
     group_of_each,
     offsets_from,
 )
-from markovkit.numerics.intrinsics import AHEAD, prefetch
+from markovkit.numerics.intrinsics import read_ahead
 from markovkit.numerics.jit import i64, inline, kernel, u32, u64
 from markovkit.numerics.ordering import AS_GIVEN, Order
 from markovkit.numerics.pairs import Pairs, look_ahead, outcomes, span
@@ -180,12 +180,6 @@ def close_row(system: System, row: int, end: int) -> None:
 
 
 @inline
-def read_ahead(system: System, entry: Any) -> None:
-    prefetch(system.columns, entry)
-    prefetch(system.rates, entry)
-
-
-@inline
 def _sum(system: System, begin: Any, end: Any, x: Floats) -> float:
     total = 0.0
     for entry in range(u64(begin), u64(end)):
@@ -206,7 +200,7 @@ def above(system: System, row: Any, x: Floats) -> float:
 @kernel
 def multiply(begin: int, end: int, system: System, x: Floats, product: Floats) -> None:
     for row in range(u64(begin), u64(end)):
-        read_ahead(system, system.first[row] + AHEAD)
+        read_ahead(system.columns, system.rates, system.first[row])
         own, total = x[row], 0.0
         for entry in span(system.first, row):
             total += system.rates[entry] * (own - x[u32(system.columns[entry])])
