@@ -1,8 +1,8 @@
 """Bound undiscounted values component by component, in one compiled loop.
 
-Most components are single states, and need one backup of the bounds after them. A larger one is
-solved at once if a few states cut its cycles. Otherwise it is swept until its bounds can be proved,
-unless that looks like taking too long.
+Most components are single states, and need one backup of the bounds after them. A larger one of a
+chain is solved at once if a few states cut its cycles. Otherwise it is swept until its bounds can
+be proved, unless that looks like taking too long.
 """
 
 from typing import NamedTuple
@@ -44,7 +44,7 @@ def settle(
     slack: float,
     patience: Patience,
     cycle: Cycle,
-    table: Table,
+    table: Table | None,
     lower: Floats,
     upper: Floats,
     choices: Indices,
@@ -69,16 +69,16 @@ def settle(
         is_solved = is_given_up = False
         if not sweeps:
             cost = fold(equations, states, lower, upper, slack, cycle)
-            is_solved = solve_by_feedback(cycle, len(states), slack, table)
+            if table is not None:  # otherwise this is not even compiled
+                is_solved = solve_by_feedback(cycle, len(states), slack, table)
         sweeps, work = sweeps + 1, work + cost
         if not is_solved:
             sweep(cycle, len(states), slack)
             if sweeps > 8 and sweeps % 4 and change > _FAR_OFF:
                 continue
             change, is_solved = review(cycle, len(states), slack)
-            is_given_up = _is_too_slow(
-                change, slack, sweeps, patience.sweeps + patience.work / cost
-            )
+            allowed = patience.sweeps + patience.work / cost
+            is_given_up = _is_too_slow(change, slack, sweeps, allowed)
         if is_solved or is_given_up:
             for at in range(len(states)):
                 state = u32(states[at])

@@ -47,7 +47,8 @@ class Attempt:
     def run(self) -> None:
         first, size = self._components.first, len(self._components.states)
         cycle = Cycle.room(self._equations.pairs, size) if size >= len(first) else NO_CYCLE
-        table = Table.room(size if self._method == "auto" else 0)
+        is_chain = not self._equations.pairs.has_choices
+        table = Table.room(size) if is_chain and self._method == "auto" else None
         place, reach, patience = Place(), 0, _PATIENCE.get(self._method, Patience(0.0, 0.0))
         while True:
             tools = self._slack, patience, cycle, table, *self._known

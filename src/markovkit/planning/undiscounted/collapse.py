@@ -3,7 +3,8 @@
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Integers, offsets_from
-from markovkit.numerics.graph import Graph, Loops
+from markovkit.numerics.graph import Graph
+from markovkit.numerics.loops import Loops
 from markovkit.numerics.pairs import Pairs
 from markovkit.planning.accuracy import Bounds
 from markovkit.planning.problem import Problem

@@ -13,8 +13,8 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Integers, offsets_from
 from markovkit.numerics.bellman import Bellman
-from markovkit.numerics.graph import Loops
 from markovkit.numerics.linear.enclosure import enclose_sums
+from markovkit.numerics.loops import Loops
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.precise import ROUNDOFF, Precise
 from markovkit.planning.accuracy import Accuracy, Bounds, converge

@@ -9,7 +9,8 @@ from markovkit.errors import ModelError
 from markovkit.models.objectives import Reach
 from markovkit.numerics.arrays import Floats, Mask, group_of_each
 from markovkit.numerics.components import strong_components
-from markovkit.numerics.graph import Graph, Loops
+from markovkit.numerics.graph import Graph
+from markovkit.numerics.loops import Loops
 from markovkit.numerics.precise import Precise
 from markovkit.planning.accuracy import SMALLEST_ATOL, Accuracy, Bounds, Verdict
 from markovkit.planning.question import Question

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovkit.numerics.arrays import Mask
-from markovkit.numerics.graph import Loops
+from markovkit.numerics.loops import Loops
 from markovkit.numerics.precise import ROUNDOFF
 from markovkit.planning.accuracy import Accuracy, Verdict
 from markovkit.planning.settings import Settings
