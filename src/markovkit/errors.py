@@ -1,5 +1,11 @@
 """What markovkit raises and warns of when the input is at fault."""
 
+import os
+import sys
+import warnings
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
 
 class ModelError(ValueError):
     """Bad input. The message says where, what is wrong and what to do about it."""
@@ -7,3 +13,11 @@ class ModelError(ValueError):
 
 class ModelNote(UserWarning):
     """Input was accepted after a repair or a choice that its owner should know of."""
+
+
+def note(message: str) -> None:
+    """Warn at the user's own line, which Python shows with the note."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ModelNote, stacklevel=level)

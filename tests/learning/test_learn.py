@@ -208,7 +208,7 @@ def test_blackjack_sticks_on_twenty():
         (lambda: mk.learn(ROVER, mk.QLearning), "such as mk.QLearning"),
         (lambda: mk.learn(ROVER, mk.TD()), "Give policy="),
         (lambda: mk.learn(ROVER, mk.SARSA(), policy="uniform"), "takes no policy"),
-        (lambda: mk.learn(ROVER, mk.SARSA(), steps=0), "from 1 upwards"),
+        (lambda: mk.learn(ROVER, mk.SARSA(), steps=0), "from 1 to 1,000,000,000"),
         (lambda: mk.learn(ROVER, mk.SARSA(exploration=lambda done: 2 * done), 10), "60.0%"),
         (lambda: mk.learn(gymnasium.make("CartPole-v1"), mk.SARSA()), "DiscretizeObservation"),
         (lambda: mk.learn(Offset(), mk.TD(), policy=7, discount=1), "Choose from 5, 6"),

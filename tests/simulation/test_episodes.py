@@ -5,6 +5,7 @@ from scipy.sparse import csr_array
 from scipy.stats import chisquare
 
 import markovkit as mk
+from markovkit.models import capacity
 from markovkit.numerics.sampling import alias_table
 from markovkit.simulation import settings
 
@@ -116,11 +117,13 @@ def test_steps_are_needed_only_if_the_start_and_policy_may_not_end():
         mk.simulate(model, "stay")
 
 
-def test_a_request_beyond_memory_is_refused(monkeypatch):
+def test_a_request_beyond_the_machines_or_containers_memory_is_refused(monkeypatch, tmp_path):
     with pytest.raises(mk.ModelError, match="memory"):
         mk.simulate(ROVER, "uniform", 10**9, 10**9)
-    monkeypatch.setattr(settings, "memory_limit", lambda: 10**6)
-    with pytest.raises(mk.ModelError, match="memory"):
+    (container := tmp_path / "memory.max").write_text("2000000\n")
+    monkeypatch.setattr(capacity, "_CONTAINER_LIMIT", container)
+    monkeypatch.setattr(settings, "installed_memory", capacity.installed_memory.__wrapped__)
+    with pytest.raises(mk.ModelError, match=r"0\.001 GB of memory"):
         mk.simulate(mk.Chain([[1, 1e-30], [0, 1]], terminal=1, start=0))
 
 

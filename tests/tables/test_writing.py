@@ -8,9 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import markovkit as mk
+from markovkit.tables.name_columns import name_column
 from markovkit.tables.reading import read_table
+from markovkit.tables.replacing import replacing
 from markovkit.tables.spelling import name_from_text, name_to_text
-from markovkit.tables.writing import SUFFIXES, name_column, replacing, write_frame
+from markovkit.tables.writing import SUFFIXES, write_frame
 
 NAMES = [7, "7", -1, "-x", (1, 2), "(1, 2)", (), ("a",), "=1+1", "@a", "+1", "", " a", "NA", "007"]
 NAMES += ["'q'", 'a "b", c', "two\nlines", "é", 10**20, "{=1}", "http://example.com", "1.0"]

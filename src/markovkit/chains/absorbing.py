@@ -74,7 +74,7 @@ class Absorption:
 
     def to_frame(self) -> "pl.DataFrame":
         """A Polars row for each state and each class that it may end in."""
-        from markovkit.tables.writing import name_column
+        from markovkit.tables.name_columns import name_column
 
         states, (rows, classes) = self._chain.states, np.nonzero(self.values)
         into = name_column("into", states, self.classification.leaders[classes])

@@ -1,6 +1,5 @@
 """The distribution after any number of steps."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,9 @@ from markovkit.chains.equilibrium import Stationary
 from markovkit.chains.inputs import start_of, transition_matrix
 from markovkit.chains.results import StateValues
 from markovkit.chains.visits import transient_visits, unsettled
-from markovkit.errors import ModelError
 from markovkit.models.kinds import Chain
 from markovkit.models.model import Model
+from markovkit.models.whole_numbers import checked_count
 from markovkit.numerics.arrays import Floats, offsets_from
 from markovkit.numerics.chebyshev import degree, leap
 from markovkit.numerics.matrices import among, reachable
@@ -31,11 +30,9 @@ _SETTLED = 1e-10  # the sum of all errors
 def evolve(chain: Model, steps: int, *, start: Any = None) -> StateValues:
     """The distribution of the state after `steps` steps."""
     matrix, mass = transition_matrix(chain), start_of(chain, start)
-    is_whole = isinstance(steps, Real) and steps % 1 == 0
-    if not (is_whole and 0 <= steps <= MOST_STEPS):
-        raise ModelError(f"steps is {steps!r}, but it must be a whole number from 0 to 10**18.")
+    steps = checked_count(steps, "steps=", 0, MOST_STEPS)
     met, after = reachable(matrix, mass > 0), np.zeros(len(mass))
-    after[met] = _evolved(among(matrix, met), mass[met], int(steps))
+    after[met] = _evolved(among(matrix, met), mass[met], steps)
     return StateValues(chain.states, after, "probability")
 
 

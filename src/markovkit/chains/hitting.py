@@ -8,7 +8,8 @@ from markovkit.chains.inputs import check_chain, start_of, transition_matrix
 from markovkit.chains.results import BoundedValues
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
-from markovkit.models.objectives import CostToReach, Reach, checked_steps
+from markovkit.models.objectives import CostToReach, Reach
+from markovkit.models.whole_numbers import checked_steps
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.walking import Walk
 from markovkit.planning.solving import solve
@@ -39,7 +40,7 @@ def hitting_time(
 
 def hitting_distribution(chain: Model, goal: Any, steps: int, *, start: Any = None) -> Floats:
     """The chance that the goal is first entered at step 0, 1, ..., `steps`."""
-    if (steps := checked_steps(steps, "steps")) > _LONGEST_DISTRIBUTION:
+    if (steps := checked_steps(steps, "steps=")) > _LONGEST_DISTRIBUTION:
         raise ModelError(
             f"The distribution is listed for up to {_LONGEST_DISTRIBUTION:,} steps. "
             "For one later step, evolve chain.replace(terminal=goal)."

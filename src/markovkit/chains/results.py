@@ -107,6 +107,6 @@ class BoundedValues(StateValues):
 def frame_of(states: Names, columns: dict[str, Any], positions: Any = None) -> "pl.DataFrame":
     import polars as pl
 
-    from markovkit.tables.writing import name_column
+    from markovkit.tables.name_columns import name_column
 
     return pl.DataFrame({"state": name_column("state", states, positions), **columns})

@@ -77,6 +77,6 @@ def _remarks(findings: Findings) -> Iterator[str]:
 
 
 def _names(findings: Findings, positions: Integers) -> str:
-    names = (name_to_text(findings.chain.states[at]) for at in positions[:_MOST_NAMES].tolist())
+    names = map(name_to_text, findings.chain.states.take(positions[:_MOST_NAMES]))
     more = len(positions) - _MOST_NAMES
     return ", ".join(names) + (f" and {more:,} more" if more > 0 else "")

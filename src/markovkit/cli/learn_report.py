@@ -10,15 +10,15 @@ from markovkit.cli.columns import aligned
 from markovkit.cli.json_pieces import add_choices, numbers, record, with_rows
 from markovkit.cli.output import Output
 from markovkit.cli.progress import showing_progress
-from markovkit.simulation.settings import checked_count
+from markovkit.models.whole_numbers import checked_count
 from markovkit.tables.spelling import name_to_text
 
 _STATES_SHOWN = 12
 
 
 def run(keywords: dict[str, Any], output: Output) -> None:
-    seed, count = keywords.pop("seed"), checked_count(keywords.pop("seeds"), "seeds")
-    seed = secrets.randbits(32) if seed is None else checked_count(seed, "seed", least=0)
+    seed, count = keywords.pop("seed"), checked_count(keywords.pop("seeds"), "--seeds")
+    seed = secrets.randbits(32) if seed is None else checked_count(seed, "--seed", least=0)
     with showing_progress("Learning") as update:
 
         def progress(steps: int) -> None:

@@ -39,7 +39,8 @@ class Output:
 
     def write(self, frame: Callable[[], "pl.DataFrame"], json: Iterable[bytes]) -> None:
         """Write the table or the JSON, as the suffix says. Only that one is made."""
-        from markovkit.tables.writing import replacing, write_frame
+        from markovkit.tables.replacing import replacing
+        from markovkit.tables.writing import write_frame
 
         if self.out is None:
             return

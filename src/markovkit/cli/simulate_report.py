@@ -50,7 +50,7 @@ def run(
 
 def _summary(episodes: mk.Episodes, facts: dict[str, Any], limit: int | None) -> Iterator[str]:
     model, visits = episodes.model, int(episodes.lengths[0]) + 1
-    path = [model.states[at] for at in episodes.tape.states[: min(visits, _STATES_SHOWN)].tolist()]
+    path = model.states.take(episodes.tape.states[: min(visits, _STATES_SHOWN)])
     yield (
         "Episodes: {episodes:,} ({terminated:,} terminated), steps in all: {steps:,}, seed: {seed}"
     ).format(**facts)

@@ -13,7 +13,7 @@ from markovkit.models.model import Model
 from markovkit.models.policy import Policy
 from markovkit.numerics.arrays import Floats, group_of_each
 from markovkit.numerics.mixtures import Mixture
-from markovkit.tables.writing import name_column
+from markovkit.tables.name_columns import name_column
 
 if TYPE_CHECKING:
     import polars as pl

@@ -11,7 +11,7 @@ from markovkit.estimation.log import Log
 from markovkit.models.names import Names
 from markovkit.numerics.arrays import Floats, Indices, Offsets
 from markovkit.numerics.tallies import Tally, tally
-from markovkit.tables.writing import name_column, take
+from markovkit.tables.name_columns import name_column, take
 
 if TYPE_CHECKING:
     import polars as pl

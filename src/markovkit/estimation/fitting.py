@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
@@ -23,6 +22,7 @@ from markovkit.models.kinds import MDP, MRP, Chain
 from markovkit.models.names import Names
 from markovkit.models.selection import select_states
 from markovkit.models.validation import checked_discount
+from markovkit.models.whole_numbers import checked_count
 from markovkit.numerics.independence import Verdict
 from markovkit.simulation.episodes import Episodes
 from markovkit.tables.display import notebook_table
@@ -79,12 +79,12 @@ class Fit:
 
     def constancy_test(self, periods: int = 4) -> Verdict | None:
         """Whether the probabilities differ among equal parts, in time, of a state's steps."""
-        periods = _whole(periods, "periods= is", 2, _MOST_PERIODS)
+        periods = checked_count(periods, "periods=", 2, _MOST_PERIODS)
         return assumptions.constancy_test(self.stacked, periods)
 
     def orders(self, highest: int = _ORDERS_COMPARED) -> list[Score]:
         """The likelihood and BIC of each order from 1 up. The lowest BIC is the best."""
-        return scores(self.log, _whole(highest, "highest= is", 1, HIGHEST_ORDER))
+        return scores(self.log, checked_count(highest, "highest=", 1, HIGHEST_ORDER))
 
     def to_frame(self, confidence: float = 0.95) -> "pl.DataFrame":
         """Each transition that was seen, with its count, probability and interval."""
@@ -138,7 +138,7 @@ def fit(
         discount = log.model.discount
     discount = None if discount is None else checked_discount(discount)
     if order != "bic":
-        order = _whole(order, 'order= is "bic" or', 1, HIGHEST_ORDER)
+        order = checked_count(order, 'order= (--order), if not "bic",', 1, HIGHEST_ORDER)
     reading = Reading(layout, None if states is None else Names.checked(states, "state"))
     observed = read_log(log, reading)
     if observed.next_state.max(initial=-1) < 0:
@@ -166,9 +166,3 @@ def _ending_in(log: Log, terminal: Any, reading: Reading) -> Log:
             "states. Those steps are counted, but the model ends there, as terminal= asks."
         )
     return replace(log, terminal=log.terminal | ends)
-
-
-def _whole(number: Any, subject: str, least: int, most: int) -> int:
-    if not (isinstance(number, Integral) and least <= int(number) <= most):
-        raise ModelError(f"{subject} a whole number from {least} to {most:,}, not {number!r}.")
-    return int(number)

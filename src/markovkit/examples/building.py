@@ -1,7 +1,6 @@
-"""What the examples share: a checked size, and a draft from regular arrays."""
+"""What the examples share: a limit on their size, and a draft from regular arrays."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,6 @@ from markovkit.models.names import Names
 from markovkit.models.rewards import Reward
 
 MAX_TRANSITIONS = 500_000_000
-
-
-def check_count(count: Any, keyword: str, least: int) -> None:
-    if not (isinstance(count, Integral) and int(count) >= least):
-        raise ModelError(f"{keyword} is {count!r}. Give a whole number of at least {least}.")
 
 
 def check_transitions(count: int) -> None:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from markovkit.examples.building import check_count, check_transitions
+from markovkit.examples.building import check_transitions
+from markovkit.models.whole_numbers import checked_count
 from markovkit.simulation.settings import key_of
 
 if TYPE_CHECKING:
@@ -21,8 +22,8 @@ def bus_log(buses: int = 37, months: int = 117, *, seed: Any = 0) -> "pl.DataFra
     """
     import polars as pl
 
-    check_count(buses, "buses", 1)
-    check_count(months, "months", 2)
+    buses = checked_count(buses, "buses=")
+    months = checked_count(months, "months=", least=2)
     check_transitions(buses * months)
     generator = np.random.default_rng(key_of(seed))
     usage = generator.choice(len(_INCREMENTS), (buses, months), p=_INCREMENTS)

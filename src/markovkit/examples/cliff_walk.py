@@ -4,8 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.examples.building import check_transitions, regular_draft
 from markovkit.models.kinds import MDP
+from markovkit.models.whole_numbers import checked_count
 
 _MOVES = {"north": (-1, 0), "east": (0, 1), "south": (1, 0), "west": (0, -1)}
 _ROWS = 4
@@ -17,7 +18,7 @@ def cliff(size: int = 12, *, discount: float | None = 1.0) -> MDP:
     The start and the "goal" are at the ends of the bottom row, with the "cliff" between them. A
     step onto it pays -100, and leads back to the start.
     """
-    check_count(size, "size", 3)
+    size = checked_count(size, "size=", least=3)
     check_transitions(_ROWS * size * len(_MOVES))
     cells = np.arange(_ROWS * size)
     start, goal = cells[-size], cells[-1]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.examples.building import check_transitions, regular_draft
 from markovkit.models.kinds import MDP
+from markovkit.models.whole_numbers import checked_count
 
 
 def restaurants(size: int = 10, *, discount: float | None = 0.9) -> MDP:
@@ -11,7 +12,7 @@ def restaurants(size: int = 10, *, discount: float | None = 0.9) -> MDP:
 
     Its chance rises evenly from 0.2 in the first restaurant to 0.9 in the last.
     """
-    check_count(size, "size", 2)
+    size = checked_count(size, "size=", least=2)
     check_transitions(2 * size)
     good = np.linspace(0.2, 0.9, size)
     chances, targets = np.column_stack([1 - good, good]), np.zeros((1, size, 2), np.int32)

@@ -5,8 +5,9 @@ from numbers import Real
 import numpy as np
 
 from markovkit.errors import ModelError
-from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.examples.building import check_transitions, regular_draft
 from markovkit.models.kinds import MDP
+from markovkit.models.whole_numbers import checked_count
 
 _PLACES = 5  # across the road; the outer two are the ditch
 
@@ -17,7 +18,7 @@ def lane(size: int = 30, *, wind: float = 0.1) -> MDP:
     Steering moves the car one place, and so does a gust, with probability `wind`, to either side.
     A length pays 1 from the middle of the lane and 0.5 from its edge.
     """
-    check_count(size, "size", 1)
+    size = checked_count(size, "size=")
     check_transitions(9 * _PLACES * size)
     if not (isinstance(wind, Real) and 0 <= wind <= 1):
         raise ModelError(f"wind is {wind!r}. Give a probability, from 0 to 1.")

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.examples.building import check_transitions, regular_draft
 from markovkit.models.kinds import MDP
+from markovkit.models.whole_numbers import checked_count
 
 
 def forest(size: int = 3, *, fire: float = 0.1, discount: float | None = 0.9) -> MDP:
@@ -12,7 +13,7 @@ def forest(size: int = 3, *, fire: float = 0.1, discount: float | None = 0.9) ->
     The oldest forest pays 4 a step while it stands, and 2 when cut. A younger one pays only when
     cut: 1, or nothing at age 0.
     """
-    check_count(size, "size", 2)
+    size = checked_count(size, "size=", least=2)
     check_transitions(4 * size)
     targets = np.zeros((size, 2, 2), np.int32)
     targets[:, 0, 0] = np.minimum(np.arange(size) + 1, size - 1)

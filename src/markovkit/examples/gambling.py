@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.examples.building import check_transitions, regular_draft
 from markovkit.models.kinds import MDP
+from markovkit.models.whole_numbers import checked_count
 
 
 def gambler(size: int = 100, *, heads: float = 0.4, discount: float | None = 1.0) -> MDP:
@@ -11,7 +12,7 @@ def gambler(size: int = 100, *, heads: float = 0.4, discount: float | None = 1.0
 
     Play ends at 0 or at `size`, which pays 1. So a value is the probability of getting there.
     """
-    check_count(size, "size", 2)
+    size = checked_count(size, "size=", least=2)
     check_transitions((size + 1) * (size // 2 + 1) * 2)
     capital, stake, wins = np.ogrid[: size + 1, : size // 2 + 1, :2]
     after = (capital + stake * (2 * wins - 1)).clip(0, size)

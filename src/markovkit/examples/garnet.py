@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.examples.building import check_transitions, regular_draft
 from markovkit.models.kinds import MDP
+from markovkit.models.whole_numbers import checked_count
 
 
 def random_mdp(
@@ -15,9 +16,10 @@ def random_mdp(
     discount: float | None = 0.95,
 ) -> MDP:
     """Each action draws `branching` successors, which may repeat, and a reward from 0 to 1."""
-    for keyword, count in {"size": size, "actions": actions, "branching": branching}.items():
-        check_count(count, keyword, 1)
-    check_count(seed, "seed", 0)
+    size = checked_count(size, "size=")
+    actions = checked_count(actions, "actions=")
+    branching = checked_count(branching, "branching=")
+    seed = checked_count(seed, "seed=", least=0)
     check_transitions(size * actions * branching)
     rng, shape = np.random.default_rng(seed), (size, actions, branching)
     targets, weights = rng.integers(size, size=shape, dtype=np.int32), rng.exponential(size=shape)

@@ -4,8 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.examples.building import check_transitions, regular_draft
 from markovkit.models.kinds import MDP
+from markovkit.models.whole_numbers import checked_count
 
 _MOVES = {"north": (-1, 0), "south": (1, 0), "east": (0, 1), "west": (0, -1)}
 
@@ -16,7 +17,7 @@ def grid_world(size: int = 5, *, discount: float | None = 0.9) -> MDP:
     Any move from the cell labelled A pays 10 and jumps to the bottom row; from B it pays 5 and
     jumps to the middle row.
     """
-    check_count(size, "size", 4)
+    size = checked_count(size, "size=", least=4)
     check_transitions(size * size * len(_MOVES))
     cells = np.arange(size * size)
     row, column = np.divmod(cells[:, None], size)

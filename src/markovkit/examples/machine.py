@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.examples.building import check_transitions, regular_draft
 from markovkit.models.kinds import MDP
+from markovkit.models.whole_numbers import checked_count
 
 
 def machine_replacement(size: int = 10, *, price: float = 20, discount: float | None = 0.95) -> MDP:
@@ -12,7 +13,7 @@ def machine_replacement(size: int = 10, *, price: float = 20, discount: float | 
     A step adds 0, 1 or 2 levels with probabilities 0.5, 0.4 and 0.1. For `price`, the step is run
     on a new machine. The best policy replaces from some level on.
     """
-    check_count(size, "size", 2)
+    size = checked_count(size, "size=", least=2)
     check_transitions(6 * size)
     wear = np.outer(np.arange(size), [1, 0])
     targets = np.minimum(wear[..., None] + np.arange(3), size - 1)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from markovkit.examples.building import check_count, check_transitions
+from markovkit.examples.building import check_transitions
 from markovkit.models.kinds import MRP
+from markovkit.models.whole_numbers import checked_count
 
 
 def corridor(size: int = 5, *, discount: float | None = 0.9) -> MRP:
@@ -14,7 +15,7 @@ def corridor(size: int = 5, *, discount: float | None = 0.9) -> MRP:
     """
     from scipy.sparse import diags_array, eye_array
 
-    check_count(size, "size", 3)
+    size = checked_count(size, "size=", least=3)
     check_transitions(4 * size)
     states = [(place, "east") for place in range(size - 1)]
     states += [(place, "west") for place in range(size - 1, 0, -1)]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.examples.building import check_transitions, regular_draft
 from markovkit.models.kinds import MDP
+from markovkit.models.whole_numbers import checked_count
 
 
 def queue(
@@ -14,7 +15,7 @@ def queue(
     In a step either someone comes, with probability `arrival`, and pays `fee` if admitted, or
     someone is served and leaves. The best policy admits only while the queue is short.
     """
-    check_count(size, "size", 1)
+    size = checked_count(size, "size=")
     check_transitions(4 * (size + 1))
     present, admitted, comes = np.ogrid[: size + 1, :2, :2]
     targets = np.where(comes, present + admitted, present - 1).clip(0, size)

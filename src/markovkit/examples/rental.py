@@ -4,8 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.examples.building import check_transitions, regular_draft
 from markovkit.models.kinds import MDP
+from markovkit.models.whole_numbers import checked_count
 from markovkit.numerics.arrays import Floats
 
 _RENT, _MOVING_COST, _MOST_MOVED = 10, 2, 5
@@ -18,7 +19,7 @@ def car_rental(size: int = 20, *, discount: float | None = 0.9) -> MDP:
     The next day's requests are Poisson with means 3 and 4, and each that is met pays 10. Then cars
     come back, with means 3 and 2. Rewards are the day's expected ones.
     """
-    check_count(size, "size", 1)
+    size = checked_count(size, "size=")
     count, moves = size + 1, range(-min(size, _MOST_MOVED), min(size, _MOST_MOVED) + 1)
     check_transitions(count**4 * len(moves))
     (days_1, rented_1), (days_2, rented_2) = _site(size, 3, 3), _site(size, 4, 2)

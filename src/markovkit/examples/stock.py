@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.examples.building import check_transitions, regular_draft
 from markovkit.models.kinds import MDP
+from markovkit.models.whole_numbers import checked_count
 
 _PRICE, _UNIT_COST, _HOLDING_COST = 5, 2, 0.25
 _DEMAND = np.array([1, 8, 28, 56, 70, 56, 28, 8, 1]) / 256  # eight customers, each half the time
@@ -22,8 +23,8 @@ def stock_control(
     probability 1/2, while stock lasts, and every unit left over costs 0.25. The best policy waits
     until stock is low, and then orders up to one level.
     """
-    check_count(size, "size", 1)
-    check_count(largest_order, "largest_order", 1)
+    size = checked_count(size, "size=")
+    largest_order = checked_count(largest_order, "largest_order=")
     orders = range(min(size, largest_order) + 1)
     check_transitions((size + 1) * len(orders) * len(_DEMAND))
     stock, order, demand = np.ogrid[: size + 1, : len(orders), : len(_DEMAND)]

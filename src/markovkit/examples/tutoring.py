@@ -3,8 +3,9 @@
 import numpy as np
 
 from markovkit.errors import ModelError
-from markovkit.examples.building import check_count, check_transitions, regular_draft
+from markovkit.examples.building import check_transitions, regular_draft
 from markovkit.models.kinds import MDP
+from markovkit.models.whole_numbers import checked_count
 
 
 def tutor(size: int = 5, *, paid_for: str = "answers", discount: float | None = 0.95) -> MDP:
@@ -13,7 +14,7 @@ def tutor(size: int = 5, *, paid_for: str = "answers", discount: float | None = 
     An easy question is answered right 9 times in 10, and teaches nothing. A hard one is answered
     right 4 times in 10, and then the pupil rises a level, up to the one labelled "mastery".
     """
-    check_count(size, "size", 2)
+    size = checked_count(size, "size=", least=2)
     check_transitions(4 * size)
     if paid_for not in ("answers", "progress"):
         raise ModelError(f"paid_for is {paid_for!r}. Give 'answers' or 'progress'.")

@@ -27,7 +27,7 @@ from markovkit.models.space import Space
 from markovkit.models.validation import checked_discount
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.team import ALONE, Team, own_rows
-from markovkit.tables.writing import replacing
+from markovkit.tables.replacing import replacing
 
 VERSION = 1
 

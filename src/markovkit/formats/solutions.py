@@ -17,9 +17,9 @@ from markovkit.models.names import Names
 from markovkit.models.space import Space
 from markovkit.models.tabular.policies import table_choices
 from markovkit.numerics.arrays import Floats, Integers
+from markovkit.tables.name_columns import name_column
 from markovkit.tables.reading import read_table
 from markovkit.tables.table import Table
-from markovkit.tables.writing import name_column
 
 
 def read_choices(path: Path, model: Model) -> Choices | list[Choices]:

@@ -1,20 +1,20 @@
 """The table format: a row per transition, in CSV, Parquet or a workbook."""
 
 import os
-import warnings
 from typing import Unpack
 
 import numpy as np
 import polars as pl
 
-from markovkit.errors import ModelError, ModelNote
+from markovkit.errors import ModelError, note
 from markovkit.models.assembly import NamingOptions
 from markovkit.models.keywords import checks_keywords
 from markovkit.models.model import Model
 from markovkit.models.names import Names
 from markovkit.models.tabular.reading import model_from_table
 from markovkit.tables.footer import MODEL_FOOTER
-from markovkit.tables.writing import name_column, take, write_frame
+from markovkit.tables.name_columns import name_column, take
+from markovkit.tables.writing import write_frame
 
 
 @checks_keywords
@@ -29,11 +29,9 @@ def write(model: Model, path: str | os.PathLike[str]) -> None:
     write_frame(_transitions(model), path)
     held = {"discount": model.discount, "start": model.start, "labels": model.labels or None}
     if lost := [name for name, value in held.items() if value is not None]:
-        warnings.warn(
+        note(
             f"{path} does not hold the model's {' or '.join(lost)}, since a table cannot. "
-            "An .npz file holds everything.",
-            ModelNote,
-            stacklevel=2,
+            "An .npz file holds everything."
         )
 
 

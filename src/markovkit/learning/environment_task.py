@@ -1,6 +1,5 @@
 """Learn on a Gymnasium environment: its steps are Python's, and the rule's are compiled."""
 
-import warnings
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from math import isfinite
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba import typeof
 
-from markovkit.errors import ModelError, ModelNote
+from markovkit.errors import ModelError, note
 from markovkit.learning.learner import Rule
 from markovkit.learning.loops import compiled, respond
 from markovkit.learning.mind import NONE, Mind
@@ -90,7 +89,7 @@ class EnvironmentTask(Task):
                         "The policy takes actions that the environment's action_mask rules out. "
                         "Their probability goes to its other actions, in proportion."
                     )
-                    warnings.warn(message, ModelNote, stacklevel=2)
+                    note(message)
             return state
 
         return locate

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 from markovkit.learning.checks import checked_share
 from markovkit.learning.mind import CONSTANTS, SCHEDULES, Mind, Step
 from markovkit.learning.schedules import Decay, Schedule, rate_at
-from markovkit.simulation.settings import checked_count
+from markovkit.models.whole_numbers import checked_count
 
 _STEP_SIZE, _EXPLORATION = Decay(0.5, 0.005), Decay(1.0, 0.02)
 _IN_TEXTBOOKS = {
@@ -60,7 +60,7 @@ class Learner:
             if name in SCHEDULES:
                 settings[name] = rate_at(given, done, name)
             elif name == "planning_steps":
-                settings[name] = checked_count(given, name, least=0)
+                settings[name] = checked_count(given, "planning_steps= (--planning-steps)", least=0)
             elif name in CONSTANTS:
                 settings[name] = checked_share(given, f"{name}=")
         return settings

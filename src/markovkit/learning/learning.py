@@ -14,8 +14,9 @@ from markovkit.learning.task import ModelTask
 from markovkit.learning.training import Training
 from markovkit.models.keywords import checks_keywords
 from markovkit.models.model import Model
+from markovkit.models.whole_numbers import checked_count
 from markovkit.numerics.workers import available_threads
-from markovkit.simulation.settings import check_memory, checked_confidence, checked_count, key_of
+from markovkit.simulation.settings import check_memory, checked_confidence, key_of
 
 MOST_SEEDS = 100_000
 
@@ -55,7 +56,9 @@ def learn_many(
     confidence = checked_confidence(confidence)
     training = prepare(model_or_env, learner, steps, options)
     listed = _checked_seeds(seeds, training.task.model)
-    threads = available_threads() if threads is None else checked_count(threads, "threads")
+    threads = (
+        available_threads() if threads is None else checked_count(threads, "threads= (--threads)")
+    )
     if not isinstance(training.task, ModelTask):
         threads = 1  # an environment can be in only one episode at a time
     keys = [key_of(seed) for seed in listed]
@@ -64,12 +67,12 @@ def learn_many(
 
 def _checked_seeds(seeds: int | Iterable[int], model: Model) -> tuple[int, ...]:
     if not isinstance(seeds, Iterable):
-        seeds = range(checked_count(seeds, "seeds"))
+        seeds = range(checked_count(seeds, "seeds= (--seeds)"))
     if len(given := list(islice(seeds, MOST_SEEDS + 1))) > MOST_SEEDS:
         raise ModelError(f"seeds= (--seeds) asks for too many runs. Give at most {MOST_SEEDS:,}.")
     bytes_each = 200 * len(model.states) + 8 * model.pairs.n_pairs
     check_memory(len(given) * bytes_each, f"{len(given):,} runs", "Ask for fewer seeds.")
-    listed = tuple(checked_count(seed, "seeds", least=0) for seed in given)
+    listed = tuple(checked_count(seed, "A seed", least=0) for seed in given)
     if not listed or len(set(listed)) < len(listed):
         raise ModelError("seeds= must list at least one seed, and none of them twice.")
     return listed

@@ -1,22 +1,20 @@
 """Check what is to be learned, and settle what was left open."""
 
-import warnings
 from collections.abc import Callable
 from itertools import compress
 from typing import Any, TypedDict
 
-from markovkit.errors import ModelError, ModelNote
+from markovkit.errors import ModelError, note
 from markovkit.learning.learner import Learner
 from markovkit.learning.task import ModelTask, Task
 from markovkit.learning.training import Training
 from markovkit.models.model import Model
-from markovkit.models.objectives import checked_steps
 from markovkit.models.policy import Policy
 from markovkit.models.pomdp import refuse_hidden
 from markovkit.models.validation import checked_discount
+from markovkit.models.whole_numbers import checked_count, checked_steps
 from markovkit.simulation.discounting import horizon_for
 from markovkit.simulation.process import checked_policy
-from markovkit.simulation.settings import checked_count
 
 ENVIRONMENT_DISCOUNT = 0.99
 
@@ -35,12 +33,14 @@ def prepare(given: Any, learner: Learner, steps: Any, options: LearningOptions) 
     refuse_hidden(given, "Learning")
     if not (isinstance(learner, Learner) and hasattr(learner, "rule")):
         raise ModelError(f"{learner!r:.60} is no learner. Give one such as mk.QLearning().")
-    steps = checked_steps(checked_count(steps, "steps"), "steps= (--steps)")
+    steps = checked_steps(steps, "steps= (--steps)", least=1)
     make = _on_model if isinstance(given, Model) else _on_environment
     task = make(given, learner, options)
     if (limit := options.get("episode_steps")) is None:
         limit = task.time_limit or _episode_steps(task)
-    return Training(task, learner, steps, min(checked_count(limit, "episode_steps"), 2**62))
+    return Training(
+        task, learner, steps, min(checked_count(limit, "episode_steps= (--episode-steps)"), 2**62)
+    )
 
 
 def _episode_steps(task: Task) -> int:
@@ -83,7 +83,7 @@ def _on_environment(env: Any, learner: Learner, options: LearningOptions) -> Tas
     if discount is None:
         discount = ENVIRONMENT_DISCOUNT
         message = f"An environment has no discount, so {discount} is used. Set it with discount=."
-        warnings.warn(message, ModelNote, stacklevel=5)
+        note(message)
     if isinstance(given := options.get("policy"), Policy):
         # A model's policy is silent in its terminal states, which an environment does not mark.
         ends = compress(given.model.states, given.model.terminal)

@@ -96,7 +96,7 @@ class Learned:
         """A Polars row for each state, with its action if a policy was learned."""
         import polars as pl
 
-        from markovkit.tables.writing import name_column
+        from markovkit.tables.name_columns import name_column
 
         columns = [
             name_column("state", self.states),

@@ -1,8 +1,10 @@
 """Refuse a model that cannot fit, before the work of building it."""
 
+import math
 import os
 import platform
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +31,7 @@ def check_room(needed: int, description: str, team: Team) -> None:
     """Each rank says what it needs. Those on one machine share its memory."""
     needs = team.gather([(platform.node(), needed)])
     together = sum(size for machine, size in needs if machine == platform.node())
-    if together > (installed := _installed_memory()):
+    if together > (installed := installed_memory()):
         raise too_large(together, description, f"this machine has {size_text(installed)}")
     try:
         np.empty(needed, np.uint8)  # never touched, so it only asks for permission
@@ -49,10 +51,12 @@ def size_text(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
 
 
-def _installed_memory() -> float:
-    limits = [float("inf")]
-    with suppress(AttributeError, ValueError):  # Windows refuses the allocation instead
+@cache
+def installed_memory(if_unknown: float = math.inf) -> float:
+    """The bytes of the machine, or of the container if it has fewer. Windows does not tell."""
+    limits = []
+    with suppress(AttributeError, ValueError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     with suppress(OSError, ValueError):
         limits.append(int(_CONTAINER_LIMIT.read_text()))
-    return min(limits)
+    return min(limits, default=if_unknown)

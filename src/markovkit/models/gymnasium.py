@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from markovkit.errors import ModelError
+from markovkit.errors import ModelError, note
 from markovkit.models.draft import Draft
 from markovkit.models.gymnasium_trial import entries_of, title_of, try_steps
 from markovkit.models.names import Names
-from markovkit.models.notes import note
 from markovkit.models.rewards import Reward
 from markovkit.models.selection import start_distribution
 from markovkit.numerics.arrays import Floats, Mask, group_of_each, offsets_from

@@ -7,8 +7,7 @@ from typing import Any
 from markovkit.errors import ModelError
 from markovkit.models.names import listing
 from markovkit.models.validation import checked_discount
-
-MAX_STEPS = 10**9
+from markovkit.models.whole_numbers import checked_steps
 
 
 class Objective:
@@ -86,7 +85,7 @@ class Reach(Objective):
 
     def __post_init__(self) -> None:
         if self.within is not None:
-            object.__setattr__(self, "within", checked_steps(self.within, "within"))
+            object.__setattr__(self, "within", checked_steps(self.within, "within= (--within)"))
 
     def __str__(self) -> str:
         avoiding = "" if self.avoid is None else f", avoiding {_described(self.avoid)}"
@@ -106,12 +105,3 @@ def _described(states: Any) -> str:
     if isinstance(states, list | set):
         return listing(list(states))
     return repr(states) if isinstance(states, str | Integral | tuple) else "the states given"
-
-
-def checked_steps(steps: Any, what: str) -> int:
-    is_whole = isinstance(steps, Integral) or (isinstance(steps, float) and steps.is_integer())
-    if is_whole and 0 <= int(steps) <= MAX_STEPS:
-        return int(steps)
-    raise ModelError(
-        f"{what} is {steps!r}, but it must be a whole number of steps from 0 to {MAX_STEPS:,}."
-    )

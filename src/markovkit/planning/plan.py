@@ -7,8 +7,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from markovkit.errors import ModelError
-from markovkit.models.objectives import Objective, checked_steps
+from markovkit.models.objectives import Objective
 from markovkit.models.policy import Policy
+from markovkit.models.whole_numbers import checked_steps
 from markovkit.numerics.arrays import Floats, largest_magnitude
 from markovkit.numerics.mixtures import Mixture
 from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW

@@ -4,10 +4,11 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple, TypedDict
 
 from markovkit.errors import ModelError
+from markovkit.models.whole_numbers import checked_count
 from markovkit.numerics.team import Team
 
 _SECONDS_BETWEEN_REPORTS = 0.1
@@ -63,10 +64,8 @@ class Settings:
                 raise ModelError(f"{name} is {given!r}. Give a number that is at least 0.")
         if self.rtol == 0 and self.atol == 0:
             raise ModelError("rtol and atol are both 0, which rounding rules out. Raise one.")
-        if self.threads is not None and not (
-            isinstance(self.threads, Integral) and self.threads > 0
-        ):
-            raise ModelError(f"threads is {self.threads!r}. Give a whole number from 1 up.")
+        if self.threads is not None:
+            self.threads = checked_count(self.threads, "threads= (--threads)")
         self.team = Team(self.communicator)
         if self.threads is None and not self.team.is_alone:
             self.threads = 1  # ranks are started one to a core

@@ -141,7 +141,7 @@ class Solution:
         """
         import polars as pl
 
-        from markovkit.tables.writing import name_column
+        from markovkit.tables.name_columns import name_column
 
         mixture = self.policy.mixture
         states = group_of_each(mixture.offsets)

@@ -10,9 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from markovkit.chains.evolution import evolve
 from markovkit.chains.inputs import start_of
-from markovkit.errors import ModelError
 from markovkit.models.model import Model
-from markovkit.models.objectives import checked_steps
+from markovkit.models.whole_numbers import checked_steps
 from markovkit.plots import canvas
 
 _MOST_MOMENTS, _FEWEST_MOMENTS, _MOST_ROWS = 200, 20, 200
@@ -20,8 +19,7 @@ _QUICK_WORK = 20_000_000  # transitions, summed over the moments
 
 
 def draw_evolution(ax: Axes, chain: Model, steps: Any, start: Any) -> None:
-    if not (steps := checked_steps(steps, "steps=")):
-        raise ModelError("steps= is 0, so nothing happens over time. Give 1 or more.")
+    steps = checked_steps(steps, "steps=", least=1)
     chain.require_all_rows()
     mass, count = start_of(chain, start), len(chain.states)
     moments = np.clip(_QUICK_WORK // (len(chain.pairs.targets) + 1), _FEWEST_MOMENTS, _MOST_MOMENTS)

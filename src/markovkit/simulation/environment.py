@@ -1,6 +1,5 @@
 """A model as a Gymnasium environment."""
 
-import warnings
 from bisect import bisect
 from functools import cached_property
 from itertools import accumulate
@@ -10,14 +9,14 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from markovkit.errors import ModelError, ModelNote
+from markovkit.errors import ModelError, note
 from markovkit.models.model import Model
 from markovkit.models.pomdp import POMDP
 from markovkit.models.rewards import Reward
+from markovkit.models.whole_numbers import checked_count
 from markovkit.numerics.arrays import Floats, Mask
 from markovkit.simulation.hidden_environment import HiddenEnv
 from markovkit.simulation.process import Process
-from markovkit.simulation.settings import checked_count
 
 _Outcome: TypeAlias = tuple[float, int, float, bool]  # probability, next state, reward, terminated
 
@@ -48,7 +47,7 @@ def to_env(
         return HiddenEnv(model, to_env(model.mdp, steps=steps, start=start, reward=reward))
     if not isinstance(model, Model):
         raise ModelError(f"to_env takes a model, not {model!r:.60}. Make one with mk.MDP.")
-    limit = None if steps is None else checked_count(steps, "steps")
+    limit = None if steps is None else checked_count(steps, "steps=")
     policy = "uniform" if model.actions else None
     process = Process.of(model, policy, {"start": start, "reward": reward})
     return ModelEnv(model, process.start, process.reward, limit)
@@ -185,7 +184,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
                 f"{self.model.states[state]!r}. Wherever that happens, the first allowed action "
                 "is taken. Choose from info['action_mask']."
             )
-            warnings.warn(message, ModelNote, stacklevel=4)
+            note(message)
         self._has_warned = True
 
     def _learn_view(self, state: int) -> tuple[Any, NDArray[np.int8]]:

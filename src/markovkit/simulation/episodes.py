@@ -86,7 +86,7 @@ class Episodes(Sequence[SampledPath]):
         """
         import polars as pl
 
-        from markovkit.tables.writing import name_column, take
+        from markovkit.tables.name_columns import name_column, take
 
         model, tape = self.model, self.tape
         check_memory(_BYTES_PER_ROW * len(tape.states), "This table", "Ask for fewer episodes.")

@@ -8,6 +8,7 @@ import gymnasium
 
 from markovkit.errors import ModelError
 from markovkit.models.policy import Policy
+from markovkit.models.whole_numbers import checked_count
 from markovkit.planning.pomdp.policy import BeliefPolicy
 from markovkit.simulation.agents import Agent, way_of_acting
 from markovkit.simulation.belief_agent import BeliefAgent
@@ -15,7 +16,7 @@ from markovkit.simulation.discounting import returns
 from markovkit.simulation.environment import ModelEnv, time_limit
 from markovkit.simulation.hidden_environment import HiddenEnv
 from markovkit.simulation.process import checked_limit
-from markovkit.simulation.settings import checked_count, key_of
+from markovkit.simulation.settings import key_of
 
 LONGEST_UNASKED = 1_000_000
 _HOW_TO_STOP = "Say how long to run with steps=, in run_episode or in to_env."
@@ -94,7 +95,7 @@ def _limit(env: Any, agent: Any, steps: Any) -> int | None:
     policy = agent.policy if isinstance(agent, BeliefAgent) else agent
     limit = checked_limit(policy if isinstance(policy, Policy | BeliefPolicy) else None, steps)
     if limit is not None:
-        return checked_count(limit, "steps")
+        return checked_count(limit, "steps=")
     if isinstance(env, ModelEnv | HiddenEnv) and env.limit is None and not env.model.terminal.any():
         raise ModelError(f"This model has no terminal state, so no episode ends. {_HOW_TO_STOP}")
     return time_limit(env)

@@ -9,8 +9,8 @@ import numpy as np
 
 from markovkit.models.keywords import checks_keywords
 from markovkit.models.model import Model
-from markovkit.models.objectives import MAX_STEPS
 from markovkit.models.pomdp import POMDP
+from markovkit.models.whole_numbers import MAX_STEPS, checked_count
 from markovkit.numerics.arrays import Floats, largest_magnitude
 from markovkit.numerics.betting import mean_interval
 from markovkit.numerics.precise import ROUNDOFF
@@ -18,7 +18,7 @@ from markovkit.planning.solution import Estimate
 from markovkit.simulation.discounting import discount_of, horizon_for
 from markovkit.simulation.hidden_process import process_of
 from markovkit.simulation.process import Process
-from markovkit.simulation.settings import SamplingOptions, checked_confidence, checked_count, key_of
+from markovkit.simulation.settings import SamplingOptions, checked_confidence, key_of
 from markovkit.simulation.variance import return_variance
 
 _SHARE_CUT_OFF = 1e-7  # of the largest possible return
@@ -79,7 +79,7 @@ def monte_carlo(
     The return sums all rewards, or the first `steps`. They are discounted by `discount`, or else as
     the model says, or else not at all. Under a discount, episodes need not end.
     """
-    count, key = checked_count(episodes, "episodes"), key_of(seed)
+    count, key = checked_count(episodes, "episodes="), key_of(seed)
     confidence = checked_confidence(confidence)
     process = process_of(model, policy, options)
     model = process.model

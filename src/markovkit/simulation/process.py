@@ -1,6 +1,5 @@
 """A model, a policy and a start: all that is needed to run episodes."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,13 +9,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from markovkit.errors import ModelError, ModelNote
+from markovkit.errors import ModelError, note
 from markovkit.models.model import Model
-from markovkit.models.objectives import MAX_STEPS, checked_steps
 from markovkit.models.policy import Policy
 from markovkit.models.pomdp import refuse_hidden
 from markovkit.models.rewards import Reward
 from markovkit.models.selection import start_distribution
+from markovkit.models.whole_numbers import MAX_STEPS, checked_count, checked_steps
 from markovkit.numerics.arrays import Floats, Mask, frozen
 from markovkit.numerics.graph import Graph
 from markovkit.numerics.mixtures import Mixture
@@ -24,7 +23,7 @@ from markovkit.numerics.rollouts import Chooser, Tape, World, launch, walk
 from markovkit.numerics.sampling import Words, outcome_table
 from markovkit.numerics.splicing import walk_in_pieces
 from markovkit.planning.pomdp.policy import BeliefPolicy
-from markovkit.simulation.settings import SamplingOptions, check_memory, checked_count
+from markovkit.simulation.settings import SamplingOptions, check_memory
 
 _BYTES_PER_EPISODE = 100
 _TYPICAL_LENGTH = 100  # of an episode that may end; it only decides whether threads are woken
@@ -57,7 +56,7 @@ class Process:
     def of(cls, model: Model, policy: Any, options: SamplingOptions) -> "Process":
         policy, name = checked_policy(model, policy), options.get("reward")
         if (threads := options.get("threads")) is not None:
-            options["threads"] = checked_count(threads, "threads")
+            options["threads"] = checked_count(threads, "threads= (--threads)")
         reward = model.reward(name) if model.rewards or name is not None else Reward()
         return cls(model, policy, _start(model, options.get("start")), reward, options)
 
@@ -197,11 +196,9 @@ def _start(model: Model, start: Any) -> Floats:
         return start_distribution(start, model.states, model.labels)
     if model.start is not None:
         return model.start
-    warnings.warn(
+    note(
         "The model has no start, so episodes start in any state that is not terminal, all equally "
-        "likely. Name one with start= (--start).",
-        ModelNote,
-        stacklevel=5,
+        "likely. Name one with start= (--start)."
     )
     is_start = model.terminal if model.terminal.all() else ~model.terminal
     return is_start / float(is_start.sum())

@@ -9,12 +9,13 @@ from markovkit.models.draft import NO_ACTION
 from markovkit.models.keywords import checks_keywords
 from markovkit.models.model import Model
 from markovkit.models.pomdp import POMDP
+from markovkit.models.whole_numbers import checked_count
 from markovkit.numerics.arrays import Offsets, offsets_from
 from markovkit.numerics.rollouts import Tape
 from markovkit.simulation.episodes import Episodes
 from markovkit.simulation.hidden_process import HiddenProcess, process_of
 from markovkit.simulation.process import Process
-from markovkit.simulation.settings import SamplingOptions, check_memory, checked_count, key_of
+from markovkit.simulation.settings import SamplingOptions, check_memory, key_of
 
 
 @checks_keywords
@@ -37,7 +38,7 @@ def simulate(
     - `threads`: how many to use. The episodes do not depend on it.
     - `progress`: a function that is called with the number of steps so far, many times a second.
     """
-    count, key = checked_count(episodes, "episodes"), key_of(seed)
+    count, key = checked_count(episodes, "episodes= (--episodes)"), key_of(seed)
     process = process_of(model, policy, options)
     observations = model.observations if isinstance(model, POMDP) else None
     model, limit = process.model, process.limit(steps)

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from markovkit.errors import ModelError
+from markovkit.tables.name_columns import take
 from markovkit.tables.spelling import name_to_text
 from markovkit.tables.table import Table
-from markovkit.tables.writing import take
 
 _USUAL_NUMBERS = (np.int32, np.int64, np.float32, np.float64)
 

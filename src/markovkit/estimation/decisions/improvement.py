@@ -21,10 +21,11 @@ from markovkit.estimation.decisions.uncertainty import (
 )
 from markovkit.estimation.fitting import Fit
 from markovkit.models.objectives import Objective
+from markovkit.models.whole_numbers import checked_count
 from markovkit.numerics.arrays import Indices
-from markovkit.simulation.settings import checked_confidence, checked_count, key_of
+from markovkit.simulation.settings import checked_confidence, key_of
 from markovkit.tables.display import notebook_table
-from markovkit.tables.writing import name_column
+from markovkit.tables.name_columns import name_column
 
 if TYPE_CHECKING:
     import polars as pl
@@ -115,7 +116,10 @@ def improve(
     """
     if not (isinstance(caution, Real) and 0 <= caution < np.inf):
         raise ModelError(f"caution= (--caution) is {caution!r:.60}. Give a number, 0 or more.")
-    min_count, confidence = checked_count(min_count, "min_count"), checked_confidence(confidence)
+    min_count, confidence = (
+        checked_count(min_count, "min_count= (--min-count)"),
+        checked_confidence(confidence),
+    )
     task, generator = Task.of(fit, objective, minimize, start), np.random.default_rng(key_of(seed))
     if task.steps is not None:
         raise ModelError(

@@ -1,13 +1,12 @@
 """A user's policy, as shares of the pairs that a log has tried."""
 
-import warnings
 from collections.abc import Mapping
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from markovkit.errors import ModelError, ModelNote
+from markovkit.errors import ModelError, note
 from markovkit.estimation.decisions.sample import Rule
 from markovkit.estimation.fitting import Fit
 from markovkit.models.choices import Choices, choices_of_mixture, read_choices
@@ -56,7 +55,7 @@ def _choices(policy: Any, model: Model) -> Choices:
         is_known = model.states.find_all(listed) >= 0
         if new := list(compress(listed, ~is_known)):
             message = f"The log never visits {listing(new)}, so the policy there is not judged."
-            warnings.warn(message, ModelNote, stacklevel=4)
+            note(message)
             policy = {state: policy[state] for state in compress(listed, is_known)}
         return read_choices(policy, model, np.flatnonzero(~model.terminal))
     raise ModelError("This policy changes with the step. Give one step's choices, as policy.at(0).")

@@ -1,19 +1,13 @@
 """What the user says about a log's layout, and what the reader says back."""
 
-import os
-import sys
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict
 
-from markovkit.errors import ModelError, ModelNote
+from markovkit.errors import ModelError, note
 from markovkit.models.names import Names
 
 Title: TypeAlias = str | Literal[False] | None
-
-_PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
 
 
 class Layout(TypedDict, total=False):
@@ -42,10 +36,7 @@ class Reading:
 
     def note(self, message: str) -> None:
         self.notes.append(message)
-        level = 2  # of the user's own line, which Python shows with the note
-        while sys._getframe(level - 1).f_code.co_filename.startswith(_PACKAGE):
-            level += 1
-        warnings.warn(message, ModelNote, stacklevel=level)
+        note(message)
 
     def allow(self, keywords: Iterable[str], kind: str) -> None:
         """Refuse a keyword that this kind of log would ignore."""

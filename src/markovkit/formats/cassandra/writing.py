@@ -1,14 +1,13 @@
 """A model as a file that keeps to the grammar, so that other solvers read it too."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from markovkit.errors import ModelError, ModelNote
+from markovkit.errors import ModelError, note
 from markovkit.formats.cassandra.preamble import DECLARATIONS, ENTRIES
 from markovkit.formats.checkers.export import Export
 from markovkit.formats.checkers.text import packing
@@ -37,7 +36,7 @@ def write(model: Model | POMDP, path: Path) -> None:
             file.write(b"\n")
             _write_lines(file, letter, indices, numbers)
     if changes := " ".join(writer.changes()):
-        warnings.warn(f"{path} has no place for some of the model. {changes}", ModelNote, 3)
+        note(f"{path} has no place for some of the model. {changes}")
 
 
 def _check_fits(mdp: Model, pomdp: POMDP | None, path: Path) -> None:

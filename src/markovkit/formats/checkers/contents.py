@@ -1,13 +1,12 @@
 """What the model checkers' files have in common, and the model that it makes."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from markovkit.errors import ModelError, ModelNote
+from markovkit.errors import ModelError, note
 from markovkit.formats.checkers.actions import distinct_actions
 from markovkit.models.draft import Draft, no_actions
 from markovkit.models.kinds import MDP, MRP, Chain
@@ -74,11 +73,9 @@ class Contents:
         counts = np.diff(self.first_pair)
         if not len(stuck := np.flatnonzero(counts == 0)):
             return self
-        warnings.warn(
+        note(
             f"{place}: no transition leaves state {listing(stuck.tolist())}, so the process stays "
-            "there. List a state in terminal= (--terminal) if it ends there.",
-            ModelNote,
-            stacklevel=2,
+            "there. List a state in terminal= (--terminal) if it ends there."
         )
         return self.with_moves(stuck, stuck)
 

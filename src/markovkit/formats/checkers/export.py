@@ -1,7 +1,6 @@
 """A model in the model checkers' terms, and a remark that holds whatever they have no place for."""
 
 import re
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from markovkit.errors import ModelNote
+from markovkit.errors import note
 from markovkit.formats.checkers.actions import UNNAMED
 from markovkit.formats.checkers.contents import INIT, Contents
 from markovkit.formats.stored_names import encode_names
@@ -83,7 +82,7 @@ class Export:
             sentences.append(f"Only markovkit will read {', '.join(hidden)}.")
         if sentences:
             message = f"{path} has no place for some of the model. {' '.join(sentences)}"
-            warnings.warn(message, ModelNote, stacklevel=4)
+            note(message)
 
     def _spell(self, names: Iterable[Any], unfit: str, reserved: Iterable[str] = ()) -> list[str]:
         """A different word for each name, and the name itself wherever that can be."""

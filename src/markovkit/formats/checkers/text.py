@@ -14,7 +14,7 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.formats.checkers import scanning
 from markovkit.numerics.arrays import Floats, Indices, Offsets
-from markovkit.tables.writing import replacing
+from markovkit.tables.replacing import replacing
 
 INCOMPLETE = "Copy it again, or export it again from its source."
 _UNSUPPORTED = {

@@ -11,10 +11,10 @@ from markovkit.learning.bandits.arms import Bandit, as_bandit
 from markovkit.learning.bandits.pulls import COIN, Runs, play
 from markovkit.learning.bandits.strategies import Strategy
 from markovkit.models.model import Model
-from markovkit.models.objectives import checked_steps
+from markovkit.models.whole_numbers import checked_count, checked_steps
 from markovkit.numerics.arrays import Floats, Integers
 from markovkit.numerics.workers import split, spread
-from markovkit.simulation.settings import check_memory, checked_confidence, checked_count, key_of
+from markovkit.simulation.settings import check_memory, checked_confidence, key_of
 
 if TYPE_CHECKING:
     import polars
@@ -77,9 +77,9 @@ def regret(
             f"{strategy!r:.60} is not a strategy. Give mk.Greedy(), mk.EpsilonGreedy(), "
             "mk.OptimisticStart(value), mk.UCB() or mk.ThompsonSampling()."
         )
-    steps = checked_steps(checked_count(steps, "steps"), "steps=")
-    confidence = checked_confidence(confidence)
-    threads = None if threads is None else checked_count(threads, "threads")
+    steps = checked_steps(steps, "steps=", least=1)
+    confidence = checked_confidence(confidence, "confidence=")
+    threads = None if threads is None else checked_count(threads, "threads=")
     count, rule, means = _count(bandit, runs), strategy.rule(bandit), np.atleast_2d(bandit.means)
     n_arms, noise = means.shape[1], COIN if bandit.noise is None else bandit.noise
     check_memory(count * n_arms * _BYTES_PER_ARM, f"{count:,} runs", "Ask for fewer.")
@@ -105,7 +105,7 @@ def regret(
 
 def _count(bandit: Bandit, runs: int | None) -> int:
     rows = len(np.atleast_2d(bandit.means))
-    count = checked_count((rows if rows > 1 else 1000) if runs is None else runs, "runs", least=2)
+    count = checked_count((rows if rows > 1 else 1000) if runs is None else runs, "runs=", least=2)
     if rows not in (1, count):
         raise ModelError(f"The bandit has a row for each of {rows:,} runs. Leave out runs=.")
     return count

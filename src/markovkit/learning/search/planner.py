@@ -11,12 +11,12 @@ from markovkit.learning.checks import checked_number
 from markovkit.learning.search.simulators import FunctionSimulator, ModelSimulator
 from markovkit.learning.search.tree import Settings, Tree, grow
 from markovkit.models.model import Model
-from markovkit.models.objectives import checked_steps
 from markovkit.models.validation import checked_discount
+from markovkit.models.whole_numbers import checked_count, checked_steps
 from markovkit.numerics.jit import kernel
 from markovkit.simulation.discounting import horizon_for
 from markovkit.simulation.process import world_of
-from markovkit.simulation.settings import check_memory, checked_count, key_of
+from markovkit.simulation.settings import check_memory, key_of
 
 _STEPS_BETWEEN_LOOKS = 500_000
 _grow_compiled = kernel(grow)
@@ -53,7 +53,7 @@ class TreeSearch:
         seed: Any = None,
     ) -> None:
         self._simulator, self._rng = simulator, np.random.default_rng(key_of(seed))
-        self._simulations = checked_count(simulations, "simulations")
+        self._simulations = checked_count(simulations, "simulations=")
         if isinstance(simulator, Model) and simulator.actions and actions is None:
             self._world = world_of(simulator, simulator.reward(reward))
             self._widest = int(np.diff(simulator.pairs.first_pair).max())
@@ -106,7 +106,7 @@ class TreeSearch:
             count = min(batch, self._simulations - done)
             _grow_compiled(simulator, tree, self._settings, root, count)
         actions = model.action_of_pair[slice(*model.pairs.first_pair[root : root + 2])]
-        return self._decision(tree, [model.actions[action] for action in actions.tolist()], sign)
+        return self._decision(tree, model.actions.take(actions), sign)
 
     def _decision(self, tree: Tree, actions: list[Any], sign: float) -> Decision:
         visits = {action: int(tree.visits[edge]) for edge, action in enumerate(actions)}
@@ -123,5 +123,5 @@ def _settings(depth: int | None, discount: float | None, exploration: float) -> 
         if discount == 1:
             raise ModelError("Say how far to look ahead: give depth=, or a discount= below 1.")
         depth = horizon_for(0.01, discount, largest_reward=1 - discount)
-    depth = checked_steps(checked_count(depth, "depth"), "depth=")
+    depth = checked_steps(depth, "depth=", least=1)
     return Settings(depth, has_horizon, discount, checked_number(exploration, "exploration=", 0))

@@ -5,9 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from markovkit.errors import ModelError
+from markovkit.errors import ModelError, note
 from markovkit.models.names import listing
-from markovkit.models.notes import note as note
 from markovkit.tables.header import title_key
 from markovkit.tables.table import Table
 

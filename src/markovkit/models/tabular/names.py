@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from markovkit.errors import ModelError
+from markovkit.errors import ModelError, note
 from markovkit.models.names import Names, listing
-from markovkit.models.notes import note
 from markovkit.models.selection import select_states
 from markovkit.numerics.arrays import Indices, Integers, Mask
 from markovkit.tables.coding import Coded, likeness

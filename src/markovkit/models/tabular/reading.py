@@ -2,12 +2,11 @@
 
 from typing import Any, Unpack
 
-from markovkit.errors import ModelError
+from markovkit.errors import ModelError, note
 from markovkit.models.assembly import NamingOptions
 from markovkit.models.draft import Draft
 from markovkit.models.kinds import MDP, MRP, Chain
 from markovkit.models.model import Model
-from markovkit.models.notes import note
 from markovkit.models.tabular.columns import EXPECTED, TITLES, Columns
 from markovkit.models.tabular.merging import merged
 from markovkit.models.tabular.names import named_ends

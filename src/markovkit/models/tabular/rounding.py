@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from markovkit.errors import note
 from markovkit.models.draft import Draft
-from markovkit.models.notes import note
 from markovkit.models.validation import ROW_TOLERANCE
 from markovkit.numerics.arrays import Floats, Integers
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from markovkit.errors import note
 from markovkit.models.assembly import NamingOptions
 from markovkit.models.draft import Draft
 from markovkit.models.names import Names
-from markovkit.models.notes import note
 from markovkit.models.rewards import Reward
 from markovkit.models.tabular.columns import Columns
 from markovkit.models.tabular.names import Lookalikes, arranged, named_ends, note_lookalikes

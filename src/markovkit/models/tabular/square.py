@@ -7,11 +7,10 @@ from difflib import get_close_matches
 import numpy as np
 import polars as pl
 
-from markovkit.errors import ModelError
+from markovkit.errors import ModelError, note
 from markovkit.models.assembly import NamingOptions
 from markovkit.models.draft import Draft
 from markovkit.models.names import Names
-from markovkit.models.notes import note
 from markovkit.models.rewards import Reward
 from markovkit.models.tabular.columns import REMARKS, RewardColumns
 from markovkit.models.tabular.names import arranged

@@ -8,6 +8,7 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.models.pomdp import POMDP
+from markovkit.models.whole_numbers import checked_count
 from markovkit.numerics.arrays import Floats, Indices, frozen
 from markovkit.planning.pomdp.storage import Stage, read_stages, write_stages
 
@@ -40,10 +41,9 @@ class BeliefPolicy:
         """The policy from a step on, counted from 0. It differs only under a horizon."""
         if self.horizon is None or step == 0:
             return self
-        if not (isinstance(step, int | np.integer) and 0 < step < self.horizon):
-            raise ModelError(f"There is no step {step!r}. Give one from 0 to {self.horizon - 1}.")
+        step = checked_count(step, "The step", 0, self.horizon - 1)
         stages = list(self._later[step - 1 :])
-        return self.of_stages(self.model, stages, self.minimize, self.horizon - int(step))
+        return self.of_stages(self.model, stages, self.minimize, self.horizon - step)
 
     def action(self, belief: Any) -> Any:
         """The name of the action to take. The belief is anything that `pomdp.belief` takes."""

@@ -12,7 +12,7 @@ from markovkit.errors import ModelError
 from markovkit.models.names import Names
 from markovkit.models.pomdp import POMDP
 from markovkit.numerics.arrays import Floats, Indices
-from markovkit.tables.writing import replacing
+from markovkit.tables.replacing import replacing
 
 VERSION = 1
 

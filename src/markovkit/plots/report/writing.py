@@ -6,7 +6,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, Unpack, cast
 
-from markovkit.errors import ModelError
+from markovkit.errors import ModelError, note
 from markovkit.estimation.decisions.improvement import improve
 from markovkit.estimation.fitting import Fit, fit
 from markovkit.formats import read
@@ -14,7 +14,6 @@ from markovkit.models.keywords import checks_keywords
 from markovkit.models.model import Model
 from markovkit.models.objectives import Objective
 from markovkit.models.pomdp import refuse_hidden
-from markovkit.models.tabular.columns import note
 from markovkit.planning.settings import SolveOptions
 from markovkit.planning.solution import NotConverged, Solution
 from markovkit.planning.solving import solve
@@ -25,7 +24,7 @@ from markovkit.plots.report.page import Report
 from markovkit.plots.report.process import add_process
 from markovkit.plots.report.sources import is_log
 from markovkit.plots.report.worth import ASSUMPTIONS
-from markovkit.tables.writing import replacing
+from markovkit.tables.replacing import replacing
 
 _SECONDS_FOR_A_VARIANT = 30.0  # or ten times what the main question took
 

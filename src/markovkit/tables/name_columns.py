@@ -1,0 +1,47 @@
+"""Names as a column of a data frame, spelt so that they read back the same."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from markovkit.numerics.arrays import Integers
+from markovkit.tables.spelling import MAY_NOT_BE_ITS_NAME, name_to_text
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MAY_NEED_QUOTES = rf"{MAY_NOT_BE_ITS_NAME}|^[ #]| $|^$"
+
+
+def name_column(title: str, names: Sequence[Any], positions: Integers | None = None) -> "pl.Series":
+    """The names, or those at `positions` with -1 as null: as integers if all are, else as text."""
+    import polars as pl
+
+    if hasattr(names, "to_variables"):  # a grid of integers, which needs no tuple for each name
+        variables = [pl.lit(pl.Series(part)) for part in names.to_variables(np.arange(len(names)))]
+        pattern = f"({', '.join(['{}'] * len(variables))}{',' * (len(variables) == 1)})"
+        column = pl.select(pl.format(pattern, *variables).alias(title)).to_series()
+        return column if positions is None else take(column, positions)
+    names = names[:]  # a wrapper gives up the list or range that it holds
+    if isinstance(names, range):
+        column = pl.Series(title, np.arange(names.start, names.stop, names.step, dtype=np.int64))
+    elif (types := set(map(type, names))) == {int} and max(map(abs, names)) < 2**63:
+        column = pl.Series(title, names, pl.Int64)
+    elif types == {str}:
+        column = pl.Series(title, names, pl.String)
+        if len(odd := column.str.contains(_MAY_NEED_QUOTES).arg_true()):
+            column.scatter(odd, [name_to_text(names[at]) for at in odd])
+    elif types == {tuple} and set(map(type, chain.from_iterable(names))) <= {int, str}:
+        column = pl.Series(title, list(map(repr, names)), pl.String)
+    else:
+        column = pl.Series(title, [name_to_text(name) for name in names], pl.String)
+    return column if positions is None else take(column, positions)
+
+
+def take(column: "pl.Series", positions: Integers) -> "pl.Series":
+    """The cells at these positions, with null for -1."""
+    import polars as pl
+
+    return column.gather(pl.Series(positions).cast(pl.UInt32, strict=False))
