@@ -7,7 +7,6 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.models.objectives import Horizon
 from markovkit.models.rewards import LARGEST_REWARD
-from markovkit.models.selection import number_per_state
 from markovkit.numerics.arrays import Floats
 from markovkit.planning.plan import Plan
 from markovkit.planning.question import Question
@@ -28,19 +27,16 @@ def solve(question: Question, objective: Horizon) -> Solution:
 
 
 def final_values(question: Question, objective: Horizon) -> Floats:
+    """What each state is worth when the steps are over, in the solvers' sign."""
     model = question.model
     if objective.final is None:
         return np.zeros(len(model.states))
-    final = number_per_state(objective.final, model.states, "final=")
-    if len(bad := np.flatnonzero(~(np.abs(final) <= LARGEST_REWARD))):
-        raise ModelError(
-            f"final= gives state {model.states[bad[0]]!r} the value {final[bad[0]]}. "
-            f"Give a number within +-{LARGEST_REWARD:g}."
-        )
+    remedy = f"Give a number within +-{LARGEST_REWARD:g}."
+    final = question.given_values(objective.final, "final=", remedy)
     ended = model.terminal & (final != 0)
     if isinstance(objective.final, Mapping) and ended.any():
         raise ModelError(
             f"final= names {question.naming(ended)}, where the process has already ended. "
             "Pay a terminal state through the reward for entering it."
         )
-    return question.signed(np.where(model.terminal, 0.0, final))
+    return np.where(model.terminal, 0.0, final)

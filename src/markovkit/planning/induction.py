@@ -31,13 +31,15 @@ class Induction:
         self._question, self._steps, self._discount = question, steps, discount
         self._is_precise = is_precise
         policy = question.policy
-        self.changing: Policy | None = None if policy is None or policy.horizon is None else policy
+        self.changing_policy: Policy | None = (
+            None if policy is None or policy.horizon is None else policy
+        )
         self.row_rounding = 0.0  # the worst of any step
         self._use(None if policy is None else policy.mixture)
         choices = self.problem.pairs.first_pair[:-1].astype(np.int32)
         self.latest = Stage(0, Backup(final, final, choices, 0.0, 0.0, 0, 0.0), 0.0)
         self._kept, self._stride = [self.latest], 1
-        self._run: list[Stage] = []
+        self._replayed: list[Stage] = []  # a kept stage and those after it, as last recomputed
 
     def extend(self) -> None:
         """Go back some more steps, towards the first."""
@@ -50,15 +52,15 @@ class Induction:
 
     def stage(self, left: int) -> Stage:
         """The stage with so many steps left, or the latest if it has fewer."""
-        stage = self.latest if left >= self.latest.left else self._again(left)
+        stage = self.latest if left >= self.latest.left else self._recomputed(left)
         return stage._replace(step=stage.step.completed(self.problem.team))
 
-    def _again(self, left: int) -> Stage:
+    def _recomputed(self, left: int) -> Stage:
         origin, offset = self._kept[left // self._stride], left % self._stride
-        run = self._run if self._run and self._run[0] is origin else [origin]
+        run = self._replayed if self._replayed and self._replayed[0] is origin else [origin]
         while len(run) <= offset:
             run.append(self._after(run[-1], 1))
-        self._run = run
+        self._replayed = run
         return run[offset]
 
     def _use(self, mixture: Mixture | None) -> None:
@@ -68,8 +70,8 @@ class Induction:
         self.row_rounding = max(self.row_rounding, self._bellman.row_rounding)
 
     def _after(self, stage: Stage, most: int) -> Stage:
-        if self.changing is not None:
-            mixture, most = self.changing.at(self._steps - 1 - stage.left).mixture, 1
+        if self.changing_policy is not None:
+            mixture, most = self.changing_policy.at(self._steps - 1 - stage.left).mixture, 1
             if self._in_use is None or not mixture.equals(self._in_use):
                 self._use(mixture)
         if self._is_precise:

@@ -13,7 +13,7 @@ from markovkit.models.whole_numbers import checked_steps
 from markovkit.numerics.arrays import Floats, largest_magnitude
 from markovkit.numerics.mixtures import Mixture
 from markovkit.numerics.precise import ROUNDOFF, UNDERFLOW
-from markovkit.planning.accuracy import Accuracy, Bounds, Verdict
+from markovkit.planning.accuracy import Accuracy, Bounds
 from markovkit.planning.certificate import at_extremes, extrapolate, geometric_sum
 from markovkit.planning.induction import Induction
 from markovkit.planning.question import Question
@@ -21,6 +21,7 @@ from markovkit.planning.settings import OutOfTime, Progress
 from markovkit.planning.solution import Solution
 
 _WORTH_STOPPING_EARLY = 50_000_000  # transitions still to read
+_STEP_OVERHEAD = 100  # in transitions
 
 
 class Plan:
@@ -52,10 +53,10 @@ class Plan:
                 induction.extend()
                 done = induction.latest.left
                 settings.reached = Progress(done, fraction=done / self._steps)
-                work = (self._steps - done) * (transitions + 100)
+                work = (self._steps - done) * (transitions + _STEP_OVERHEAD)
                 if done >= next_look and work > _WORTH_STOPPING_EARLY:
                     next_look = done + 1 + done // 8
-                    if induction.changing is None and self._is_settled():
+                    if induction.changing_policy is None and self._is_settled():
                         break
                 settings.pulse()
         return self._solution(0, 0)
@@ -66,6 +67,7 @@ class Plan:
         return self._accuracy().judge(at_extremes(problem, stage.step, *rest)).excess < 0.1
 
     def _solution(self, origin: int, later: int) -> Solution:
+        """What `at(later)` gives, of the solution that starts at step `origin`."""
         step = origin + checked_steps(later, "The step")
         if (left := self._steps - step) < 0:
             raise ModelError(f"The steps run from 0 to {self._steps - origin}, not to {later}.")
@@ -75,7 +77,7 @@ class Plan:
             first = self._mixture(step, 0) if left else idle
             policy = Policy.from_steps(model, left, first, partial(self._mixture, step))
         return self._question.solution(
-            self._verdict(left),
+            self._accuracy().judge(self._bounds(left)),
             partial(self._pair_values, left),
             objective=self._objective(left),
             policy=policy,
@@ -83,8 +85,8 @@ class Plan:
         )
 
     def _mixture(self, origin: int, later: int) -> Mixture:
-        if self._induction.changing is not None:
-            return self._induction.changing.at(origin + later).mixture
+        if self._induction.changing_policy is not None:
+            return self._induction.changing_policy.at(origin + later).mixture
         return Mixture.deterministic(
             self._induction.stage(self._steps - origin - later).step.choices
         )
@@ -93,9 +95,6 @@ class Plan:
         if left == 0:
             return self._question.signed(self._final)[self._question.model.pairs.state_of_pair()]
         return self._question.pair_values(self._bounds(left - 1).values, self._discount)
-
-    def _verdict(self, left: int) -> Verdict:
-        return self._accuracy().judge(self._bounds(left))
 
     def _objective(self, left: int) -> Objective:
         return replace(self._question.objective, steps=left)  # type: ignore[type-var]
@@ -110,23 +109,23 @@ class Plan:
         step, more = stage.step, left - stage.left
         if left == 0:
             return Bounds(step.after.copy(), step.after.copy(), step.after.copy(), step.choices)
-        if more and induction.changing is not None:  # its earlier steps could earn anything
+        if more and induction.changing_policy is not None:  # its earlier steps could earn anything
             stake = self._question.whole.rewards.sizes.max() * geometric_sum(self._discount, left)
             widest = np.full(len(step.after), 1.001 * (stake + self._final_size))
             return Bounds(0 * widest, -widest, widest, step.choices)
         bounds = extrapolate(induction.problem, step, self._discount, more, stage.inherited)
-        if more or not self._sign:
+        if more or not self._common_sign:
             return bounds
         # Nothing was subtracted, so each value has kept its relative accuracy.
         error = np.abs(step.after) * np.expm1(1.01 * left * (induction.row_rounding + 6 * ROUNDOFF))
         error += left * UNDERFLOW * (induction.row_rounding / ROUNDOFF)
         lower, upper = step.after - error, step.after + error
-        signed = (lower.clip(min=0), upper) if self._sign > 0 else (lower, upper.clip(max=0))
+        signed = (lower.clip(min=0), upper) if self._common_sign > 0 else (lower, upper.clip(max=0))
         return bounds.within(*signed)
 
     @cached_property
-    def _sign(self) -> int:
-        """That of all rewards and final values, or 0 if they differ."""
+    def _common_sign(self) -> int:
+        """The sign of all rewards and final values, or 0 if they differ."""
         rewards = self._question.whole.rewards
         if rewards.cancellation_error():
             return 0

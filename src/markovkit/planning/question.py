@@ -11,6 +11,8 @@ from markovkit.errors import ModelError
 from markovkit.models.model import Model
 from markovkit.models.objectives import Objective
 from markovkit.models.policy import Policy
+from markovkit.models.rewards import LARGEST_REWARD
+from markovkit.models.selection import number_per_state
 from markovkit.numerics.arrays import Floats, Mask
 from markovkit.numerics.mixtures import Mixture
 from markovkit.numerics.pairs import Pairs
@@ -79,20 +81,36 @@ class Question:
             values = np.where(ends[owner], ahead[owner], values)
         return self.signed(values)
 
+    def given_values(self, given: Any, keyword: str, remedy: str) -> Floats:
+        """A value for each state, from the user's form and sign to the solvers'."""
+        states = self.model.states
+        values = number_per_state(given, states, keyword)
+        if len(bad := np.flatnonzero(~(np.abs(values) <= LARGEST_REWARD))):
+            raise ModelError(
+                f"{keyword} gives state {states[bad[0]]!r} the value {values[bad[0]]}. {remedy}"
+            )
+        return self.signed(values)
+
     def naming(self, states: Mask) -> str:
         """These states in a message."""
         positions = np.flatnonzero(states)
         return f"state{'s' * (len(positions) > 1)} {self.model.states.listing(positions)}"
 
     def solution(
-        self, verdict: Verdict, pair_values: Callable[[], Floats], **details: Any
+        self,
+        verdict: Verdict,
+        pair_values: Callable[[], Floats],
+        *,
+        objective: Objective | None = None,
+        policy: Policy | None = None,
+        **details: Any,
     ) -> Solution:
-        if "policy" not in details:
-            details["policy"] = self._policy(verdict.bounds)
+        """The verdict in the user's terms. `details` are further fields of `Solution`."""
         return Solution(
             self.model,
-            details.pop("objective", self.objective),
+            objective or self.objective,
             *self._in_users_sign(verdict.bounds),
+            policy=self._policy(verdict.bounds) if policy is None else policy,
             converged=verdict.converged,
             is_optimal=self.policy is None,
             minimize=self.minimize,
@@ -107,7 +125,7 @@ class Question:
         return Iterate(step, values.copy(), lower, upper, self._policy(bounds))
 
     def _in_users_sign(self, bounds: Bounds) -> tuple[Floats, Floats, Floats]:
-        values, lower, upper = map(self.signed, bounds[:3])
+        values, lower, upper = map(self.signed, (bounds.values, bounds.lower, bounds.upper))
         return (values, upper, lower) if self.minimize else (values, lower, upper)
 
     def _policy(self, bounds: Bounds) -> Policy:

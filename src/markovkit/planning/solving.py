@@ -1,7 +1,7 @@
 """Solve a model, or evaluate a policy, for any objective."""
 
-from collections.abc import Iterator
-from typing import Any, Unpack, overload
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Unpack, overload
 
 import numpy as np
 
@@ -31,16 +31,20 @@ from markovkit.planning.settings import Settings, SolveOptions
 from markovkit.planning.solution import Iterate, NotConverged, Solution
 from markovkit.planning.undiscounted import average, cost, reach, total
 
-_WITHOUT_PROGRAM = [name for name in METHODS if name != "linear_program"]
 
-# Each objective's solver, and the methods that it knows.
-_SOLVERS: dict[type[Objective], tuple[Any, list[str]]] = {
-    Discounted: (discounted.solve, list(METHODS)),
-    Horizon: (horizon.solve, ["auto", "value_iteration"]),
-    Total: (total.solve, _WITHOUT_PROGRAM),
-    CostToReach: (cost.solve, _WITHOUT_PROGRAM),
-    Reach: (reach.solve, _WITHOUT_PROGRAM),
-    Average: (average.solve, ["auto"]),
+class _Solver(NamedTuple):
+    solve: Callable[[Question, Any], Solution]
+    methods: list[str]
+
+
+_WITHOUT_PROGRAM = [name for name in METHODS if name != "linear_program"]
+_SOLVERS: dict[type[Objective], _Solver] = {
+    Discounted: _Solver(discounted.solve, list(METHODS)),
+    Horizon: _Solver(horizon.solve, ["auto", "value_iteration"]),
+    Total: _Solver(total.solve, _WITHOUT_PROGRAM),
+    CostToReach: _Solver(cost.solve, _WITHOUT_PROGRAM),
+    Reach: _Solver(reach.solve, _WITHOUT_PROGRAM),
+    Average: _Solver(average.solve, ["auto"]),
 }
 
 
@@ -126,6 +130,12 @@ def _question(
         raise ModelError(
             f"Expected a model, not {model!r:.60}. Make one with mk.MDP, mk.MRP or mk.read."
         )
+    question = Question(model, _objective_of(model, objective), policy, Settings(**options))
+    _check_options(question)
+    return question
+
+
+def _objective_of(model: Model, objective: Objective | None) -> Objective:
     if objective is None and model.discount is not None:
         objective = Total() if model.discount == 1 else Discounted(model.discount)
     if objective is None or type(objective) not in _SOLVERS:
@@ -139,28 +149,37 @@ def _question(
             "Horizon(steps) (--horizon), Total() (--total), CostToReach(goal) (--cost-to-reach), "
             "Reach(goal) (--reach) or Average() (--average)."
         )
-    settings, methods = Settings(**options), _SOLVERS[type(objective)][1]
+    return objective
+
+
+def _check_options(question: Question) -> None:
+    objective, settings = question.objective, question.settings
+    methods = _SOLVERS[type(objective)].methods
     if settings.method not in (None, *methods):
         raise ModelError(
             f"{type(objective).__name__} has no method {settings.method!r}. "
             f"Leave it out, or pick one of {listing(methods)}."
         )
-    if settings.method == "direct" and policy is None and model.pairs.has_choices:
+    if settings.method == "direct" and question.policy is None and question.model.pairs.has_choices:
         raise ModelError(
             "method='direct' is for a model without choices. Evaluate a policy with it, "
             "or use 'policy_iteration'."
         )
     if settings.warm_start is not None and not isinstance(objective, Discounted):
         raise ModelError("warm_start= (--warm-start) serves only Discounted. Leave it out.")
-    return Question(model, objective, policy, settings)
 
 
 def _answer(question: Question) -> Solution:
     with question.settings.team.together():
         deal_out(question)
-        solution: Solution = _SOLVERS[type(question.objective)][0](question, question.objective)
+        solution = _SOLVERS[type(question.objective)].solve(question, question.objective)
     if solution.converged or question.settings.seconds is not None:
         return solution
+    raise _not_converged(solution)
+
+
+def _not_converged(solution: Solution) -> NotConverged:
+    """The error, which names the state with the widest bounds."""
     widths = np.subtract(
         solution.upper,
         solution.lower,
@@ -170,7 +189,7 @@ def _answer(question: Question) -> Solution:
     state = solution.model.states[int(widths.argmax())]
     estimate = solution[state]
     other_method = "leave out method=, or " if solution.method != "auto" else ""
-    raise NotConverged(
+    return NotConverged(
         f"The bounds stopped short of the accuracy asked for: state {state!r} lies between "
         f"{estimate.lower!r} and {estimate.upper!r}. To get an answer, {other_method}raise rtol or "
         "atol. The bounds reached are true, and stand in this error's .solution.",

@@ -1,10 +1,5 @@
 """The values that a solver starts from. They can cost or save time, but cannot affect a bound."""
 
-import numpy as np
-
-from markovkit.errors import ModelError
-from markovkit.models.rewards import LARGEST_REWARD
-from markovkit.models.selection import number_per_state
 from markovkit.numerics.arrays import Floats
 from markovkit.planning.question import Question
 from markovkit.planning.solution import Solution
@@ -19,10 +14,5 @@ def starting_values(question: Question) -> Floats | None:
     elif isinstance(given, Solution):
         named = zip(given.model.states, given.values, strict=True)
         given = {state: value for state, value in named if state in states}
-    values = number_per_state(given, states, "warm_start=")
-    if len(bad := np.flatnonzero(~(np.abs(values) <= LARGEST_REWARD))):
-        raise ModelError(
-            f"warm_start= gives state {states[bad[0]]!r} the value {values[bad[0]]}. "
-            "Give finite values, such as those of an earlier discounted solution."
-        )
-    return question.signed(values)
+    remedy = "Give finite values, such as those of an earlier discounted solution."
+    return question.given_values(given, "warm_start=", remedy)
