@@ -3,12 +3,20 @@
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class ModelError(ValueError):
-    """Bad input. The message says where, what is wrong and what to do about it."""
+    """Bad input. The message says where, what is wrong and what to do about it.
+
+    `unmatched` holds the names of states that were given but not found, where that is the fault.
+    """
+
+    def __init__(self, message: str, *, unmatched: Sequence[object] = ()) -> None:
+        super().__init__(message)
+        self.unmatched = unmatched
 
 
 class ModelNote(UserWarning):

@@ -38,6 +38,8 @@ def test_no_model_is_written_with_an_invented_row(folder):
         ("fit log.csv --state mood", "--episode"),
         (f"{LOG} --out log.csv", "would be lost"),
         (f"{LOG} --row-order", "contradict"),
+        (f"{LOG} --states a,b,c", "Repeat the flag"),
+        (f"{LOG} --terminal a,b", "Repeat the flag"),
         (f"{LOG} --order two", "order="),
         (f"{LOG} --confidence 95", "confidence="),
         ("fit missing.csv", "Cannot read"),
@@ -45,6 +47,13 @@ def test_no_model_is_written_with_an_invented_row(folder):
 )
 def test_bad_input_exits_with_2_and_a_remedy(line, message):
     assert message in run(line, 2).stderr
+
+
+def test_a_state_with_a_comma_in_its_name_is_not_taken_for_several(folder):
+    (folder / "log.csv").write_text('state\n"a,b"\nc\n')
+    error = run("fit log.csv --one-episode --row-order --states a,b", 2).stderr
+    assert "'c'" in error
+    assert "Repeat the flag" not in error
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

@@ -24,7 +24,9 @@ def test_the_json_has_each_change_and_the_saving():
 
 
 def test_the_written_policy_can_be_evaluated_in_the_written_model():
-    assert "The changes save" in run(f"improve {LOG} --total --out policy.csv").stdout
+    summary = run(f"improve {LOG} --total --out policy.csv").stdout
+    assert "The changes save" in summary
+    assert "held_out: what it gains as the only change" in summary
     fit = answer(f"fit {LOG} --out model.npz")
     assert [row["action"] for row in fit["transitions"]] == ["drug", "rest"]
     found = answer("evaluate model.npz --policy policy.csv --total")

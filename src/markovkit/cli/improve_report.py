@@ -11,6 +11,10 @@ from markovkit.numerics.arrays import group_of_each
 from markovkit.tables.spelling import name_to_text
 
 _MOST_ROWS = 20
+_LEGEND = (
+    "advantage: what one such step gains in the data that chose it. It may need other changes.",
+    "held_out: what it gains as the only change, in the other data. The two can be far apart.",
+)
 
 
 def improvement_json(result: Improvement) -> Iterator[bytes]:
@@ -55,6 +59,7 @@ def improvement_summary(result: Improvement) -> Iterator[str]:
         if (more := len(changes) - _MOST_ROWS) > 0:
             yield f"... and {more:,} more changes; --json gives them all."
         yield ""
+        yield from _LEGEND
         yield "Elsewhere the policy does as the log did."
     else:
         yield "No change has enough evidence, so the policy does as the log did."

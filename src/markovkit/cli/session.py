@@ -17,7 +17,6 @@ from markovkit.errors import ModelError, ModelNote
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
 _COLOUR = re.compile(r"\x1b\[\d+m")  # Gymnasium paints its warnings
-_UNKNOWN_WITH_COMMA = re.compile(r"There is no state( or label)? '[^']*,")
 _ONE_NAME = 'A flag takes one name, such as 4 or "(0, 2)". Repeat the flag for several.'
 
 
@@ -27,7 +26,7 @@ def session() -> Iterator[None]:
         with _warnings_as_notes(), _announcing_compilation():
             yield
     except ModelError as error:
-        hint = f"\n{_ONE_NAME}" if _UNKNOWN_WITH_COMMA.search(str(error)) else ""
+        hint = f"\n{_ONE_NAME}" if _has_joined_names(error) else ""
         _leave(f"Error: {error}{hint}", BAD_INPUT)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
@@ -36,7 +35,7 @@ def session() -> Iterator[None]:
         _leave("Error: there is not enough memory for a model of this size.", BAD_INPUT)
     except BaseException as error:
         # Ctrl-C during an import or a compiled call arrives wrapped in another error.
-        if _was_interrupted(error):
+        if any(isinstance(cause, KeyboardInterrupt) for cause in _causes(error)):
             _leave("Interrupted.", INTERRUPTED)
         if isinstance(error, mk.NotConverged):
             _leave(f"Error: {error}", NOT_CONVERGED)
@@ -56,10 +55,19 @@ def _leave(message: str, status: int) -> NoReturn:
     raise typer.Exit(status)
 
 
-def _was_interrupted(error: BaseException | None) -> bool:
-    while error is not None and not isinstance(error, KeyboardInterrupt):
+def _has_joined_names(error: ModelError) -> bool:
+    """Whether a name that was not found looks like several, as in --avoid 4,8."""
+    faults = (cause for cause in _causes(error) if isinstance(cause, ModelError))
+    return any(
+        isinstance(name, str) and "," in name for fault in faults for name in fault.unmatched
+    )
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error itself, and those that it wraps."""
+    while error is not None:
+        yield error
         error = error.__cause__ or error.__context__
-    return error is not None
 
 
 @contextmanager

@@ -113,7 +113,10 @@ def with_states(log: Log, states: Names) -> Log:
     found = states.find_all(log.states)
     if (found < 0).any():
         name = log.states[int(found.argmin())]
-        raise ModelError(f"The log has the state {name!r}, but states= does not. Add it there.")
+        raise ModelError(
+            f"The log has the state {name!r}, but states= does not. Add it there.",
+            unmatched=states.take(np.setdiff1d(np.arange(len(states)), found)),
+        )
     positions = np.append(found, UNKNOWN).astype(np.int32)
 
     def moved(of_state: NDArray[Any]) -> NDArray[Any]:

@@ -44,7 +44,7 @@ def _unknown(name: Any, states: Names, labels: Labels) -> ModelError:
     if isinstance(name, tuple):
         hints.append("A tuple is one state; use a list for several.")
     kind = "state or label" if labels else "state"
-    return ModelError(f"There is no {kind} {plain(name)!r}. {' '.join(hints)}")
+    return ModelError(f"There is no {kind} {plain(name)!r}. {' '.join(hints)}", unmatched=[name])
 
 
 def number_per_state(given: Any, states: Names, what: str) -> Floats:

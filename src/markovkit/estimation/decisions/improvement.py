@@ -49,7 +49,7 @@ class Change(NamedTuple):
     usual: Any  # the action that the log takes most often
     share: float  # of the state's logged steps that took `action`
     tries: int  # those steps
-    advantage: float  # of one such step over the logged mixture, in the data that chose it
+    advantage: float  # of one such step, given earlier changes, in the data that chose it
     error: float  # its standard error
     held_out: float | None  # its advantage as the only change, in the other data if they tried it
 
