@@ -85,4 +85,5 @@ def pasted(function: Function) -> Function:
 
     Each level of calls optimises all the levels below it anew, and this saves one.
     """
+    _fingerprint(function.__module__)  # so that the checksums of its callers take this module in
     return cast(Function, numba.njit(function, inline="always"))
