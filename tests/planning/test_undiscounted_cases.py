@@ -211,7 +211,7 @@ def test_a_bias_that_rounding_hides_is_refused():
         _ = solution.bias
 
 
-@pytest.mark.parametrize(("side", "holes"), [(45, 0.08), (60, 0.1)])
+@pytest.mark.parametrize(("side", "holes"), [(45, 0.08), (60, 0.1), (100, 0.07)])
 def test_a_lake_on_which_one_can_linger_for_ages_is_crossed(side, holes):
     count, ways = side**2, [(0, -1), (1, 0), (0, 1), (-1, 0)]
     places = np.indices((side, side)).reshape(2, -1)

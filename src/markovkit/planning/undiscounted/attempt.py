@@ -44,7 +44,7 @@ class Attempt:
     def unsolved(self) -> Indices:
         return self._components.states[self._components.first[self._done] :]
 
-    def run(self) -> None:
+    def run(self, is_hasty: bool) -> None:
         first, size = self._components.first, len(self._components.states)
         cycle = Cycle.room(self._equations.pairs, size) if size >= len(first) else NO_CYCLE
         is_chain = not self._equations.pairs.has_choices
@@ -69,7 +69,7 @@ class Attempt:
             states = self._components.states[begin : first[end]]
             # Components of one model tend to be alike, so what has failed is tried less.
             self._tries_cores = self._tries_cores and self._solve_by_cores(states, cycle)
-            if not (self._tries_cores or self._solve_cyclic(states)):
+            if not (self._tries_cores or self._solve_cyclic(states, is_hasty)):
                 return
             place, patience = Place(end), patience._replace(sweeps=min(patience.sweeps, 60.0))
 
@@ -85,12 +85,12 @@ class Attempt:
             and self._accuracy.judge(Bounds.between(*found, choices[states])).converged
         )
 
-    def _solve_cyclic(self, states: Indices) -> bool:
+    def _solve_cyclic(self, states: Indices, is_hasty: bool) -> bool:
         lower, upper, choices = self._known
         part = self._equations.pairs.part(states, self._equations.allowed)
         ends, rewards = (lower[part.exits], upper[part.exits]), self._rewards.take(part.chosen)
         cyclic = Cyclic(part.pairs, rewards, ends, self._can_loop, self._settings)
-        if (found := cyclic.enclose(self._accuracy, lower[states])) is None:
+        if (found := cyclic.enclose(self._accuracy, lower[states], is_hasty)) is None:
             return False
         self.is_capped |= cyclic.is_capped
         lower[states], upper[states] = found.lower[: len(states)], found.upper[: len(states)]

@@ -40,20 +40,23 @@ class Cyclic:
         self.is_capped = False  # whether the best exit's value had to serve as the upper bound
         self._iteration = Iteration(pairs, self._is_exit, can_loop, settings)
 
-    def enclose(self, accuracy: Accuracy, rough: Floats) -> Bounds | None:
+    def enclose(self, accuracy: Accuracy, rough: Floats, is_hasty: bool) -> Bounds | None:
         """The first bounds that are accurate enough, or else the best, or None.
 
-        `rough` are the values that sweeps reached.
+        `rough` are the values that sweeps reached. If it `is_hasty`, it does not start over
+        for the sake of the upper bound.
         """
         accuracy, verdicts = accuracy.for_rewards(Precise(self._high_rewards)), []
-        for bounds in self._candidates(accuracy, np.append(rough, self._ends[0])):
+        for bounds in self._candidates(accuracy, np.append(rough, self._ends[0]), is_hasty):
             if bounds is not None:
                 verdicts.append(accuracy.judge(bounds))
                 if verdicts[-1].converged:
                     break
         return min(verdicts, key=lambda verdict: verdict.excess).bounds if verdicts else None
 
-    def _candidates(self, accuracy: Accuracy, rough: Floats) -> Iterator[Bounds | None]:
+    def _candidates(
+        self, accuracy: Accuracy, rough: Floats, is_hasty: bool
+    ) -> Iterator[Bounds | None]:
         is_chain = not self._pairs.has_choices
         eliminates_first = self._inside <= _SMALL_CHAIN or self._settings.method == "direct"
         if is_chain and eliminates_first:
@@ -66,6 +69,8 @@ class Cyclic:
         yield self._by_slack(accuracy, max(1e-3 * share, finest), flat=1e-3)
         if is_chain and not eliminates_first:
             yield self._by_elimination()
+        if is_hasty and self.is_capped:
+            return
         self._guess = self._iteration.exact_guess(self._low_rewards)
         yield self._by_slack(accuracy, finest, flat=4 * ROUNDOFF)
 

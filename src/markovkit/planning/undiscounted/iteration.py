@@ -19,6 +19,7 @@ from markovkit.planning.accuracy import Accuracy
 from markovkit.planning.settings import Settings
 
 _PATIENCE = 6
+_MOST_OVERSHOOTS = 3  # rounds in a row
 _MOST_SWEEPS_A_ROUND = 4
 _SMALL = 200_000  # transitions; below this, trying elimination costs less than seeing sweeps fail
 
@@ -55,7 +56,7 @@ class Iteration:
 
     def exact_guess(self, rewards: Floats) -> Guess:
         """The most direct way out by elimination, which is then kept to."""
-        self._solver = PolicySolver(self._pairs, 1.0, self._settings.pulse, Means.ELIMINATION)
+        self._eliminate_from_now_on()
         self._solver.use(self._direct_choices)
         return Guess(self._solver.solve(rewards[self._direct_choices], 0.0), self._direct_choices)
 
@@ -66,11 +67,15 @@ class Iteration:
         high[exits] = rewards[exits]
         low, residuals = np.zeros(len(high)), np.empty(len(high))
         blocks, records, sweeps = pairs.blocks(self._settings.threads), _Records(len(high)), 0
-        # Without rewards each value is a mean of the exits', so a far larger one is all slack.
-        is_mean = slack.sign > 0 and not rewards[: exits.start].any()
-        limit = 100 * largest_magnitude(rewards) if is_mean else np.inf
+        # Without rewards each value is a mean of the exits'. A larger one is slack, or error.
+        ceiling = np.inf if rewards[: exits.start].any() else largest_magnitude(rewards)
+        limit, overshoots = 100 * ceiling if slack.sign > 0 else np.inf, 0
         largest, height = add_step(high, low, residuals[:0])
         while largest <= min(limit, 1e290):
+            overshoots = overshoots + 1 if slack.sign < 0 and largest > 1.001 * ceiling else 0
+            if overshoots == _MOST_OVERSHOOTS:  # long stays hide large errors in small residuals
+                self._eliminate_from_now_on()
+                records = _Records(len(high))
             self._settings.pulse()
             slack, better = slack._replace(floor=accuracy.negligible(largest)), choices.copy()
             equations = pairs, rewards, high, low, slack, better
@@ -94,6 +99,9 @@ class Iteration:
             # Better choices spread one step a round, and sweeps carry them further.
             sweeps = min(sweeps + 1, _MOST_SWEEPS_A_ROUND) if switches else 1
         return None
+
+    def _eliminate_from_now_on(self) -> None:
+        self._solver = PolicySolver(self._pairs, 1.0, self._settings.pulse, Means.ELIMINATION)
 
     def _ending(self, new: Indices, old: Indices) -> Indices:
         """The new choices, but the old ones, which end, wherever the new would never do so."""

@@ -78,8 +78,24 @@ def _most(stopping: Stopping, goal: Mask, accuracy: Accuracy, settings: Settings
     at_risk, safe = graph.cannot_avoid(hopeless, stopping.allowed, loops if loops.n_loops else None)
     graph.can_reach(goal, safe, stopping.choices)
     stopping.close(~at_risk, 1.0)
+    # Where a policy can linger for ages, levelling costs less than the finest slack.
+    hasty = _most_with(stopping, loops, accuracy, settings, is_hasty=True)
+    hasty = _by_levelling(stopping, hasty, _PLATEAU_STEPS[:1], accuracy, settings)
+    if hasty.converged or settings.is_late:
+        return hasty
     verdict = _most_with(stopping, loops, accuracy, settings)
-    for step in _PLATEAU_STEPS:
+    verdict = _by_levelling(stopping, verdict, _PLATEAU_STEPS, accuracy, settings)
+    return min(verdict, hasty, key=lambda either: (either.excess, either.error))
+
+
+def _by_levelling(
+    stopping: Stopping,
+    verdict: Verdict,
+    steps: tuple[float, ...],
+    accuracy: Accuracy,
+    settings: Settings,
+) -> Verdict:
+    for step in steps:
         if verdict.converged or settings.is_late:
             break
         bounds = verdict.bounds
@@ -117,9 +133,16 @@ def _levelled(
     return collapse.expand_states(found.bounds.upper)
 
 
-def _most_with(stopping: Stopping, loops: Loops, accuracy: Accuracy, settings: Settings) -> Verdict:
+def _most_with(
+    stopping: Stopping,
+    loops: Loops,
+    accuracy: Accuracy,
+    settings: Settings,
+    *,
+    is_hasty: bool = False,
+) -> Verdict:
     if not (loops.inner & stopping.allowed).any():
-        return stopping.solve(accuracy, settings)
+        return stopping.solve(accuracy, settings, is_hasty=is_hasty)
     collapse = Collapse(stopping, loops.among(stopping.open, stopping.allowed), None)
-    merged = collapse.merged
-    return accuracy.judge(collapse.expand(merged.solve(accuracy, settings).bounds))
+    found = collapse.merged.solve(accuracy, settings, is_hasty=is_hasty)
+    return accuracy.judge(collapse.expand(found.bounds))

@@ -51,8 +51,11 @@ class Stopping:
             if value:  # open states hold zeros
                 self.lower[closing] = self.upper[closing] = value
 
-    def solve(self, accuracy: Accuracy, settings: Settings) -> Verdict:
-        """Each open state must be able to end, and each endless policy lose without limit."""
+    def solve(self, accuracy: Accuracy, settings: Settings, *, is_hasty: bool = False) -> Verdict:
+        """Each open state must be able to end, and each endless policy lose without limit.
+
+        If it `is_hasty`, less is tried for an upper bound below the best exit's value.
+        """
         pairs, rewards = self.problem.pairs, self.problem.rewards
         equations = Equations.of(pairs, self.allowed, rewards)
         components = strong_components(pairs, self.open, self.allowed)
@@ -62,7 +65,7 @@ class Stopping:
             wanted = accuracy.times(share), settings
             attempt = Attempt(equations, rewards, self.can_loop, components, known, *wanted)
             with suppress(OutOfTime):
-                attempt.run()
+                attempt.run(is_hasty)
             verdicts.append(accuracy.judge(self._bounds(equations, attempt.unsolved, *known)))
             if verdicts[-1].converged or attempt.is_capped or len(attempt.unsolved):
                 break
