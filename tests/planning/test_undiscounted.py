@@ -9,6 +9,7 @@ import pytest
 from exact import assert_inside, exact_rows, solve_linear, under, worth
 
 import markovkit as mk
+from markovkit.planning.undiscounted import attempt
 
 UNDEFINED = None
 
@@ -242,3 +243,11 @@ def test_the_bias_solves_its_equations_and_averages_zero():
             assert abs(worth(chain[state], bias, 1) - gain - bias[state]) <= tolerance
         as_rewards = [(level, moves) for level, (_, moves) in zip(bias, chain, strict=True)]
         assert all(abs(mean) <= tolerance for mean in recurrent_gains(as_rewards).values())
+
+
+@pytest.mark.parametrize("sweeps", [0.0, 200.0])
+def test_a_huge_loss_that_every_state_avoids_does_not_loosen_the_average(sweeps, monkeypatch):
+    monkeypatch.setitem(attempt._PATIENCE, "auto", attempt.Patience(sweeps, 0.0))
+    if not sweeps:
+        monkeypatch.setattr(attempt, "solve_by_cores", lambda *_: None)
+    assert check_optimum("average", tangled_model(1150, 1e-3), False)

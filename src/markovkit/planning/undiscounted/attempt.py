@@ -37,7 +37,8 @@ class Attempt:
         self._accuracy, self._settings = accuracy, settings
         self._method, self._done = settings.method or "auto", 0
         self._slack = max(4 * equations.rounding, min(2e-3 * accuracy.share * accuracy.rtol, 1e-8))
-        self._tries_cores = self._method == "auto" and equations.pairs.has_choices
+        self._is_chain = np.count_nonzero(equations.allowed) == len(components.states)
+        self._tries_cores = self._method == "auto" and not self._is_chain
         self.is_capped = False  # whether an upper bound is only that of the best exit
 
     @property
@@ -47,8 +48,7 @@ class Attempt:
     def run(self, is_hasty: bool) -> None:
         first, size = self._components.first, len(self._components.states)
         cycle = Cycle.room(self._equations.pairs, size) if size >= len(first) else NO_CYCLE
-        is_chain = not self._equations.pairs.has_choices
-        table = Table.room(size) if is_chain and self._method == "auto" else None
+        table = Table.room(size) if self._is_chain and self._method == "auto" else None
         place, reach, patience = Place(), 0, _PATIENCE.get(self._method, Patience(0.0, 0.0))
         while True:
             tools = self._slack, patience, cycle, table, *self._known

@@ -18,7 +18,11 @@ from markovkit.planning.undiscounted.collapse import Collapse
 from markovkit.planning.undiscounted.gains import best_gains, relative_values
 from markovkit.planning.undiscounted.stopping import Stopping
 
-_SHARES = (0.25, 1e-4, 1e-7)  # of the tolerance, for the loops; less where their gains cancel
+_SHARES = (
+    0.25,
+    1e-4,
+    1e-7,
+)  # of the tolerance, for the loops; less where gains cancel or go unused
 
 
 def solve(question: Question, objective: Average) -> Solution:
@@ -44,7 +48,8 @@ def best_average(problem: Problem, accuracy: Accuracy, settings: Settings) -> Ve
         collapse = Collapse(stopping, loops, (gains.lower, gains.upper))
         # The rewards that set the default tolerance are collected inside the loops.
         stakes = Precise(np.full(collapse.merged.problem.pairs.n_pairs, gains.stakes.min()))
-        found = collapse.merged.solve(accuracy.for_rewards(stakes), settings)
+        wanted = accuracy.for_rewards(stakes).times(share / _SHARES[0])
+        found = collapse.merged.solve(wanted, settings)
         verdicts.append(accuracy.judge(collapse.expand(found.bounds, gains.choices)))
         if verdicts[-1].converged:
             break
