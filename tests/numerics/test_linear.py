@@ -4,7 +4,8 @@ import scipy.sparse as sp
 from grids import slippery_box
 from scipy.sparse.linalg import spsolve
 
-from markovkit.numerics.linear.solver import Means, PolicySolver
+import markovkit as mk
+from markovkit.numerics.linear.solver import _EFFORTS, Effort, Means, PolicySolver
 
 
 def any_choices(pairs, rng):
@@ -19,12 +20,12 @@ def by_superlu(pairs, choices, discount, b):
 @pytest.mark.parametrize("shape", [(3000,), (70, 70), (12, 12, 12)])
 def test_every_means_of_solving_agrees_with_superlu(means, shape):
     pairs = slippery_box(shape, slip=0.95, ending="terminal").pairs
-    rng = np.random.default_rng(0)
-    choices, solver = any_choices(pairs, rng), PolicySolver(pairs, 0.9999, lambda: None, means)
+    rng, discount = np.random.default_rng(0), 0.99 if means is Means.PERSISTENCE else 0.9999
+    choices, solver = any_choices(pairs, rng), PolicySolver(pairs, discount, lambda: None, means)
     for _ in range(2):  # the second time, a few rows are switched in place
         solver.use(choices)
         b = rng.normal(size=len(choices))
-        expected = by_superlu(pairs, choices, 0.9999, b)
+        expected = by_superlu(pairs, choices, discount, b)
         assert solver.solve(b, 1e-12) == pytest.approx(expected, abs=1e-8 * np.abs(expected).max())
         choices = np.where(rng.random(len(b)) < 0.01, any_choices(pairs, rng), choices)
 
@@ -41,3 +42,15 @@ def test_sweeps_in_blocks_agree_with_superlu_and_ignore_the_number_of_threads(mo
         assert len(solver._attempt.crew.blocks) > 3
     assert np.array_equal(*found)
     assert found[0] == pytest.approx(by_superlu(pairs, choices, 0.97, b), abs=1e-5)
+
+
+def test_where_all_else_stalls_sweeps_are_preferred_to_a_dearer_elimination(monkeypatch):
+    for means in _EFFORTS:
+        monkeypatch.setitem(_EFFORTS, means, Effort(1, 0.0))
+    rng = np.random.default_rng(2)
+    pairs = mk.examples.garnet(size=1500).pairs
+    choices, b = any_choices(pairs, rng), rng.normal(size=pairs.n_states)
+    solver = PolicySolver(pairs, 0.998, lambda: None)
+    solver.use(choices)
+    assert solver.solve(b.copy(), 1e-10) == pytest.approx(by_superlu(pairs, choices, 0.998, b))
+    assert solver.means is Means.PERSISTENCE

@@ -20,6 +20,7 @@ from markovkit.numerics.relaxation import Relaxation
 from markovkit.numerics.sweeps import sweep_policy, sweeps_needed
 from markovkit.planning.settings import Settings
 
+_MANY_SWEEPS = 100  # about what sweeping outwards from a trap costs
 _TOO_MANY_SWEEPS = 250  # about what the linear solves of a whole run cost
 _WORTH_A_SEARCH = 1000  # states; smaller models are solved before it would compile
 _FEW_ACTIONS = 12  # a state; with more, copying the model costs more than several rounds
@@ -33,7 +34,7 @@ class Adaptive:
 
     def __init__(self, bellman: Bellman, settings: Settings) -> None:
         self._bellman, self._pulse = bellman, settings.pulse
-        self._mixes_quickly, self._narrowest = True, np.inf
+        self._sweeps_needed, self._narrowest = 0.0, np.inf
         self._switches: list[int] = []
         self._spreads: list[float] = []
         self._relaxation: Relaxation | None = None
@@ -48,14 +49,14 @@ class Adaptive:
             exact = acyclic_values(bellman.pairs, bellman.rewards, bellman.discount)
             if exact is not None:
                 return exact
-        if self._mixes_quickly:
-            return self._sweep(step, wanted)
-        if self._may_settle:
+        if self._may_settle and self._sweeps_needed >= _MANY_SWEEPS:
             self._may_settle = False
             if step.switches and self._is_worth_copying():
                 best = int(step.after.argmax())
-                if self._is_trap(best) and self._relaxed(best).can_settle:
+                if self._stays(best, step) and self._relaxed(best).can_settle:
                     return self._relax_from_below(step, best, wanted)
+        if self._sweeps_needed < _TOO_MANY_SWEEPS:
+            return self._sweep(step, wanted)
         return self._solve(step, wanted)
 
     def _reduction(self, step: Backup, wanted: float) -> float:
@@ -73,9 +74,8 @@ class Adaptive:
 
         def enough(spread: float, rate: float) -> bool:
             self._pulse()
-            needed = sweeps_needed(rate, spread, min(wanted, target))
-            self._mixes_quickly = needed < _TOO_MANY_SWEEPS
-            return spread <= target or not self._mixes_quickly
+            self._sweeps_needed = sweeps_needed(rate, spread, min(wanted, target))
+            return spread <= target or self._sweeps_needed >= _TOO_MANY_SWEEPS
 
         return sweep_policy(self._bellman, step, enough)
 
@@ -109,11 +109,9 @@ class Adaptive:
         )
         return self._has_crawled
 
-    def _is_trap(self, state: int) -> bool:
+    def _stays(self, state: int, step: Backup) -> bool:
         pairs = self._bellman.pairs
-        outcomes, offsets = pairs.outcomes_of(np.arange(*pairs.first_pair[state : state + 2]))
-        leaves = np.concatenate([[0], np.cumsum(pairs.targets[outcomes] != state)])
-        return bool((np.diff(leaves[offsets]) == 0).any())
+        return bool((pairs.targets[pairs.outcomes_of(step.choices[[state]])[0]] == state).all())
 
     def _is_worth_copying(self) -> bool:
         pairs = self._bellman.pairs

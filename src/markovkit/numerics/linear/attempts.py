@@ -1,4 +1,4 @@
-"""The two ways to solve one system, whose rows stand in some order: by factors, or step by step."""
+"""The ways to solve one system, whose rows stand in some order."""
 
 import math
 from collections.abc import Callable
@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.crew import Crew
 from markovkit.numerics.linear.elimination import substitute
 from markovkit.numerics.linear.krylov import Krylov, Preconditioner, squared_norm
-from markovkit.numerics.linear.system import System
+from markovkit.numerics.linear.smoothing import gauss_seidel
+from markovkit.numerics.linear.system import System, multiply
 from markovkit.numerics.ordering import Order
 
 _HUGE, _DEPTH_IF_HUGE = 3_000_000, 6  # states, directions
+_HORIZONS = 40  # after so many, nothing is left of an error but rounding
 
 
 class Factored(NamedTuple):
@@ -66,3 +70,27 @@ class Iterated:
         size, effort = self.system.size, self.effort
         depth = effort.depth if size < _HUGE else min(effort.depth, _DEPTH_IF_HUGE)
         return Krylov(size, depth)
+
+
+class Swept(NamedTuple):
+    """Each sweep shrinks the largest error by the discount or more, whatever the residual does."""
+
+    order: Order
+    system: System
+    horizon: float
+    pulse: Callable[[], None]
+
+    def improve(self, residual: Floats, x: Floats, wanted: float) -> bool:
+        rows, (step, image) = (0, len(x)), np.empty((2, len(x)))
+        for _ in range(int(_HORIZONS * self.horizon)):
+            gauss_seidel(*rows, self.system, residual, step)
+            multiply(*rows, self.system, step, image)
+            x += step
+            residual -= image
+            self.pulse()
+            if squared_norm(*rows, residual) <= wanted**2:
+                break
+        return True
+
+
+Attempt = Factored | Iterated | Swept

@@ -6,7 +6,7 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.crew import Crew
-from markovkit.numerics.linear.attempts import Effort, Factored, Iterated
+from markovkit.numerics.linear.attempts import Attempt, Effort
 from markovkit.numerics.linear.krylov import Preconditioner
 from markovkit.numerics.linear.solver import Means, PolicySolver
 from markovkit.numerics.linear.system import System, multiply
@@ -32,7 +32,7 @@ class TeamSolver(PolicySolver):
             self._prepare()
         return True
 
-    def _try_means(self) -> Factored | Iterated | None:
+    def _try_means(self) -> Attempt | None:
         return self._iterated(self._build(), 1, _EFFORT) if self._passes else super()._try_means()
 
     def _preconditioner(self, system: System, crew: Crew) -> Preconditioner | None:

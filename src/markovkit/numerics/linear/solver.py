@@ -10,12 +10,12 @@ from numpy.typing import DTypeLike
 
 from markovkit.numerics.arrays import Floats, Indices, group_of_each, largest_magnitude
 from markovkit.numerics.crew import Crew, even_blocks
-from markovkit.numerics.linear.attempts import Effort, Factored, Iterated
+from markovkit.numerics.linear.attempts import Attempt, Effort, Factored, Iterated, Swept
 from markovkit.numerics.linear.elimination import eliminate, sparing_order, substitute
 from markovkit.numerics.linear.krylov import Preconditioner, squared_norm
 from markovkit.numerics.linear.multigrid import Multigrid
-from markovkit.numerics.linear.smoothing import gauss_seidel
-from markovkit.numerics.linear.system import System, policy_system, switch_rows, without_rare_moves
+from markovkit.numerics.linear.smoothing import gauss_seidel, sweep_down
+from markovkit.numerics.linear.system import System, policy_system, switch_rows, without_moves_below
 from markovkit.numerics.ordering import ALONG_THE_FLOW, AS_GIVEN, Order, flow_order
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.team import ALONE, Team
@@ -29,6 +29,9 @@ _STEPS_TO_A_BLOCK = 20
 _STALE, _STALE_IF_STALLED = 0.3, 0.02
 _FREE_ELIMINATION = 12  # operations for each state; enough for a line
 _CHEAP_ELIMINATION = 60  # operations for each entry
+_UNLIKELY, _RARE = 0.3, 1e-3  # of all that leaves a state
+_MOSTLY = 0.75  # of all moves must be the likeliest, for paths to tell much
+_LONGEST_SWEPT_HORIZON = 1e5  # steps
 _DEAREST_BLOCKS = 2e9
 _DEAREST_ELIMINATION = 1e11
 
@@ -37,15 +40,18 @@ class Means(IntEnum):
     GAUSS_SEIDEL = 0
     ORDERED_GAUSS_SEIDEL = 1  # from here on, states are numbered along the flow
     THIN_ELIMINATION = 2  # where that order fills little in
-    CAUTIOUS_MULTIGRID = 3
-    MULTIGRID = 4
-    BLOCK_ELIMINATION = 5  # of the likely moves alone, as a preconditioner
-    ELIMINATION = 6
+    PATH_ELIMINATION = 3  # of the likeliest moves alone, as a preconditioner
+    CAUTIOUS_MULTIGRID = 4
+    MULTIGRID = 5
+    BLOCK_ELIMINATION = 6  # of all but the rare moves, as a preconditioner
+    ELIMINATION = 7
+    PERSISTENCE = 8  # plain Gauss-Seidel sweeps, which never stall
 
 
 _EFFORTS = {
     Means.GAUSS_SEIDEL: Effort(8, 0.2),
     Means.ORDERED_GAUSS_SEIDEL: Effort(12, 0.3),
+    Means.PATH_ELIMINATION: Effort(12, 0.3),
     Means.CAUTIOUS_MULTIGRID: Effort(16, 0.3),
     Means.MULTIGRID: Effort(36, 0.5),
     Means.BLOCK_ELIMINATION: Effort(36, 0.5),
@@ -73,14 +79,18 @@ class PolicySolver:
         self._threads, self._team, self._own = threads, team, team.own(pairs.n_states)
         self._choices = self._ordered_for = np.broadcast_to(np.int32(-1), pairs.n_states)
         self._order, self._blocks = AS_GIVEN, team.blocks(pairs, threads)
-        self._attempt: Factored | Iterated | None = None
+        self._attempt: Attempt | None = None
         self._can_escalate, self._multigrid_failures = True, 0
+        self._dearest = _DEAREST_ELIMINATION
+        if means < Means.ELIMINATION and self._horizon <= _LONGEST_SWEPT_HORIZON:
+            policy_entries = pairs.n_states * len(pairs.targets) / pairs.n_rows
+            self._dearest = min(self._dearest, 3 * self._horizon * policy_entries)  # as sweeps cost
 
     def use(self, choices: Indices) -> None:
         old, self._choices = self._choices, choices
         if all(self._team.gather([np.array_equal(choices[self._own], old[self._own])])):
             return
-        if self.means > Means.MULTIGRID and self._multigrid_failures == 1:
+        if Means.MULTIGRID < self.means < Means.PERSISTENCE and self._multigrid_failures == 1:
             self.means = Means.MULTIGRID  # one wild policy says little of the next
         elif self._switch_in_place(old):
             return
@@ -102,12 +112,13 @@ class PolicySolver:
             is_solved = self._attempt.improve(b, x, max(reduction, 1e-13) * norm)
             x = order.restore(x)
             if is_solved or not self._escalate():
-                x[own] *= scale
+                with np.errstate(over="ignore"):  # callers give up on a step that is not finite
+                    x[own] *= scale
                 return x
             b = order.restore(b)
 
     def _escalate(self) -> bool:
-        if self.means is Means.ELIMINATION or not self._can_escalate:
+        if self.means >= Means.ELIMINATION or not self._can_escalate:
             return False
         if not (self.means is Means.ORDERED_GAUSS_SEIDEL and self._reorder(_STALE_IF_STALLED)):
             self._multigrid_failures += self.means is Means.MULTIGRID
@@ -132,10 +143,13 @@ class PolicySolver:
             self.means = Means(self.means + 1)
         self._attempt = attempt
 
-    def _try_means(self) -> Factored | Iterated | None:
+    def _try_means(self) -> Attempt | None:
         if self.means is Means.ELIMINATION:
-            if factored := factorise(self._pairs, self._choices, self._discount, self._pulse):
+            policy = self._pairs, self._choices, self._discount
+            if factored := factorise(*policy, self._pulse, self._dearest):
                 return factored
+            if self._horizon <= _LONGEST_SWEPT_HORIZON:
+                return None
             self.means, self._can_escalate = Means.MULTIGRID, False
         if self.means is Means.THIN_ELIMINATION:  # any order that stays thin will do
             factors = _eliminate_thinly(self._build())
@@ -143,6 +157,8 @@ class PolicySolver:
                 factors = _eliminate_thinly(self._build())
             return factors and Factored(self._order, factors)
         self._reorder(_STALE)
+        if self.means is Means.PERSISTENCE:
+            return Swept(self._order, self._build(), self._horizon, self._pulse)
         if (count := self._count_blocks()) > 1:  # the next round mends what single precision misses
             return self._iterated(self._build(np.float32), count, self._effort(in_blocks=True))
         system = self._build()
@@ -173,13 +189,19 @@ class PolicySolver:
     def _preconditioner(self, system: System, crew: Crew) -> Preconditioner | None:
         if self.means <= Means.ORDERED_GAUSS_SEIDEL:
             return partial(crew.run, gauss_seidel, system)
-        if self.means <= Means.MULTIGRID:
+        if self.means is Means.PATH_ELIMINATION:
+            paths = without_moves_below(_UNLIKELY, system)
+            if paths.rates.sum() < _MOSTLY * system.rates.sum():
+                return None
+            factors = eliminate(paths, _FREE_ELIMINATION * system.size)
+        elif self.means is Means.BLOCK_ELIMINATION:
+            blocks = without_moves_below(_RARE, system)
+            if blocks.entries == system.entries:
+                return None
+            factors = eliminate(blocks, min(_DEAREST_BLOCKS, self._dearest), self._pulse)
+        else:
             return Multigrid(system, self.means is Means.CAUTIOUS_MULTIGRID)
-        likely = without_rare_moves(system)
-        if likely.entries == system.entries:
-            return None
-        blocks = eliminate(likely, _DEAREST_BLOCKS, self._pulse)
-        return blocks and partial(substitute, blocks)
+        return factors and partial(_substitute_and_sweep, factors, system)
 
     def _count_blocks(self) -> int:
         """How many there can be, if value is to cross few of their borders before it fades."""
@@ -220,15 +242,24 @@ class PolicySolver:
 
 
 def factorise(
-    pairs: Pairs, choices: Indices, discount: float, pulse: Callable[[], None]
+    pairs: Pairs,
+    choices: Indices,
+    discount: float,
+    pulse: Callable[[], None],
+    budget: float = _DEAREST_ELIMINATION,
 ) -> Factored | None:
     """None if the factors would cost too much."""
     order, system = AS_GIVEN, policy_system(pairs, choices, discount)
     if (factors := _eliminate_thinly(system)) is None:
         order = Order.of(interruptibly(partial(sparing_order, system), pulse))
         system = policy_system(pairs, choices, discount, order)
-        factors = eliminate(system, _DEAREST_ELIMINATION, pulse)
+        factors = eliminate(system, budget, pulse)
     return factors and Factored(order, factors)
+
+
+def _substitute_and_sweep(factors: System, system: System, b: Floats, x: Floats) -> None:
+    substitute(factors, b, x)
+    sweep_down(0, len(x), system, b, x)
 
 
 def _eliminate_thinly(system: System) -> System | None:

@@ -19,8 +19,6 @@ from markovkit.numerics.ordering import AS_GIVEN, Order
 from markovkit.numerics.pairs import Pairs, look_ahead, outcomes, span
 from markovkit.numerics.workers import Blocks, spread
 
-_RARE = 1e-3  # of all that leaves a state
-
 
 class System(NamedTuple):
     """Row i reads `leak[i] x[i] + sum of rate (x[i] - x[column]) = b[i]`.
@@ -75,10 +73,10 @@ def policy_system(
     return system
 
 
-def without_rare_moves(system: System) -> System:
-    """The system in which they count as leaks, and so join no blocks together."""
+def without_moves_below(share: float, system: System) -> System:
+    """The system in which moves below this share of all that leaves their state count as leaks."""
     rows, rates = group_of_each(system.first), system.rates[: system.entries]
-    is_kept = rates >= _RARE * system.diagonal[rows]
+    is_kept = rates >= share * system.diagonal[rows]
     kept_before = offsets_from(is_kept.astype(np.int64))
     return System(
         kept_before[system.first],
