@@ -5,7 +5,9 @@ from grids import slippery_box
 from scipy.sparse.linalg import spsolve
 
 import markovkit as mk
-from markovkit.numerics.linear.solver import _EFFORTS, Effort, Means, PolicySolver
+from markovkit.numerics.linear.attempts import Effort
+from markovkit.numerics.linear.means import _EFFORTS, Means
+from markovkit.numerics.linear.solver import PolicySolver
 
 
 def any_choices(pairs, rng):
@@ -31,7 +33,8 @@ def test_every_means_of_solving_agrees_with_superlu(means, shape):
 
 
 def test_sweeps_in_blocks_agree_with_superlu_and_ignore_the_number_of_threads(monkeypatch):
-    monkeypatch.setattr("markovkit.numerics.linear.solver._SHORTEST_BLOCK", 300)
+    monkeypatch.setattr("markovkit.numerics.linear.locality._SHORTEST_BLOCK", 300)
+    monkeypatch.setattr("markovkit.numerics.linear.locality._WORTH_A_LOOK", 0)
     pairs = slippery_box((100, 30), slip=0.9, ending="terminal", shuffle=False).pairs
     rng, found = np.random.default_rng(1), []
     choices, b = any_choices(pairs, rng), rng.normal(size=pairs.n_states)
@@ -48,7 +51,7 @@ def test_where_all_else_stalls_sweeps_are_preferred_to_a_dearer_elimination(monk
     for means in _EFFORTS:
         monkeypatch.setitem(_EFFORTS, means, Effort(1, 0.0))
     rng = np.random.default_rng(2)
-    pairs = mk.examples.garnet(size=1500).pairs
+    pairs = mk.examples.random_mdp(1500).pairs
     choices, b = any_choices(pairs, rng), rng.normal(size=pairs.n_states)
     solver = PolicySolver(pairs, 0.998, lambda: None)
     solver.use(choices)

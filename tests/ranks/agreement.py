@@ -51,11 +51,14 @@ for model in [
         assert_agree(mk.evaluate, model, "uniform", objective)
 
 with pytest.MonkeyPatch.context() as patch:  # each rank sweeps blocks of its own
-    patch.setattr("markovkit.numerics.linear.solver._SHORTEST_BLOCK", 100)
+    patch.setattr("markovkit.numerics.linear.locality._SHORTEST_BLOCK", 100)
+    patch.setattr("markovkit.numerics.linear.locality._WORTH_A_LOOK", 0)
     strip = slippery_box((200, 5), 0.9, "terminal", shuffle=False)
     assert_agree(mk.solve, strip, mk.Discounted(0.97))
     plan = assert_agree(mk.solve, strip, mk.Horizon(30))
-    assert np.array_equal(plan.at(7).values, mk.solve(strip, mk.Horizon(23)).values)
+    if WORLD.rank == 0:  # as when one rank prints
+        assert np.array_equal(plan.at(7).values, mk.solve(strip, mk.Horizon(23)).values)
+        assert np.array_equal(np.nanmax(plan.q, axis=1, initial=-np.inf)[:-1], plan.values[:-1])
 
 model, slow = slippery_box((30, 30), 0.9, None), mk.Discounted(1 - 1e-6)
 last = WORLD.rank == WORLD.size - 1

@@ -10,6 +10,7 @@ from markovkit.numerics.jit import i64, kernel, u32, u64
 from markovkit.numerics.pairs import Pairs, outcomes
 
 _UNSEEN, _ON_THE_PATH, _DONE = range(3)
+_MOST_SHARING = 8  # the pass sums a row for each pair that uses it, and a backup only once
 
 
 class _Path(NamedTuple):
@@ -22,8 +23,10 @@ class _Path(NamedTuple):
 
 
 def acyclic_values(pairs: Pairs, rewards: Floats, discount: float) -> Floats | None:
-    """The optimal values, or None at the first cycle of several states, which is soon met."""
-    count = pairs.n_states
+    """The optimal values. None if backups cost less, or at the first cycle, which is soon met."""
+    count, stored = pairs.n_states, len(pairs.targets) + pairs.n_pairs
+    if pairs.n_rows < pairs.n_pairs and pairs.n_transitions() > _MOST_SHARING * stored:
+        return None
     values = np.empty(count)
     states, at_pairs, passed = np.empty((3, count), np.int32)
     path = _Path(states, at_pairs, passed, np.zeros(count, np.int8))

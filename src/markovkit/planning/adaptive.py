@@ -14,6 +14,7 @@ from markovkit.numerics.acyclic import acyclic_values
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.bellman import Backup, Bellman
 from markovkit.numerics.linear.distributed import TeamSolver
+from markovkit.numerics.linear.means import SHORT_HORIZON
 from markovkit.numerics.linear.solver import PolicySolver
 from markovkit.numerics.ordering import BREADTH_FIRST, flow_order, likely_moves
 from markovkit.numerics.relaxation import Relaxation
@@ -24,7 +25,6 @@ _MANY_SWEEPS = 100  # about what sweeping outwards from a trap costs
 _TOO_MANY_SWEEPS = 250  # about what the linear solves of a whole run cost
 _WORTH_A_SEARCH = 1000  # states; smaller models are solved before it would compile
 _FEW_ACTIONS = 12  # a state; with more, copying the model costs more than several rounds
-_ROUNDS_BEFORE_RELAXING = 5
 _LARGEST_COPY = 100_000_000  # transitions
 _MANY_ROUNDS = 20  # by then the copy pays, however many actions there are
 
@@ -39,6 +39,8 @@ class Adaptive:
         self._spreads: list[float] = []
         self._relaxation: Relaxation | None = None
         self._has_crawled = False
+        is_short = bellman.discount <= 1 - 1 / SHORT_HORIZON  # choices have less far to spread
+        self._rounds_before_relaxing = 10 if is_short else 5
         self._may_be_acyclic = bellman.team.is_alone and bellman.pairs.n_states >= _WORTH_A_SEARCH
         self._may_settle = settings.warm_start is None
 
@@ -103,7 +105,7 @@ class Adaptive:
         if self._has_crawled:
             return counts[-1] > 0
         self._has_crawled = (
-            len(counts) >= _ROUNDS_BEFORE_RELAXING
+            len(counts) >= self._rounds_before_relaxing
             and 2 * counts[-1] > counts[-3] > 0
             and 5 * self._spreads[-1] > self._spreads[-3]
         )

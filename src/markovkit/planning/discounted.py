@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -27,10 +28,10 @@ _PATIENCE = 12
 def solve(question: Question, objective: Discounted) -> Solution:
     problem, settings = question.problem(), question.settings
     accuracy = Accuracy.of(settings, problem.rewards)
-    verdict = converge(
-        tighten(problem, objective.discount, accuracy, settings, starting_values(question)),
-        settings,
-    )
+    attempt = partial(tighten, problem, objective.discount, accuracy, settings)
+    start = starting_values(question)
+    # A start that dwarfs the values leaves roundings of itself that a fresh attempt does not.
+    verdict = converge(attempt() if start is None else chain(attempt(start), attempt()), settings)
     pair_values = partial(question.pair_values, verdict.bounds.values, objective.discount)
     return question.solution(verdict, pair_values)
 

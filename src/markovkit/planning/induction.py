@@ -1,5 +1,6 @@
 """Backward induction that keeps the square root of its steps, and works out the rest again."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ class Induction:
         choices = self.problem.pairs.first_pair[:-1].astype(np.int32)
         self.latest = Stage(0, Backup(final, final, choices, 0.0, 0.0, 0, 0.0), 0.0)
         self._kept, self._stride = [self.latest], 1
+        self._successor: Question | None = None  # the same question without the other ranks
         self._replayed: list[Stage] = []  # a kept stage and those after it, as last recomputed
 
     def extend(self) -> None:
@@ -50,16 +52,28 @@ class Induction:
             if len(self._kept) > 2 * self._stride:
                 self._kept, self._stride = self._kept[::2], 2 * self._stride
 
+    def finish(self) -> None:
+        """Give every rank the whole of each stage, so that one with all rows can go on alone."""
+        question, team = self._question, self.problem.team
+        for stage in {stage.left: stage for stage in (*self._kept, self.latest)}.values():
+            stage.step.completed(team)
+        if not team.is_alone and question.model.held is None:
+            self._successor = replace(
+                question, settings=replace(question.settings, communicator=None)
+            )
+
     def stage(self, left: int) -> Stage:
         """The stage with so many steps left, or the latest if it has fewer."""
-        stage = self.latest if left >= self.latest.left else self._recomputed(left)
-        return stage._replace(step=stage.step.completed(self.problem.team))
-
-    def _recomputed(self, left: int) -> Stage:
+        if left >= self.latest.left:
+            return self.latest
+        if self._successor is not None:
+            self._question, self._successor = self._successor, None
+            self._use(self._in_use)
         origin, offset = self._kept[left // self._stride], left % self._stride
         run = self._replayed if self._replayed and self._replayed[0] is origin else [origin]
         while len(run) <= offset:
             run.append(self._after(run[-1], 1))
+            run[-1].step.completed(self.problem.team)
         self._replayed = run
         return run[offset]
 

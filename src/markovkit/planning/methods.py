@@ -8,7 +8,8 @@ import numpy as np
 
 from markovkit.numerics.arrays import Floats, largest_magnitude
 from markovkit.numerics.bellman import Backup, Bellman
-from markovkit.numerics.linear.solver import Means, PolicySolver
+from markovkit.numerics.linear.means import Means
+from markovkit.numerics.linear.solver import PolicySolver
 from markovkit.numerics.sweeps import sweeps_needed
 from markovkit.numerics.workers import interruptibly
 from markovkit.planning.adaptive import Adaptive

@@ -59,6 +59,7 @@ class Plan:
                     if induction.changing_policy is None and self._is_settled():
                         break
                 settings.pulse()
+        induction.finish()
         return self._solution(0, 0)
 
     def _is_settled(self) -> bool:

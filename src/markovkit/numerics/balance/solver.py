@@ -12,7 +12,7 @@ from markovkit.numerics.balance.iterative import by_iteration
 from markovkit.numerics.balance.reversible import detailed_balance
 from markovkit.numerics.balance.wide import Wide
 from markovkit.numerics.levels import breadth_first
-from markovkit.numerics.linear.elimination import sparing_order
+from markovkit.numerics.linear.factoring import sparing_order
 from markovkit.numerics.matrices import rows_of
 from markovkit.numerics.workers import interruptibly
 

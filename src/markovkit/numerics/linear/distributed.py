@@ -8,7 +8,8 @@ from markovkit.numerics.arrays import Floats
 from markovkit.numerics.crew import Crew
 from markovkit.numerics.linear.attempts import Attempt, Effort
 from markovkit.numerics.linear.krylov import Preconditioner
-from markovkit.numerics.linear.solver import Means, PolicySolver
+from markovkit.numerics.linear.means import Means
+from markovkit.numerics.linear.solver import PolicySolver
 from markovkit.numerics.linear.system import System, multiply
 
 _BLOCK_REDUCTION = 0.05

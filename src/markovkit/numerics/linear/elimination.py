@@ -11,7 +11,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from markovkit.numerics.arrays import Floats, Integers
+from markovkit.numerics.arrays import Floats
 from markovkit.numerics.jit import i64, inline, kernel, u32, u64
 from markovkit.numerics.linear.system import System, above, below
 from markovkit.numerics.pairs import span
@@ -70,26 +70,6 @@ def substitute(factors: System, b: Floats, x: Floats) -> None:
     for step in range(len(x)):
         row = len(x) - 1 - step
         x[row] = (x[row] + above(factors, row, x)) / factors.diagonal[row]
-
-
-def sparing_order(system: System) -> Integers:
-    """An order of the rows that keeps the factors sparse: SuperLU's minimum degree."""
-    from scipy.sparse import csr_array, eye_array
-    from scipy.sparse.linalg import spilu
-
-    entries, shape = system.entries, (system.size, system.size)
-    pattern = csr_array((np.ones(entries), system.columns[:entries], system.first), shape=shape)
-    dominant = (pattern + (entries + 1.0) * eye_array(system.size)).tocsc()
-    # SuperLU gives its order only with a factorisation, so ask for one that drops everything.
-    rough = spilu(
-        dominant,
-        drop_tol=1,
-        fill_factor=1,
-        permc_spec="MMD_AT_PLUS_A",
-        diag_pivot_thresh=0,
-        options={"SymmetricMode": True},
-    )
-    return np.argsort(rough.perm_c)
 
 
 @kernel

@@ -12,7 +12,7 @@ import numpy as np
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.jit import kernel
 from markovkit.numerics.linear.elimination import substitute, substitute_forwards
-from markovkit.numerics.linear.solver import factorise
+from markovkit.numerics.linear.factoring import factorise
 from markovkit.numerics.linear.system import System
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.precise import ROUNDOFF

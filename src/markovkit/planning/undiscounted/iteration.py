@@ -8,7 +8,8 @@ import numpy as np
 from markovkit.numerics.arrays import Floats, Indices, Mask, largest_magnitude
 from markovkit.numerics.bellman import Bellman
 from markovkit.numerics.graph import Graph
-from markovkit.numerics.linear.solver import Means, PolicySolver
+from markovkit.numerics.linear.means import Means
+from markovkit.numerics.linear.solver import PolicySolver
 from markovkit.numerics.ordering import BREADTH_FIRST, Order, flow_order, most_direct
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.precise import Precise

@@ -1,0 +1,84 @@
+"""The means of solving a policy's system, from the cheapest up, and what to expect of each."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from functools import partial
+
+from markovkit.numerics.arrays import Floats
+from markovkit.numerics.crew import Crew
+from markovkit.numerics.linear.attempts import Effort
+from markovkit.numerics.linear.elimination import eliminate, substitute
+from markovkit.numerics.linear.krylov import Preconditioner
+from markovkit.numerics.linear.multigrid import Multigrid
+from markovkit.numerics.linear.smoothing import gauss_seidel, sweep_down
+from markovkit.numerics.linear.system import System, without_moves_below
+
+FREE_ELIMINATION = 12  # operations for each state; enough for a line
+SHORT_HORIZON = 300  # steps; within it sweeps gain steadily, and beat the later means
+
+_UNLIKELY, _RARE = 0.3, 1e-3  # of all that leaves a state
+_MOSTLY = 0.75  # of all moves must be the likeliest, for paths to tell much
+_DEAREST_BLOCKS = 2e9  # operations
+# Blocks keep few directions where these would take much memory, or add little.
+_LEAN_DEPTH, _LARGE, _VERY_SHORT_HORIZON = 4, 1_000_000, 50
+
+
+class Means(IntEnum):
+    GAUSS_SEIDEL = 0
+    ORDERED_GAUSS_SEIDEL = 1  # from here on, states are numbered along the flow
+    THIN_ELIMINATION = 2  # where that order fills little in
+    PATH_ELIMINATION = 3  # of the likeliest moves alone, as a preconditioner
+    CAUTIOUS_MULTIGRID = 4
+    MULTIGRID = 5
+    BLOCK_ELIMINATION = 6  # of all but the rare moves, as a preconditioner
+    ELIMINATION = 7
+    PERSISTENCE = 8  # plain Gauss-Seidel sweeps, which never stall
+
+    @property
+    def only_sweeps(self) -> bool:
+        return self <= Means.ORDERED_GAUSS_SEIDEL
+
+
+_EFFORTS = {
+    Means.GAUSS_SEIDEL: Effort(8, 0.2),
+    Means.ORDERED_GAUSS_SEIDEL: Effort(12, 0.3),
+    Means.PATH_ELIMINATION: Effort(12, 0.3),
+    Means.CAUTIOUS_MULTIGRID: Effort(16, 0.3),
+    Means.MULTIGRID: Effort(36, 0.5),
+    Means.BLOCK_ELIMINATION: Effort(36, 0.5),
+}
+
+
+def effort_of(means: Means, horizon: float, size: int, blocks: int) -> Effort:
+    """Where moves are short, so that there are `blocks`, a new order would gain little."""
+    effort = Effort(12, 0.6) if blocks else _EFFORTS[means]
+    if means is Means.ORDERED_GAUSS_SEIDEL and horizon <= SHORT_HORIZON:
+        effort = Effort(24, 0.6)
+    is_lean = blocks > 1 and (size >= _LARGE or horizon <= _VERY_SHORT_HORIZON)
+    return effort._replace(depth=_LEAN_DEPTH) if is_lean else effort
+
+
+def preconditioner_of(
+    means: Means, system: System, crew: Crew, budget: float, pulse: Callable[[], None]
+) -> Preconditioner | None:
+    """None where this means does not suit the system, or takes over `budget` operations."""
+    if means.only_sweeps:
+        return partial(crew.run, gauss_seidel, system)
+    if means is Means.PATH_ELIMINATION:
+        paths = without_moves_below(_UNLIKELY, system)
+        if paths.rates.sum() < _MOSTLY * system.rates.sum():
+            return None
+        factors = eliminate(paths, FREE_ELIMINATION * system.size)
+    elif means is Means.BLOCK_ELIMINATION:
+        blocks = without_moves_below(_RARE, system)
+        if blocks.entries == system.entries:
+            return None
+        factors = eliminate(blocks, min(_DEAREST_BLOCKS, budget), pulse)
+    else:
+        return Multigrid(system, cautious=means is Means.CAUTIOUS_MULTIGRID)
+    return factors and partial(_substitute_and_sweep, factors, system)
+
+
+def _substitute_and_sweep(factors: System, system: System, b: Floats, x: Floats) -> None:
+    substitute(factors, b, x)
+    sweep_down(0, len(x), system, b, x)
