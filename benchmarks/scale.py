@@ -54,7 +54,7 @@ def timed(call, *arguments, **options):
     return call(*arguments, **options), time.perf_counter() - began
 
 
-def measure(states, discount, threads, communicator):
+def measure(states, discount, threads, communicator, repeats):
     options = {"threads": threads, "communicator": communicator}
     for warming in (discount, 0.9999):  # loads the kernels
         mk.solve(queues(2000, warming, communicator), **options)
@@ -64,6 +64,7 @@ def measure(states, discount, threads, communicator):
     solution, solving = timed(mk.solve, model, **options)
     peak, rounds = peak_bytes() - baseline, solution.rounds
     del solution
+    again = min(timed(mk.solve, model, **options)[1] for _ in range(repeats)) if repeats else None
     values = np.zeros(len(model.states))
     _, sweeping = timed(lambda: [model.pairs.expect(values, 1)[0] for _ in range(SWEEPS)])
     count, transitions = len(model.states), len(model.pairs.targets)
@@ -74,7 +75,8 @@ def measure(states, discount, threads, communicator):
         f"built in {building:.1f} s, peak {built / 1e6:,.0f} MB; "
         f"solved in {solving:.1f} s and {rounds} rounds, peak {peak / 1e6:,.0f} MB "
         f"({peak / count:.0f} B a state, {peak / (1.5 * arrays + 100 * count):.0%} of the "
-        f"allowance); a sweep takes {sweeping / SWEEPS / transitions * 1e9:.2f} ns a transition",
+        f"allowance); a sweep takes {sweeping / SWEEPS / transitions * 1e9:.2f} ns a transition"
+        + ("" if again is None else f"; solved again in {again:.2f} s at best"),
         flush=True,
     )
 
@@ -84,15 +86,16 @@ def main():
     parser.add_argument("states", type=int, nargs="+")
     parser.add_argument("--discount", type=float, default=0.95)
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--repeats", type=int, default=0, help="further solves, of one size")
     parser.add_argument("--mpi", action="store_true")
     given = parser.parse_args()
     if given.mpi:
         from mpi4py.MPI import COMM_WORLD
 
         for states in given.states:
-            measure(states, given.discount, given.threads, COMM_WORLD)
+            measure(states, given.discount, given.threads, COMM_WORLD, given.repeats)
     elif len(given.states) == 1:
-        measure(given.states[0], given.discount, given.threads, None)
+        measure(given.states[0], given.discount, given.threads, None, given.repeats)
     else:
         flags = [f"--discount={given.discount}"] + [f"--threads={given.threads}"] * bool(
             given.threads

@@ -21,6 +21,13 @@ def frozen(array: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
     return view
 
 
+def thawed(array: NDArray[Any]) -> NDArray[Any]:
+    """A writable view of a `frozen` array, for the one who made it."""
+    view = array.view()
+    view.setflags(write=True)
+    return view
+
+
 def offsets_from(sizes: Integers) -> Offsets:
     """Where each of the groups with these sizes starts, and where the last one ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)

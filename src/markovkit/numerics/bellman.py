@@ -60,7 +60,7 @@ class Bellman:
         self.pairs, self.discount, self.threads, self.team = pairs, discount, threads, team
         self.rewards = frozen(rewards.high, np.float64)
         self._blocks, self._own = team.blocks(pairs, threads), team.own(pairs.n_states)
-        self._exchange = team.exchange_for(pairs.targets)
+        self.exchange = team.exchange_for(pairs.targets)
         self.row_rounding = row_rounding(max(team.gather([pairs.longest_row()])))
         self._reward_error = rewards.cancellation_error()
         self._values = np.zeros(pairs.n_states)
@@ -86,7 +86,7 @@ class Bellman:
         found = self.team.gather([_rise_and_size(self._values[own], values[own])])
         rises, sizes = zip(*found, strict=True)
         rise, size = max(rises), max(sizes) + 0 * sum(sizes)  # keeps a NaN
-        self._exchange(values)
+        self.exchange(values)
         self._scale = max(self._scale, size, abs(self._drift))
         self._drift += self.discount * rise + 8 * self._rounding(self._scale, self._scale)
         rows = self._shared_rows

@@ -21,6 +21,7 @@ class Crew(NamedTuple):
     threads: int | None = 1
     team: Team = ALONE
     exchange: Callable[[Floats], None] = no_exchange  # fetches what the own rows lead to
+    shares: Blocks | None = None  # one for each thread, where the blocks are too few
 
     @classmethod
     def of_one(cls, size: int) -> "Crew":
@@ -37,6 +38,13 @@ class Crew(NamedTuple):
         count = min(self.threads or available_threads(), len(self.blocks))
         shares = spread(run_some, even_blocks(slice(0, len(self.blocks)), count))
         return [result for share in shares for result in share]
+
+    def run_anyhow(self, kernel: Callable[..., None], *arguments: Any) -> None:
+        """The same for a kernel whose results do not depend on where the rows are cut."""
+        if self.shares is None:
+            self.run(kernel, *arguments)
+        else:
+            spread(kernel, self.shares, *arguments)
 
     def total(self, kernel: Callable[..., Result], *arguments: Any) -> Result:
         """The sum of what the kernel returns on the blocks of all ranks."""

@@ -13,6 +13,7 @@ from markovkit.numerics.arrays import (
     Offsets,
     frozen,
     members,
+    thawed,
 )
 from markovkit.numerics.intrinsics import prefetch, read_ahead
 from markovkit.numerics.jit import i64, inline, kernel, u32, u64
@@ -116,8 +117,15 @@ class Pairs(NamedTuple):
         targets = np.empty(first_outcome[-1], np.int32)
         probabilities = np.empty(first_outcome[-1])
         blocks = split(first_outcome, threads)
-        spread(_copy_rows, blocks, self, taken, first_outcome, targets, probabilities)
+        spread(_copy_rows, blocks, self, taken, taken[:0], first_outcome, targets, probabilities)
         return Pairs.of(first_outcome, targets, probabilities, first_pair=first_pair)
+
+    def retake(self, rows: "Pairs", old: Integers, new: Integers, threads: int | None) -> "Pairs":
+        """`take(new)`, by overwriting `rows = take(old)` where they differ if the lengths allow."""
+        change = frozen(new, np.int32), frozen(old, np.int32)
+        copies = thawed(rows.first_outcome), thawed(rows.targets), thawed(rows.probabilities)
+        fits = spread(_copy_rows, rows.blocks(threads), self, *change, *copies)
+        return rows if all(fits) else self.take(new, threads=threads)
 
     def part(self, states: Integers, allowed: Mask) -> "Part":
         """These states, renumbered in this order, with their allowed pairs alone."""
@@ -264,14 +272,22 @@ def _copy_rows(
     end: int,
     pairs: Pairs,
     chosen: Indices,
+    present: Indices,
     packed: Offsets,
     targets: Indices,
     probabilities: Floats,
-) -> None:
+) -> bool:
+    """`present` are the pairs whose rows are there already, if any. False if a row does not fit."""
     for place in range(begin, end):
-        look_ahead(pairs, chosen, place)
+        if not len(present):
+            look_ahead(pairs, chosen, place)
+        elif present[place] == chosen[place]:
+            continue
+        elif len(outcomes(pairs, chosen[place])) != len(span(packed, place)):
+            return False
         copy = u64(packed[place])
         for outcome in outcomes(pairs, chosen[place]):
             targets[copy] = pairs.targets[outcome]
             probabilities[copy] = pairs.probabilities[outcome]
             copy += u64(1)
+    return True

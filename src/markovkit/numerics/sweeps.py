@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats
+from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.bellman import Backup, Bellman
 from markovkit.numerics.intrinsics import read_ahead
 from markovkit.numerics.jit import kernel, u32, u64
@@ -21,27 +21,49 @@ def sweeps_needed(rate: float, spread: float, wanted: float) -> float:
     return math.log(wanted / spread) / math.log(rate) if rate < 1 and wanted > 0 else math.inf
 
 
-def sweep_policy(bellman: Bellman, step: Backup, enough: Callable[[float, float], bool]) -> Floats:
-    """Repeat a backup's choices until `enough(spread, rate)`.
+class Sweeper:
+    """Repeats the choices of one backup after another, from a compact copy of their rows."""
 
-    The rate is the factor by which the latest sweeps each shrank the spread of the changes.
-    """
-    team, values, spreads = bellman.team, step.after, list[float]()
-    own = team.own(len(values))
-    rows = bellman.pairs.take(step.choices[own], threads=bellman.threads)
-    policy = rows, bellman.rewards[step.choices[own]], bellman.discount
-    blocks, buffers = rows.blocks(bellman.threads), (np.empty_like(values), np.empty_like(values))
-    exchange = team.exchange_for(rows.targets)
-    while True:
-        exchange(values)
-        after = buffers[len(spreads) % 2]
-        changes = team.gather(spread(_sweep, blocks, *policy, values, values[own], after[own]))
-        spreads.append(max(most for _, most in changes) - min(least for least, _ in changes))
-        values, recent = after, spreads[-_WINDOW - 1 :]
-        measured = len(recent) > _WINDOW and recent[0] > 0
-        rate = (recent[-1] / recent[0]) ** (1 / _WINDOW) if measured else 0.0
-        if enough(spreads[-1], rate):
-            return values
+    def __init__(self, bellman: Bellman) -> None:
+        self._bellman, self._own = bellman, bellman.team.own(bellman.pairs.n_states)
+        self._copied: tuple[Pairs, Indices] | None = None
+
+    def sweep(self, step: Backup, enough: Callable[[float, float], bool]) -> Floats:
+        """Go on until `enough(spread, rate)`.
+
+        The rate is the factor by which the latest sweeps each shrank the spread of the changes.
+        """
+        bellman, own, values, spreads = self._bellman, self._own, step.after, list[float]()
+        rows = self._rows(step.choices[own])
+        policy = rows, bellman.rewards.take(step.choices[own]), bellman.discount
+        blocks, buffers = (
+            rows.blocks(bellman.threads),
+            (np.empty_like(values), np.empty_like(values)),
+        )
+        while True:
+            bellman.exchange(values)
+            after = buffers[len(spreads) % 2]
+            changes = bellman.team.gather(
+                spread(_sweep, blocks, *policy, values, values[own], after[own])
+            )
+            spreads.append(max(most for _, most in changes) - min(least for least, _ in changes))
+            values, recent = after, spreads[-_WINDOW - 1 :]
+            measured = len(recent) > _WINDOW and recent[0] > 0
+            rate = (recent[-1] / recent[0]) ** (1 / _WINDOW) if measured else 0.0
+            if enough(spreads[-1], rate):
+                return values
+
+    def drop_copy(self) -> None:
+        self._copied = None
+
+    def _rows(self, choices: Indices) -> Pairs:
+        pairs, threads = self._bellman.pairs, self._bellman.threads
+        if self._copied is None:
+            rows = pairs.take(choices, threads=threads)
+        else:
+            rows = pairs.retake(*self._copied, choices, threads)
+        self._copied = rows, choices
+        return rows
 
 
 @kernel

@@ -14,16 +14,17 @@ from markovkit.numerics.acyclic import acyclic_values
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.bellman import Backup, Bellman
 from markovkit.numerics.linear.distributed import TeamSolver
+from markovkit.numerics.linear.locality import count_blocks
 from markovkit.numerics.linear.means import SHORT_HORIZON
 from markovkit.numerics.linear.solver import PolicySolver
-from markovkit.numerics.ordering import BREADTH_FIRST, flow_order, likely_moves
+from markovkit.numerics.ordering import AS_GIVEN, BREADTH_FIRST, flow_order, likely_moves
 from markovkit.numerics.relaxation import Relaxation
-from markovkit.numerics.sweeps import sweep_policy, sweeps_needed
+from markovkit.numerics.sweeps import Sweeper, sweeps_needed
 from markovkit.planning.settings import Settings
 
 _MANY_SWEEPS = 100  # about what sweeping outwards from a trap costs
 _TOO_MANY_SWEEPS = 250  # about what the linear solves of a whole run cost
-_WORTH_A_SEARCH = 1000  # states; smaller models are solved before it would compile
+_WORTH_A_LOOK = 1000  # states; smaller models are solved before its kernels would compile
 _FEW_ACTIONS = 12  # a state; with more, copying the model costs more than several rounds
 _LARGEST_COPY = 100_000_000  # transitions
 _MANY_ROUNDS = 20  # by then the copy pays, however many actions there are
@@ -35,21 +36,20 @@ class Adaptive:
     def __init__(self, bellman: Bellman, settings: Settings) -> None:
         self._bellman, self._pulse = bellman, settings.pulse
         self._sweeps_needed, self._narrowest = 0.0, np.inf
+        self._sweeper = Sweeper(bellman)
         self._switches: list[int] = []
         self._spreads: list[float] = []
         self._relaxation: Relaxation | None = None
         self._has_crawled = False
         is_short = bellman.discount <= 1 - 1 / SHORT_HORIZON  # choices have less far to spread
         self._rounds_before_relaxing = 10 if is_short else 5
-        self._may_be_acyclic = bellman.team.is_alone and bellman.pairs.n_states >= _WORTH_A_SEARCH
+        self._is_first = True
         self._may_settle = settings.warm_start is None
 
     def propose(self, step: Backup, wanted: float) -> Floats:
-        bellman = self._bellman
-        if self._may_be_acyclic:
-            self._may_be_acyclic = False
-            exact = acyclic_values(bellman.pairs, bellman.rewards, bellman.discount)
-            if exact is not None:
+        if self._is_first:
+            self._is_first = False
+            if (exact := self._look_round(step, wanted)) is not None:
                 return exact
         if self._may_settle and self._sweeps_needed >= _MANY_SWEEPS:
             self._may_settle = False
@@ -59,16 +59,33 @@ class Adaptive:
                     return self._relax_from_below(step, best, wanted)
         if self._sweeps_needed < _TOO_MANY_SWEEPS:
             return self._sweep(step, wanted)
+        self._sweeper.drop_copy()
         return self._solve(step, wanted)
+
+    def _look_round(self, step: Backup, wanted: float) -> Floats | None:
+        """What the shape of the model tells: its values if it has no cycles, or that it is slow."""
+        bellman = self._bellman
+        pairs, discount, team = bellman.pairs, bellman.discount, bellman.team
+        if pairs.n_states < _WORTH_A_LOOK:
+            return None
+        if (
+            team.is_alone
+            and (exact := acyclic_values(pairs, bellman.rewards, discount)) is not None
+        ):
+            return exact
+        if (
+            discount < 1
+            and count_blocks(pairs, step.choices, AS_GIVEN, 1 / (1 - discount), team) > 1
+        ):
+            # Short moves cannot mix a large model, so only the discount shrinks the changes.
+            self._sweeps_needed = sweeps_needed(discount, step.spread, wanted)
+        return None
 
     def _reduction(self, step: Backup, wanted: float) -> float:
         """How far to evaluate: roughly while the policy still changes, and fully once it stops."""
         changed = step.switches / len(step.after) if self._bellman.pairs.has_choices else 0.0
-        # A few choices that keep changing can hold progress back as much as many do.
-        gained = min(step.spread / self._narrowest, 1.0) if changed and self._narrowest else 0.0
         self._narrowest = min(self._narrowest, step.spread)
-        share = min(0.06, max(0.5 * changed**0.75, 0.2 * gained))
-        target = max(share * self._narrowest, 0.5 * wanted)
+        target = max(min(0.06, 0.5 * changed**0.75) * self._narrowest, 0.5 * wanted)
         return target / step.spread if step.spread else 0.0
 
     def _sweep(self, step: Backup, wanted: float) -> Floats:
@@ -79,7 +96,7 @@ class Adaptive:
             self._sweeps_needed = sweeps_needed(rate, spread, min(wanted, target))
             return spread <= target or self._sweeps_needed >= _TOO_MANY_SWEEPS
 
-        return sweep_policy(self._bellman, step, enough)
+        return self._sweeper.sweep(step, enough)
 
     def _solve(self, step: Backup, wanted: float) -> Floats:
         self._solver.use(step.choices)

@@ -42,7 +42,7 @@ class Krylov:
                 continue
             precondition(residual, direction)
             crew.exchange(direction)
-            crew.run(multiply, system, direction, self._images[step])
+            crew.run_anyhow(multiply, system, direction, self._images[step])
             if enough(self._project(step, residual, crew)):
                 break
         _untangle(step + 1, self._overlaps, self._weights)

@@ -8,7 +8,7 @@ from markovkit.numerics.ordering import Order
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.team import Team
 
-_WORTH_A_LOOK, _SAMPLE, _SHORTEST_BLOCK = 10_000, 1000, 40_000  # rows
+_WORTH_A_LOOK, _SAMPLE, _SHORTEST_BLOCK = 10_000, 200, 40_000  # rows
 _MARGIN = 4  # beyond two blocks, each must be so many times as long as value reaches
 _STEPS_TO_A_BLOCK = 8  # within a short horizon
 

@@ -40,8 +40,8 @@ class Means(IntEnum):
 
 
 _EFFORTS = {
-    Means.GAUSS_SEIDEL: Effort(8, 0.2),
-    Means.ORDERED_GAUSS_SEIDEL: Effort(12, 0.3),
+    Means.GAUSS_SEIDEL: Effort(6, 0.15),
+    Means.ORDERED_GAUSS_SEIDEL: Effort(8, 0.2),
     Means.PATH_ELIMINATION: Effort(12, 0.3),
     Means.CAUTIOUS_MULTIGRID: Effort(16, 0.3),
     Means.MULTIGRID: Effort(36, 0.5),

@@ -5,7 +5,9 @@ from typing import Any
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.intrinsics import AHEAD, read_ahead
 from markovkit.numerics.jit import inline, kernel, u32, u64
-from markovkit.numerics.linear.system import System
+from markovkit.numerics.linear.system import System, row_sum
+
+_LONG_ROW = 8  # entries
 
 
 @kernel
@@ -42,6 +44,8 @@ def gauss_seidel(begin: int, end: int, system: System, b: Floats, x: Floats) -> 
 def _gather(
     begin: int, end: int, system: System, entries: Any, scale: float, x: Floats, total: float
 ) -> float:
+    if entries[1] - entries[0] > _LONG_ROW and end - begin == len(x):
+        return total + scale * row_sum(system, entries[0], entries[1], x)
     # Each row waits for the one before. Scaling the rates, not the sum, shortens the wait.
     for entry in range(u64(entries[0]), u64(entries[1])):
         column = system.columns[entry]

@@ -19,7 +19,7 @@ from markovkit.numerics.linear.system import System, policy_system, switch_rows
 from markovkit.numerics.ordering import ALONG_THE_FLOW, AS_GIVEN, flow_order
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.team import ALONE, Team
-from markovkit.numerics.workers import spread
+from markovkit.numerics.workers import split, spread
 
 _LONGEST_SWEPT_HORIZON = 1e5  # steps
 # Shares of the choices that must have changed before the states are numbered anew.
@@ -141,7 +141,12 @@ class PolicySolver:
 
     def _iterated(self, system: System, blocks: int, effort: Effort) -> Iterated | None:
         own_blocks = even_blocks(self._own, max(blocks // self._team.size, 1))
-        crew = Crew(own_blocks, self._threads, self._team, self._exchange)
+        shares = (
+            split(system.first, self._threads, system.entries // 3)
+            if blocks <= 1 and self._team.is_alone
+            else None
+        )
+        crew = Crew(own_blocks, self._threads, self._team, self._exchange, shares)
         if (precondition := self._preconditioner(system, crew)) is None:
             return None
         return Iterated(self._order, system, precondition, crew, effort, self._pulse)

@@ -178,7 +178,7 @@ def close_row(system: System, row: int, end: int) -> None:
 
 
 @inline
-def _sum(system: System, begin: Any, end: Any, x: Floats) -> float:
+def row_sum(system: System, begin: Any, end: Any, x: Floats) -> float:
     total = 0.0
     for entry in range(u64(begin), u64(end)):
         total += system.rates[entry] * x[u32(system.columns[entry])]
@@ -187,12 +187,12 @@ def _sum(system: System, begin: Any, end: Any, x: Floats) -> float:
 
 @inline
 def below(system: System, row: Any, x: Floats) -> float:
-    return _sum(system, system.first[row], system.middle[row], x)
+    return row_sum(system, system.first[row], system.middle[row], x)
 
 
 @inline
 def above(system: System, row: Any, x: Floats) -> float:
-    return _sum(system, system.middle[row], system.first[u32(row + 1)], x)
+    return row_sum(system, system.middle[row], system.first[u32(row + 1)], x)
 
 
 @kernel
