@@ -15,7 +15,7 @@ from markovkit.numerics.arrays import Floats
 from markovkit.numerics.bellman import Backup, Bellman
 from markovkit.numerics.linear.distributed import TeamSolver
 from markovkit.numerics.linear.locality import count_blocks
-from markovkit.numerics.linear.means import SHORT_HORIZON
+from markovkit.numerics.linear.means import SHORT_HORIZON, horizon_of
 from markovkit.numerics.linear.solver import PolicySolver
 from markovkit.numerics.ordering import AS_GIVEN, BREADTH_FIRST, flow_order, likely_moves
 from markovkit.numerics.relaxation import Relaxation
@@ -24,7 +24,7 @@ from markovkit.planning.settings import Settings
 
 _MANY_SWEEPS = 100  # about what sweeping outwards from a trap costs
 _TOO_MANY_SWEEPS = 250  # about what the linear solves of a whole run cost
-_WORTH_A_LOOK = 1000  # states; smaller models are solved before its kernels would compile
+_WORTH_A_LOOK = 1000  # states; smaller models are solved before more kernels would compile
 _FEW_ACTIONS = 12  # a state; with more, copying the model costs more than several rounds
 _LARGEST_COPY = 100_000_000  # transitions
 _MANY_ROUNDS = 20  # by then the copy pays, however many actions there are
@@ -36,50 +36,46 @@ class Adaptive:
     def __init__(self, bellman: Bellman, settings: Settings) -> None:
         self._bellman, self._pulse = bellman, settings.pulse
         self._sweeps_needed, self._narrowest = 0.0, np.inf
-        self._sweeper = Sweeper(bellman)
-        self._switches: list[int] = []
-        self._spreads: list[float] = []
+        self._sweeper, self._crawl = Sweeper(bellman), _Crawl(bellman.discount)
         self._relaxation: Relaxation | None = None
-        self._has_crawled = False
-        is_short = bellman.discount <= 1 - 1 / SHORT_HORIZON  # choices have less far to spread
-        self._rounds_before_relaxing = 10 if is_short else 5
-        self._is_first = True
+        self._may_look_round = bellman.pairs.n_states >= _WORTH_A_LOOK
         self._may_settle = settings.warm_start is None
 
     def propose(self, step: Backup, wanted: float) -> Floats:
-        if self._is_first:
-            self._is_first = False
-            if (exact := self._look_round(step, wanted)) is not None:
-                return exact
+        if self._may_look_round:
+            self._may_look_round = False
+            if (values := self._in_one_pass()) is not None:
+                return values
+            if self._has_short_moves(step):  # they cannot mix it, so only the discount helps
+                self._sweeps_needed = sweeps_needed(self._bellman.discount, step.spread, wanted)
         if self._may_settle and self._sweeps_needed >= _MANY_SWEEPS:
             self._may_settle = False
-            if step.switches and self._is_worth_copying():
-                best = int(step.after.argmax())
-                if self._stays(best, step) and self._relaxed(best).can_settle:
-                    return self._relax_from_below(step, best, wanted)
+            if (values := self._outwards_from_trap(step, wanted)) is not None:
+                return values
         if self._sweeps_needed < _TOO_MANY_SWEEPS:
             return self._sweep(step, wanted)
         self._sweeper.drop_copy()
         return self._solve(step, wanted)
 
-    def _look_round(self, step: Backup, wanted: float) -> Floats | None:
-        """What the shape of the model tells: its values if it has no cycles, or that it is slow."""
+    def _in_one_pass(self) -> Floats | None:
         bellman = self._bellman
-        pairs, discount, team = bellman.pairs, bellman.discount, bellman.team
-        if pairs.n_states < _WORTH_A_LOOK:
+        if not bellman.team.is_alone:
             return None
-        if (
-            team.is_alone
-            and (exact := acyclic_values(pairs, bellman.rewards, discount)) is not None
-        ):
-            return exact
-        if (
-            discount < 1
-            and count_blocks(pairs, step.choices, AS_GIVEN, 1 / (1 - discount), team) > 1
-        ):
-            # Short moves cannot mix a large model, so only the discount shrinks the changes.
-            self._sweeps_needed = sweeps_needed(discount, step.spread, wanted)
-        return None
+        return acyclic_values(bellman.pairs, bellman.rewards, bellman.discount)
+
+    def _has_short_moves(self, step: Backup) -> bool:
+        pairs, horizon = self._bellman.pairs, horizon_of(self._bellman.discount)
+        return count_blocks(pairs, step.choices, AS_GIVEN, horizon, self._bellman.team) > 1
+
+    def _outwards_from_trap(self, step: Backup, wanted: float) -> Floats | None:
+        if not (step.switches and self._is_worth_copying()):
+            return None
+        pairs, best = self._bellman.pairs, int(step.after.argmax())
+        outcomes, _ = pairs.outcomes_of(step.choices[[best]])
+        if (pairs.targets[outcomes] != best).any() or not self._relaxed(best).can_settle:
+            return None
+        floor = min(step.after.min(), 0) + min(step.least_change, 0) / (1 - self._bellman.discount)
+        return self._relaxed(best).settle(np.full(pairs.n_states, floor), wanted, self._pulse)
 
     def _reduction(self, step: Backup, wanted: float) -> float:
         """How far to evaluate: roughly while the policy still changes, and fully once it stops."""
@@ -104,37 +100,13 @@ class Adaptive:
         np.subtract(step.after[own], step.before[own], out=values[own])
         values = self._solver.solve(values, self._reduction(step, wanted))
         values[own] += step.before[own]
-        self._switches.append(step.switches)
-        self._spreads.append(step.spread)
-        if self._is_crawling() and self._is_worth_copying():
+        if self._crawl.goes_on(step) and self._is_worth_copying():
             values = self._relaxed(int(values.argmax())).sweep(values, wanted)
         return values
 
-    def _relax_from_below(self, step: Backup, source: int, wanted: float) -> Floats:
-        relaxation, discount = self._relaxed(source), self._bellman.discount
-        floor = np.full(
-            len(step.after), min(step.after.min(), 0) + min(step.least_change, 0) / (1 - discount)
-        )
-        return relaxation.settle(floor, wanted, self._pulse)
-
-    def _is_crawling(self) -> bool:
-        counts = self._switches
-        if self._has_crawled:
-            return counts[-1] > 0
-        self._has_crawled = (
-            len(counts) >= self._rounds_before_relaxing
-            and 2 * counts[-1] > counts[-3] > 0
-            and 5 * self._spreads[-1] > self._spreads[-3]
-        )
-        return self._has_crawled
-
-    def _stays(self, state: int, step: Backup) -> bool:
-        pairs = self._bellman.pairs
-        return bool((pairs.targets[pairs.outcomes_of(step.choices[[state]])[0]] == state).all())
-
     def _is_worth_copying(self) -> bool:
         pairs = self._bellman.pairs
-        pays = pairs.n_pairs <= _FEW_ACTIONS * pairs.n_states or len(self._switches) > _MANY_ROUNDS
+        pays = pairs.n_pairs <= _FEW_ACTIONS * pairs.n_states or self._crawl.rounds > _MANY_ROUNDS
         is_possible = pairs.has_choices and self._bellman.team.is_alone
         return pays and is_possible and pairs.n_transitions() < _LARGEST_COPY
 
@@ -152,3 +124,26 @@ class Adaptive:
         return kind(
             bellman.pairs, bellman.discount, self._pulse, threads=bellman.threads, team=bellman.team
         )
+
+
+class _Crawl:
+    """Tells when better choices spread only a few states a round."""
+
+    def __init__(self, discount: float) -> None:
+        self._switches: list[int] = []
+        self._spreads: list[float] = []
+        self._has_begun = False
+        # Within a short horizon they have less far to go, so the crawl may soon end by itself.
+        self._patience = 10 if horizon_of(discount) <= SHORT_HORIZON else 5
+
+    @property
+    def rounds(self) -> int:
+        return len(self._switches)
+
+    def goes_on(self, step: Backup) -> bool:
+        self._switches.append(step.switches)
+        self._spreads.append(step.spread)
+        if not self._has_begun and self.rounds >= self._patience:
+            switch_as_much = 2 * step.switches > self._switches[-3] > 0
+            self._has_begun = switch_as_much and 5 * step.spread > self._spreads[-3]
+        return self._has_begun and step.switches > 0

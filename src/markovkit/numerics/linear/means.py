@@ -49,6 +49,10 @@ _EFFORTS = {
 }
 
 
+def horizon_of(discount: float) -> float:
+    return 1 / max(1 - discount, 1e-12)
+
+
 def effort_of(means: Means, horizon: float, size: int, blocks: int) -> Effort:
     """Where moves are short, so that there are `blocks`, a new order would gain little."""
     effort = Effort(12, 0.6) if blocks else _EFFORTS[means]

@@ -14,7 +14,13 @@ from markovkit.numerics.linear.elimination import eliminate
 from markovkit.numerics.linear.factoring import DEAREST_ELIMINATION, eliminate_thinly, factorise
 from markovkit.numerics.linear.krylov import Preconditioner, squared_norm
 from markovkit.numerics.linear.locality import count_blocks
-from markovkit.numerics.linear.means import FREE_ELIMINATION, Means, effort_of, preconditioner_of
+from markovkit.numerics.linear.means import (
+    FREE_ELIMINATION,
+    Means,
+    effort_of,
+    horizon_of,
+    preconditioner_of,
+)
 from markovkit.numerics.linear.system import System, policy_system, switch_rows
 from markovkit.numerics.ordering import ALONG_THE_FLOW, AS_GIVEN, flow_order
 from markovkit.numerics.pairs import Pairs
@@ -43,7 +49,7 @@ class PolicySolver:
         team: Team = ALONE,
     ) -> None:
         self._pairs, self._discount, self._pulse, self.means = pairs, discount, pulse, means
-        self._horizon = 1 / max(1 - discount, 1e-12)
+        self._horizon = horizon_of(discount)
         self._threads, self._team, self._own = threads, team, team.own(pairs.n_states)
         self._choices = self._ordered_for = np.broadcast_to(np.int32(-1), pairs.n_states)
         self._order, self._blocks = AS_GIVEN, team.blocks(pairs, threads)
@@ -127,25 +133,24 @@ class PolicySolver:
         self._reorder(_STALE)
         if self.means is Means.PERSISTENCE:
             return Swept(self._order, self._build(), self._horizon, self._pulse)
-        moves, blocks = (self._pairs, self._choices, self._order), 0
-        if self.means.only_sweeps:
-            blocks = count_blocks(*moves, self._horizon, self._team)
+        if not self.means.only_sweeps:
+            return self._iterated(self._build(), 1, self._effort(blocks=0))
+        blocks = count_blocks(self._pairs, self._choices, self._order, self._horizon, self._team)
         # In blocks, memory sets the pace. The next round mends what single precision misses.
         system = self._build(np.float32 if blocks > 1 else np.float64)
         is_line = system.entries <= 2 * system.size and not blocks and self._team.is_alone
-        is_line &= self.means.only_sweeps
         if is_line and (factors := eliminate(system, FREE_ELIMINATION * system.size)):
             return Factored(self._order, factors)
-        effort = effort_of(self.means, self._horizon, system.size, blocks)
-        return self._iterated(system, blocks, effort)
+        return self._iterated(system, blocks, self._effort(blocks))
+
+    def _effort(self, blocks: int) -> Effort:
+        return effort_of(self.means, self._horizon, self._pairs.n_states, blocks)
 
     def _iterated(self, system: System, blocks: int, effort: Effort) -> Iterated | None:
         own_blocks = even_blocks(self._own, max(blocks // self._team.size, 1))
-        shares = (
-            split(system.first, self._threads, system.entries // 3)
-            if blocks <= 1 and self._team.is_alone
-            else None
-        )
+        shares = None
+        if blocks <= 1 and self._team.is_alone:  # rows in the cache cost a third as much
+            shares = split(system.first, self._threads, work=system.entries // 3)
         crew = Crew(own_blocks, self._threads, self._team, self._exchange, shares)
         if (precondition := self._preconditioner(system, crew)) is None:
             return None
