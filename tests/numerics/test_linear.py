@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -5,9 +7,13 @@ from grids import slippery_box
 from scipy.sparse.linalg import spsolve
 
 import markovkit as mk
-from markovkit.numerics.linear.attempts import Effort
+from markovkit.numerics.crew import Crew
+from markovkit.numerics.linear.attempts import Effort, Iterated
 from markovkit.numerics.linear.means import _EFFORTS, Means
+from markovkit.numerics.linear.smoothing import gauss_seidel
 from markovkit.numerics.linear.solver import PolicySolver
+from markovkit.numerics.linear.system import policy_system
+from markovkit.numerics.ordering import AS_GIVEN
 
 
 def any_choices(pairs, rng):
@@ -57,3 +63,18 @@ def test_where_all_else_stalls_sweeps_are_preferred_to_a_dearer_elimination(monk
     solver.use(choices)
     assert solver.solve(b.copy(), 1e-10) == pytest.approx(by_superlu(pairs, choices, 0.998, b))
     assert solver.means is Means.PERSISTENCE
+
+
+def test_plain_steps_finish_what_a_stalled_search_leaves():
+    ring = mk.Chain(
+        np.roll(np.eye(400), 7, axis=1) * 0.9 + np.roll(np.eye(400), -150, axis=1) * 0.1
+    )
+    system = policy_system(ring.pairs, np.arange(400, dtype=np.int32), 0.99)
+    crew, found = Crew.of_one(400), []
+    for longest_burst in (0, 4000):
+        effort = Effort(2, 0.01, depth=2, longest_burst=longest_burst)
+        sweep = partial(crew.run, gauss_seidel, system)
+        x, attempt = np.zeros(400), Iterated(AS_GIVEN, system, sweep, crew, effort, lambda: None)
+        found.append(attempt.improve(np.eye(400)[0], x, 1e-12))
+    assert found == [False, True]
+    assert x == pytest.approx(by_superlu(ring.pairs, np.arange(400), 0.99, np.eye(400)[0]))

@@ -7,17 +7,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.crew import Crew
 from markovkit.numerics.linear.elimination import substitute
 from markovkit.numerics.linear.krylov import Krylov, Preconditioner, squared_norm
-from markovkit.numerics.linear.smoothing import gauss_seidel
-from markovkit.numerics.linear.system import System, multiply
+from markovkit.numerics.linear.system import System
 from markovkit.numerics.ordering import Order
 
 _HUGE, _DEPTH_IF_HUGE = 3_000_000, 6  # states, directions
-_HORIZONS = 40  # after so many, nothing is left of an error but rounding
 
 
 class Factored(NamedTuple):
@@ -36,6 +35,8 @@ class Effort(NamedTuple):
     steps: int
     gain: float
     depth: int = 12  # of the Krylov space; each direction costs 16 bytes a state
+    dtype: DTypeLike = np.float64  # of the rates
+    longest_burst: float = 0  # of plain steps, which are tried before giving up
 
 
 @dataclass
@@ -49,6 +50,18 @@ class Iterated:
 
     def improve(self, residual: Floats, x: Floats, wanted: float) -> bool:
         """Add to `x` until the residual's norm is `wanted`. False if that goes too slowly."""
+        burst, terms = self.effort.steps, (self.system, self.precondition, residual, x, self.crew)
+        while not self._search(residual, x, wanted):
+            if (burst := 2 * burst) > self.effort.longest_burst:
+                return False
+            # Where the residual must grow before it can shrink, a sweep still cuts the error.
+            for _ in range(burst):
+                self.pulse()
+                if not self._krylov.step_plainly(*terms) > wanted:
+                    return True
+        return True
+
+    def _search(self, residual: Floats, x: Floats, wanted: float) -> bool:
         norms = [math.sqrt(self.crew.total(squared_norm, residual))]
         steps, gain = self.effort.steps, self.effort.gain
 
@@ -72,25 +85,4 @@ class Iterated:
         return Krylov(size, depth)
 
 
-class Swept(NamedTuple):
-    """Each sweep shrinks the largest error by the discount or more, whatever the residual does."""
-
-    order: Order
-    system: System
-    horizon: float
-    pulse: Callable[[], None]
-
-    def improve(self, residual: Floats, x: Floats, wanted: float) -> bool:
-        rows, (step, image) = (0, len(x)), np.empty((2, len(x)))
-        for _ in range(int(_HORIZONS * self.horizon)):
-            gauss_seidel(*rows, self.system, residual, step)
-            multiply(*rows, self.system, step, image)
-            x += step
-            residual -= image
-            self.pulse()
-            if squared_norm(*rows, residual) <= wanted**2:
-                break
-        return True
-
-
-Attempt = Factored | Iterated | Swept
+Attempt = Factored | Iterated

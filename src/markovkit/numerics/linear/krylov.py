@@ -15,7 +15,7 @@ Preconditioner = Callable[
 
 
 class Krylov:
-    """Room for up to `depth` directions. The residual never grows."""
+    """Room for up to `depth` directions."""
 
     def __init__(self, size: int, depth: int, *, levels_first: bool = True) -> None:
         """`levels_first` spends one on a constant, the slowest to find where little leaks."""
@@ -33,20 +33,37 @@ class Krylov:
         enough: Callable[[float], bool],
         crew: Crew | None = None,
     ) -> None:
-        """Add to `x`, and take from `residual`, until `enough(norm)` or the room is used."""
+        """Add to `x`, and take from `residual`, until `enough(norm)` or the room is used.
+
+        The residual never grows.
+        """
         crew = crew or Crew.of_one(len(x))
         for step, direction in enumerate(self._directions):
             if step == 0 and self._levels_first:
                 crew.run(_level, system.leak, direction, self._images[0])
                 self._project(0, residual, crew)
                 continue
-            precondition(residual, direction)
-            crew.exchange(direction)
-            crew.run_anyhow(multiply, system, direction, self._images[step])
+            self._follow(step, system, precondition, residual, crew)
             if enough(self._project(step, residual, crew)):
                 break
         _untangle(step + 1, self._overlaps, self._weights)
         crew.run(_combine, self._weights[: step + 1], self._directions, x)
+
+    def step_plainly(
+        self, system: System, precondition: Preconditioner, residual: Floats, x: Floats, crew: Crew
+    ) -> float:
+        """Take one whole step, though the residual may grow. Returns its norm."""
+        self._follow(0, system, precondition, residual, crew)
+        crew.run(_combine, np.ones(1), self._directions, x)
+        return float(crew.total(_reduce, 1.0, self._images[0], residual) ** 0.5)
+
+    def _follow(
+        self, step: int, system: System, precondition: Preconditioner, residual: Floats, crew: Crew
+    ) -> None:
+        direction = self._directions[step]
+        precondition(residual, direction)
+        crew.exchange(direction)
+        crew.run_anyhow(multiply, system, direction, self._images[step])
 
     def _project(self, step: int, residual: Floats, crew: Crew) -> float:
         """Make the newest image orthogonal to the others, and take it out of the residual."""

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
 
+import numpy as np
+
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.crew import Crew
 from markovkit.numerics.linear.attempts import Effort
@@ -19,8 +21,9 @@ SHORT_HORIZON = 300  # steps; within it sweeps gain steadily, and beat the later
 _UNLIKELY, _RARE = 0.3, 1e-3  # of all that leaves a state
 _MOSTLY = 0.75  # of all moves must be the likeliest, for paths to tell much
 _DEAREST_BLOCKS = 2e9  # operations
-# Blocks keep few directions where these would take much memory, or add little.
-_LEAN_DEPTH, _LARGE, _VERY_SHORT_HORIZON = 4, 1_000_000, 50
+_HORIZONS = 40  # after so many sweeps, nothing is left of an error but rounding
+_LEAN_DEPTH = 3  # where more directions would take much memory, or add little
+_LARGE, _VERY_SHORT_HORIZON = 1_000_000, 50  # states, steps
 
 
 class Means(IntEnum):
@@ -32,7 +35,7 @@ class Means(IntEnum):
     MULTIGRID = 5
     BLOCK_ELIMINATION = 6  # of all but the rare moves, as a preconditioner
     ELIMINATION = 7
-    PERSISTENCE = 8  # plain Gauss-Seidel sweeps, which never stall
+    PERSISTENCE = 8  # Gauss-Seidel again, for as long as it takes
 
     @property
     def only_sweeps(self) -> bool:
@@ -46,6 +49,7 @@ _EFFORTS = {
     Means.CAUTIOUS_MULTIGRID: Effort(16, 0.3),
     Means.MULTIGRID: Effort(36, 0.5),
     Means.BLOCK_ELIMINATION: Effort(36, 0.5),
+    Means.PERSISTENCE: Effort(12, 0.6),
 }
 
 
@@ -55,18 +59,22 @@ def horizon_of(discount: float) -> float:
 
 def effort_of(means: Means, horizon: float, size: int, blocks: int) -> Effort:
     """Where moves are short, so that there are `blocks`, a new order would gain little."""
-    effort = Effort(12, 0.6) if blocks else _EFFORTS[means]
-    if means is Means.ORDERED_GAUSS_SEIDEL and horizon <= SHORT_HORIZON:
-        effort = Effort(24, 0.6)
-    is_lean = blocks > 1 and (size >= _LARGE or horizon <= _VERY_SHORT_HORIZON)
-    return effort._replace(depth=_LEAN_DEPTH) if is_lean else effort
+    is_huge = means.only_sweeps and size >= _LARGE and (blocks > 1 or horizon <= SHORT_HORIZON)
+    effort = Effort(12, 0.6) if blocks or is_huge else _EFFORTS[means]
+    is_last_sweep = is_huge or means is Means.ORDERED_GAUSS_SEIDEL
+    if means is Means.PERSISTENCE or (is_last_sweep and horizon <= SHORT_HORIZON):
+        effort = effort._replace(steps=12, gain=0.6, longest_burst=max(_HORIZONS * horizon, 100))
+    if is_huge or (blocks > 1 and horizon <= _VERY_SHORT_HORIZON):
+        effort = effort._replace(depth=_LEAN_DEPTH)
+    # There memory sets the pace, and the next round mends what single precision misses.
+    return effort._replace(dtype=np.float32) if is_huge or blocks > 1 else effort
 
 
 def preconditioner_of(
     means: Means, system: System, crew: Crew, budget: float, pulse: Callable[[], None]
 ) -> Preconditioner | None:
     """None where this means does not suit the system, or takes over `budget` operations."""
-    if means.only_sweeps:
+    if means.only_sweeps or means is Means.PERSISTENCE:
         return partial(crew.run, gauss_seidel, system)
     if means is Means.PATH_ELIMINATION:
         paths = without_moves_below(_UNLIKELY, system)

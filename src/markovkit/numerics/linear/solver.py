@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from markovkit.numerics.arrays import Floats, Indices, largest_magnitude
 from markovkit.numerics.crew import Crew, even_blocks
-from markovkit.numerics.linear.attempts import Attempt, Effort, Factored, Iterated, Swept
+from markovkit.numerics.linear.attempts import Attempt, Effort, Factored, Iterated
 from markovkit.numerics.linear.elimination import eliminate
 from markovkit.numerics.linear.factoring import DEAREST_ELIMINATION, eliminate_thinly, factorise
 from markovkit.numerics.linear.krylov import Preconditioner, squared_norm
@@ -131,17 +131,15 @@ class PolicySolver:
                 factors = eliminate_thinly(self._build())
             return factors and Factored(self._order, factors)
         self._reorder(_STALE)
-        if self.means is Means.PERSISTENCE:
-            return Swept(self._order, self._build(), self._horizon, self._pulse)
         if not self.means.only_sweeps:
             return self._iterated(self._build(), 1, self._effort(blocks=0))
         blocks = count_blocks(self._pairs, self._choices, self._order, self._horizon, self._team)
-        # In blocks, memory sets the pace. The next round mends what single precision misses.
-        system = self._build(np.float32 if blocks > 1 else np.float64)
+        effort = self._effort(blocks)
+        system = self._build(effort.dtype)
         is_line = system.entries <= 2 * system.size and not blocks and self._team.is_alone
         if is_line and (factors := eliminate(system, FREE_ELIMINATION * system.size)):
             return Factored(self._order, factors)
-        return self._iterated(system, blocks, self._effort(blocks))
+        return self._iterated(system, blocks, effort)
 
     def _effort(self, blocks: int) -> Effort:
         return effort_of(self.means, self._horizon, self._pairs.n_states, blocks)
