@@ -68,9 +68,3 @@ def test_a_model_without_cycles_takes_one_pass_however_it_is_numbered(numbering)
 def test_one_way_back_is_a_cycle():
     ring = mk.MRP(np.roll(np.eye(50), 1, axis=1), np.ones(50))
     assert acyclic_values(ring.pairs, np.ones(50), 0.9) is None
-
-
-def test_a_warm_start_far_above_values_of_zero_still_converges():
-    moves = np.random.default_rng(0).dirichlet(np.ones(3), (3, 2))
-    solution = mk.solve(mk.MDP(moves, [[0, -1.0]] * 3, discount=0.9), warm_start=[1, 2, 3.3])
-    assert solution.values.tolist() == [0, 0, 0]

@@ -118,7 +118,13 @@ def converge(verdicts: Iterable[Verdict | Shortfall], settings: Settings) -> Ver
                 break
             settings.pulse()
     assert best is not None
-    return best.in_full() if isinstance(best, Shortfall) else best
+    found = best.in_full() if isinstance(best, Shortfall) else best
+    if isinstance(verdict, Shortfall) and verdict is not best:
+        # Better policies can widen the bounds for a while, and a resumed run needs their values.
+        bounds = found.bounds
+        values = verdict.in_full().bounds.values.clip(bounds.lower, bounds.upper)
+        return found._replace(bounds=bounds._replace(values=values))
+    return found
 
 
 @kernel

@@ -1,0 +1,22 @@
+import numpy as np
+
+import markovkit as mk
+from markovkit.planning.accuracy import Bounds, Shortfall, Verdict, converge
+from markovkit.planning.settings import Settings
+
+
+def test_a_warm_start_far_above_values_of_zero_still_converges():
+    moves = np.random.default_rng(0).dirichlet(np.ones(3), (3, 2))
+    solution = mk.solve(mk.MDP(moves, [[0, -1.0]] * 3, discount=0.9), warm_start=[1, 2, 3.3])
+    assert solution.values.tolist() == [0, 0, 0]
+
+
+def test_a_stopped_run_keeps_its_narrowest_bounds_and_its_latest_values():
+    def round_of(value, width):
+        values = np.array([value, value + 100.0])
+        bounds = Bounds(values, values - width, values + width, np.arange(2))
+        return Shortfall(width, 9.0, lambda: Verdict(bounds, width, 9.0))
+
+    bounds = converge([round_of(0, 5), round_of(3, 50)], Settings()).bounds
+    assert (bounds.lower[0], bounds.values[0], bounds.upper[0]) == (-5, 3, 5)
+    assert converge([round_of(0, 5), round_of(30, 50)], Settings()).bounds.values[0] == 5
