@@ -253,3 +253,26 @@ def test_long_work_shows_progress_and_stops_at_ctrl_c():
         job.send_signal(signal.SIGINT)
         assert job.stderr.read() == "Interrupted.\n"
     assert job.returncode == 130
+
+
+@pytest.mark.parametrize("line", ["solve m.npz --warm-start m.npz", "fit m.npz"])
+def test_an_npz_file_is_not_taken_for_a_workbook(line):
+    run("convert machine.csv m.npz --discount 0.5")
+    assert "m.npz is an .npz file, not a table. Give a CSV" in run(line, 2).stderr
+
+
+def test_a_stop_suggests_a_warm_start_only_where_that_works():
+    line = "solve machine.csv --seconds 0"
+    advice = run(f"{line} --discount 0.5 --out 'my v.csv'", 3).stderr.split(" add ")[-1]
+    assert advice.strip() == "--warm-start 'my v.csv'"
+    assert values(f"solve machine.csv --discount 0.5 {advice}") == pytest.approx([16 / 3, 8 / 3])
+    for flags in ("--discount 0.5", "--horizon 1000000 --out v.csv"):
+        assert "--warm-start" not in run(f"{line} {flags}", 3).stderr
+
+
+@pytest.mark.parametrize(("start", "is_several"), [("(0,99)", False), ("('new','worn')", True)])
+def test_an_unknown_tuple_gets_no_python_advice(start, is_several):
+    error = run(f'solve machine.csv --discount 0.5 --start "{start}"', 2).stderr
+    assert "There is no state (" in error
+    assert "use a list" not in error
+    assert ("Repeat the flag" in error) == is_several

@@ -1,5 +1,6 @@
 """Put a question to the solver, and hand out its answer."""
 
+import shlex
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from markovkit.cli.solution_json import solution_json
 from markovkit.cli.solution_summary import summary
 from markovkit.cli.terminal import note, tell
 from markovkit.models.model import Model
+from markovkit.models.objectives import Discounted
 from markovkit.models.pomdp import POMDP
 from markovkit.planning.pomdp.solution import BeliefSolution
 from markovkit.planning.solution import NotConverged, Solution
@@ -51,6 +53,8 @@ def answer(
             solution.at(step)
     if not solution.converged:
         tell(_advice(effort, isinstance(model, POMDP)))
+        if effort.seconds is not None and output.out is not None and _can_resume(solution):
+            tell(f"To go on from these values, add --warm-start {shlex.quote(str(output.out))}")
         raise typer.Exit(NOT_CONVERGED)
 
 
@@ -60,6 +64,10 @@ def _hand_out(solution: Solution, output: Output) -> None:
         json = solution_json(solution, map(solution.at, steps[1:]))
         output.write(lambda: _frame(solution, steps), json)
     output.print(solution_json(solution), summary(solution))
+
+
+def _can_resume(solution: Solution | BeliefSolution) -> bool:
+    return isinstance(solution, Solution) and isinstance(solution.objective, Discounted)
 
 
 def _advice(effort: Effort, is_hidden: bool) -> str:

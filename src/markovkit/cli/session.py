@@ -26,8 +26,10 @@ def session() -> Iterator[None]:
         with _warnings_as_notes(), _announcing_compilation():
             yield
     except ModelError as error:
+        from markovkit.models.selection import TUPLE_HINT
+
         hint = f"\n{_ONE_NAME}" if _has_joined_names(error) else ""
-        _leave(f"Error: {error}{hint}", BAD_INPUT)
+        _leave(f"Error: {str(error).replace(TUPLE_HINT, _ONE_NAME)}{hint}", BAD_INPUT)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         _leave(f"Error: {place}{error.strerror or error}", BAD_INPUT)

@@ -13,6 +13,8 @@ from markovkit.numerics.arrays import Floats, Mask
 
 Labels = Mapping[str, Mask]
 
+TUPLE_HINT = "A tuple is one state; use a list for several."
+
 
 def select_states(which: Any, states: Names, labels: Labels) -> Mask:
     """The mask of a state, a label, a list or set of them, a NumPy array or a predicate."""
@@ -41,8 +43,8 @@ def _unknown(name: Any, states: Names, labels: Labels) -> ModelError:
     hints = [states.suggest(name, labels)]
     if labels:
         hints.append(f"The labels are {', '.join(map(repr, labels))}.")
-    if isinstance(name, tuple):
-        hints.append("A tuple is one state; use a list for several.")
+    if isinstance(name, tuple) and any(part in states or part in list(labels) for part in name):
+        hints.append(TUPLE_HINT)
     kind = "state or label" if labels else "state"
     return ModelError(f"There is no {kind} {plain(name)!r}. {' '.join(hints)}", unmatched=[name])
 

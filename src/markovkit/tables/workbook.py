@@ -18,7 +18,7 @@ _ERROR_TYPE = re.compile(rb' t="e"(?=[^<>]*>)')  # inside a tag, and so in nobod
 
 def read_workbook(data: bytes, source: str, expected: Collection[str], sheet: str | None) -> Table:
     try:
-        book = fastexcel.read_excel(_with_errors_as_text(data))
+        book = fastexcel.read_excel(_with_errors_as_text(data, source))
         sheet = _chosen_sheet(book, source, expected, sheet)
         cells = _exact_text(book, sheet)
     except (fastexcel.FastExcelError, BadZipFile, zlib.error) as error:
@@ -32,11 +32,16 @@ def read_workbook(data: bytes, source: str, expected: Collection[str], sheet: st
     return Table.of(cells.slice(header + 1), titles, source, header + 2).without_header_copies()
 
 
-def _with_errors_as_text(data: bytes) -> bytes:
+def _with_errors_as_text(data: bytes, source: str) -> bytes:
     """The reader takes a cell like #DIV/0! for an empty one, unless it is marked as text."""
     if not is_zipfile(io.BytesIO(data)):
         return data
     with ZipFile(io.BytesIO(data)) as book, ZipFile(marked := io.BytesIO(), "w") as copy:
+        if any(name.endswith(".npy") for name in book.namelist()):
+            raise ModelError(
+                f"{source} is an .npz file, not a table. Give a CSV, Parquet or Excel file: to "
+                "fit, a log of steps; for --warm-start or --policy, what solve --out wrote."
+            )
         for name in book.namelist():
             part = book.read(name)
             copy.writestr(name, _ERROR_TYPE.sub(b' t="str"', part) if "sheets/" in name else part)
