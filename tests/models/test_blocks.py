@@ -118,7 +118,7 @@ def walk(state, action):
         (walk, {"allowed": lambda s, a: s != 4}, "State 4 has no action"),
         (walk, {"allowed": lambda s, a: s}, "give booleans"),
         (walk, {"post_states": 3}, "needs decide="),
-        (walk, {"decide": lambda s, a: (s - 1, 0)}, "State 0, action 0 leads to -1"),
+        (lambda s: (1, s, 0), {"decide": lambda s, a: (s - 1, 0)}, "State 0, action 0 leads to -1"),
     ],
 )
 def test_a_fault_is_named_by_its_state_and_action(outcomes, options, message):
@@ -181,3 +181,22 @@ mk.MDP.from_blocks(10**6, 10, lambda s, a: (np.full(20, 0.05), np.arange(20), 0)
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "200,000,000 transitions would need about 2.8 GB" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "decide", "remedy"),
+    [
+        (lambda s: (1, s, 0), None, r"outcomes\(state, action\).*give decide="),
+        (lambda s, a: (1, s, 0), lambda s, a: (s, 0), r"outcomes\(post_state\).*leave out decide="),
+        (lambda s: (1, s, 0), lambda s: (s, 0), r"decide\(state, action\)"),
+    ],
+)
+def test_a_function_with_the_wrong_arguments_is_told_the_right_ones(outcomes, decide, remedy):
+    with pytest.raises(mk.ModelError, match=remedy):
+        mk.MDP.from_blocks(3, 2, outcomes, decide=decide)
+
+
+def test_named_actions_look_their_numbers_up_in_a_dict():
+    price = np.vectorize({"a": 2, "b": 3.5}.get, otypes=[float])
+    model = mk.MDP.from_blocks(1, ["a", "b"], lambda s, a: (1, s, price(a)), discount=0.5)
+    assert mk.solve(model).values == pytest.approx([7])

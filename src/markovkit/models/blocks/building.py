@@ -1,5 +1,6 @@
 """From the arguments of `from_blocks` to the fields of a model."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -73,6 +74,11 @@ def _recipe(
         raise ModelError("from_blocks takes the states, the actions, and then a function.")
     if decide is None and post_states is not None:
         raise ModelError("post_states= needs decide=, which says where each action leads.")
+    if decide is None:
+        _check_takes(outcomes, "outcomes", "state, action", "For one argument, give decide= too.")
+    else:
+        _check_takes(decide, "decide", "state, action", "It returns (post_state, reward).")
+        _check_takes(outcomes, "outcomes", "post_state", "For two arguments, leave out decide=.")
     states, actions = Axis(states, "state"), Axis(actions, "action")
     if (allowed := options.get("allowed")) is not None and not callable(allowed):
         allowed = allowed_mask(allowed, states.names, actions.names)
@@ -80,6 +86,18 @@ def _recipe(
     decision = None if decide is None else Decision(decide, post_states)
     normalize, costs = bool(options.get("normalize")), bool(options.get("costs"))
     return Recipe(states, actions, outcomes, decision, allowed, normalize, costs)
+
+
+def _check_takes(function: Any, name: str, arguments: str, hint: str) -> None:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*arguments.split(","))
+    except ValueError:  # a compiled function may not tell its signature
+        pass
+    except TypeError as error:
+        raise ModelError(
+            f"{name} is called as {name}({arguments}), which does not fit it: {error}. "
+            f"Define it that way. {hint}"
+        ) from None
 
 
 def _builder(recipe: Recipe, store: Store) -> Builder:
