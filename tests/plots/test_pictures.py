@@ -146,3 +146,13 @@ def test_a_model_of_which_one_rank_holds_a_part_is_not_drawn(tmp_path):
     ):
         with pytest.raises(mk.ModelError, match="only its own rows"):
             call()
+
+
+@pytest.mark.parametrize("side", [4, 40])
+def test_a_grid_of_spaces_names_its_variables_and_spells_out_the_actions(side):
+    states, actions = mk.Space(shop=side, depot=side), mk.Space(order=12, ship=11)
+    model = mk.MDP.from_blocks(states, actions, lambda s, a: (1, s, a[0] + a[1]), discount=0.5)
+    ax = mk.plot(mk.solve(model).policy)
+    assert (ax.get_ylabel(), ax.get_xlabel()) == ("shop", "depot")
+    assert {text.get_text() for text in ax.texts} == {"11,10"}
+    assert "(order, ship)" in ax.get_title()

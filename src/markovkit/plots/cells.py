@@ -9,6 +9,7 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
 from markovkit.models.names import Names, listing
+from markovkit.models.space import Space
 from markovkit.numerics.arrays import Floats, Integers
 from markovkit.plots.moves import sampled_moves
 
@@ -24,6 +25,7 @@ class Cells(NamedTuple):
     states: Integers
     corner: tuple[int, int] = (0, 0)
     arrows: Any = None  # each action's direction, where the user has given them
+    axes: tuple[str, ...] = ("row", "column")
 
     def places(self, count: int) -> Integers:
         """[state, (row, column)], and far away for a state that is not on the grid."""
@@ -50,7 +52,8 @@ def cells_of(states: Names, shape: Any = None) -> Cells | None:
         return None
     grid = np.full(sides.astype(int), -1)
     grid[tuple((places - corner).astype(int).T)] = np.arange(count)
-    return Cells(grid, (int(corner[0]), int(corner[1])))
+    cells = Cells(grid, (int(corner[0]), int(corner[1])))
+    return cells._replace(axes=tuple(states.variables)) if isinstance(states, Space) else cells
 
 
 def _is_cell(name: Any) -> bool:

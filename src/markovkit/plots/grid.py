@@ -11,12 +11,14 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from markovkit.models.policy import Policy
+from markovkit.models.space import Space
 from markovkit.numerics.arrays import Floats, Integers, Mask
 from markovkit.plots import canvas
 from markovkit.plots.cells import Cells, directions
 from markovkit.plots.choices import likeliest_actions
 
 _MOST_PIXELS, _MOST_MARKS = 1000, 26  # along a side
+_LETTER, _MOST_LETTERS = 4.5, 12  # the width of one in points, and how many get room
 _SHADES = ListedColormap(colormaps["YlGnBu"](np.linspace(0, 0.55, 256)))  # light, under black ink
 _INFINITIES = {-np.inf: "#f4b6b0", np.inf: "#d7bde8"}
 
@@ -47,7 +49,7 @@ def draw_grid(
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     ax.set(xlim=(left - 0.5, left + width - 0.5), ylim=(top + height - 0.5, top - 0.5))
-    canvas.titled(ax, title, "column", "row")
+    canvas.titled(ax, title, cells.axes[1], cells.axes[0])
 
 
 def _shade(ax: Axes, cells: Cells, values: Floats | None, measure: str, has_figures: bool) -> None:
@@ -77,6 +79,11 @@ def _mark_actions(
 ) -> str:
     """Returns what the title must add."""
     model, every = policy.model, ceil(max(cells.states.shape) / _MOST_MARKS)
+    arrows, chosen = directions(model, cells), likeliest_actions(policy)
+    if arrows is None and isinstance(model.actions[0], tuple):  # cut short, they would look alike
+        used = np.unique(chosen[chosen >= 0])
+        longest = max(map(len, map(_spelt, model.actions.take(used))), default=0)
+        every = max(every, ceil(_LETTER * min(longest, _MOST_LETTERS) / side))
     down, across = (slice(min(every, length) // 2, None, every) for length in cells.states.shape)
     marked = np.zeros(cells.states.shape, np.bool_)
     marked[down, across] = True
@@ -84,16 +91,22 @@ def _mark_actions(
     states, places = cells.states[marked], np.argwhere(marked) + cells.corner - (raised, 0)
     ends = places[model.terminal[states]]
     ax.plot(ends[:, 1], ends[:, 0], "s", color=canvas.INK, markersize=min(8, 0.3 * side * every))
-    if (arrows := directions(model, cells)) is not None:
+    if arrows is not None:
         _arrows(ax, policy, states, places, arrows * every * (0.7 - 2 * raised))
     else:
-        letters = int(max(3, side * every / 4.5))
-        for (row, column), action in zip(places, likeliest_actions(policy)[states], strict=True):
-            text = canvas.short(model.actions[action], letters) if action >= 0 else ""
+        letters = int(max(3, side * every / _LETTER))
+        for (row, column), action in zip(places, chosen[states], strict=True):
+            text = canvas.short(_spelt(model.actions[action]), letters) if action >= 0 else ""
             size = min(11, 0.55 * side * every, 1.6 * side * every / max(len(text), 1))
             ax.text(column, row, text, size=size, ha="center", va="center", **canvas.AS_TEXT)
     first = " at the first step" * (policy.horizon is not None)
+    if arrows is None and isinstance(model.actions, Space):
+        first = f" ({', '.join(model.actions.variables)}){first}"
     return first + (f", marked every {every:,} cells" if every > 1 else "")
+
+
+def _spelt(action: Any) -> str:
+    return ",".join(map(str, action)) if isinstance(action, tuple) else str(action)
 
 
 def _arrows(ax: Axes, policy: Policy, states: Integers, places: Floats, arrows: Floats) -> None:
