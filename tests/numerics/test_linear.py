@@ -78,3 +78,17 @@ def test_plain_steps_finish_what_a_stalled_search_leaves():
         found.append(attempt.improve(np.eye(400)[0], x, 1e-12))
     assert found == [False, True]
     assert x == pytest.approx(by_superlu(ring.pairs, np.arange(400), 0.99, np.eye(400)[0]))
+
+
+@pytest.mark.parametrize("means", Means)
+def test_long_rows_with_room_to_spare_agree_with_superlu(means):
+    rng = np.random.default_rng(3)
+    weights = rng.random((60, 3, 60)) * (rng.random((60, 3, 60)) < 0.7)
+    weights[5, 1] = np.eye(60)[5]
+    pairs = mk.MDP(weights, normalize=True).pairs
+    solver = PolicySolver(pairs, 0.99, lambda: None, means)
+    for action in range(3):
+        choices, b = pairs.first_pair[:-1].astype(np.int32) + action, rng.normal(size=60)
+        solver.use(choices)
+        assert solver.solve(b.copy(), 1e-12) == pytest.approx(by_superlu(pairs, choices, 0.99, b))
+    assert solver._room is not None

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import DTypeLike
 
-from markovkit.numerics.arrays import Floats, Indices, largest_magnitude
+from markovkit.numerics.arrays import Floats, Indices, Offsets, largest_magnitude
 from markovkit.numerics.crew import Crew, even_blocks
 from markovkit.numerics.linear.attempts import Attempt, Effort, Factored, Iterated
 from markovkit.numerics.linear.elimination import eliminate
@@ -27,6 +27,7 @@ from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.team import ALONE, Team
 from markovkit.numerics.workers import split, spread
 
+_LONG_ROW, _MOST_ROOM = 16, 1.2  # entries; times the usual row
 _LONGEST_SWEPT_HORIZON = 1e5  # steps
 # Shares of the choices that must have changed before the states are numbered anew.
 _STALE, _STALE_IF_STALLED = 0.3, 0.02
@@ -171,7 +172,18 @@ class PolicySolver:
 
     def _build(self, dtype: DTypeLike = np.float64) -> System:
         policy = self._pairs, self._choices, self._discount
-        return policy_system(*policy, self._order, self._blocks, dtype)
+        return policy_system(*policy, self._order, self._blocks, dtype, self._room)
+
+    @cached_property
+    def _room(self) -> Offsets | None:
+        """Where rows are long and about equally so, room for any choice spares all rebuilding."""
+        pairs = self._pairs
+        is_long = len(pairs.targets) >= _LONG_ROW * pairs.n_rows
+        if not (is_long and pairs.has_choices and self._team.is_alone):
+            return None
+        lengths = np.diff(pairs.first_outcome)[pairs.row_of_pair]
+        room: Offsets = np.maximum.reduceat(lengths, pairs.first_pair[:-1])
+        return room if room.mean() <= _MOST_ROOM * lengths.mean() else None
 
     @cached_property
     def _exchange(self) -> Callable[[Floats], None]:

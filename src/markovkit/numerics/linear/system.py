@@ -24,7 +24,8 @@ class System(NamedTuple):
     """Row i reads `leak[i] x[i] + sum of rate (x[i] - x[column]) = b[i]`.
 
     Rates are positive and leaks are not negative. A row lists its columns below i and then, from
-    `middle[i]`, those above. `diagonal` is the leak plus the rates.
+    `middle[i]`, those above. `diagonal` is the leak plus the rates. Spare room among the
+    latter holds column i itself, at a rate of 0.
     """
 
     first: Offsets
@@ -56,15 +57,19 @@ def policy_system(
     order: Order = AS_GIVEN,
     blocks: Blocks | None = None,
     dtype: DTypeLike = np.float64,
+    room: Offsets | None = None,
 ) -> System:
     """The equations (I - discount P) x = b of these pairs, with the states in this order.
 
     Each of the `blocks` of rows gets a thread. Rows outside them are left undefined.
-    `dtype` is that of the rates.
+    `dtype` is that of the rates. `room` gives each state's row a length with some to spare.
     """
     blocks = blocks or [(0, len(choices))]
     chosen, first = frozen(order.arrange(choices), np.int32), np.zeros(len(choices) + 1, np.int64)
-    spread(_count_moves, blocks, pairs, chosen, order.states, first)
+    if room is None:
+        spread(_count_moves, blocks, pairs, chosen, order.states, first)
+    else:
+        first[1:] = order.arrange(room)
     filled = first[blocks[0][0] : blocks[-1][1] + 1]
     np.cumsum(filled, out=filled)
     first[-1] = filled[-1]
@@ -129,7 +134,7 @@ def switch_rows(
     for state in range(begin, end):
         if new[state] != old[state]:
             row = i64(rank[state]) if len(rank) else state
-            if _moves(pairs, new[state], state) != len(span(system.first, row)):
+            if _moves(pairs, new[state], state) > len(span(system.first, row)):
                 return False
             _fill_row(pairs, new[state], discount, rank, system, row)
     return True
@@ -157,6 +162,8 @@ def _fill_row(
             system.columns[place] = column
             system.rates[place] = discount * pairs.probabilities[outcome]
             place += u64(1)
+    for spare in range(place, u64(system.first[row + 1])):
+        system.columns[spare], system.rates[spare] = row, 0.0
     close_row(system, row, system.first[row + 1])
 
 
@@ -169,8 +176,8 @@ def close_row(system: System, row: int, end: int) -> None:
         middle, total = middle + u64(columns[entry] < row), total + rates[entry]
     back = middle
     for entry in range(begin, middle):
-        if columns[entry] > row:
-            while columns[back] > row:
+        if columns[entry] >= row:
+            while columns[back] >= row:
                 back += u64(1)
             columns[entry], columns[back] = columns[back], columns[entry]
             rates[entry], rates[back] = rates[back], rates[entry]
