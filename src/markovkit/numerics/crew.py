@@ -48,7 +48,7 @@ class Crew(NamedTuple):
 
     def total(self, kernel: Callable[..., Result], *arguments: Any) -> Result:
         """The sum of what the kernel returns on the blocks of all ranks."""
-        if len(self.blocks) == 1 and self.team is ALONE:
+        if len(self.blocks) == 1 and self.team.is_alone:
             return kernel(*self.blocks[0], *arguments)
         return reduce(add, self.team.gather(self.run(kernel, *arguments)))
 

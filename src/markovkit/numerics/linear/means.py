@@ -42,6 +42,7 @@ class Means(IntEnum):
         return self <= Means.ORDERED_GAUSS_SEIDEL
 
 
+_PATIENT = Effort(12, 0.6)
 _EFFORTS = {
     Means.GAUSS_SEIDEL: Effort(6, 0.15),
     Means.ORDERED_GAUSS_SEIDEL: Effort(8, 0.2),
@@ -49,7 +50,7 @@ _EFFORTS = {
     Means.CAUTIOUS_MULTIGRID: Effort(16, 0.3),
     Means.MULTIGRID: Effort(36, 0.5),
     Means.BLOCK_ELIMINATION: Effort(36, 0.5),
-    Means.PERSISTENCE: Effort(12, 0.6),
+    Means.PERSISTENCE: _PATIENT,
 }
 
 
@@ -60,10 +61,10 @@ def horizon_of(discount: float) -> float:
 def effort_of(means: Means, horizon: float, size: int, blocks: int) -> Effort:
     """Where moves are short, so that there are `blocks`, a new order would gain little."""
     is_huge = means.only_sweeps and size >= _LARGE and (blocks > 1 or horizon <= SHORT_HORIZON)
-    effort = Effort(12, 0.6) if blocks or is_huge else _EFFORTS[means]
+    effort = _PATIENT if blocks or is_huge else _EFFORTS[means]
     is_last_sweep = is_huge or means is Means.ORDERED_GAUSS_SEIDEL
     if means is Means.PERSISTENCE or (is_last_sweep and horizon <= SHORT_HORIZON):
-        effort = effort._replace(steps=12, gain=0.6, longest_burst=max(_HORIZONS * horizon, 100))
+        effort = _PATIENT._replace(longest_burst=max(_HORIZONS * horizon, 100))
     if is_huge or (blocks > 1 and horizon <= _VERY_SHORT_HORIZON):
         effort = effort._replace(depth=_LEAN_DEPTH)
     # There memory sets the pace, and the next round mends what single precision misses.
