@@ -21,7 +21,8 @@ LOOSEST_EVALUATION, EVALUATION_SCALE, EVALUATION_POWER = 0.06, 0.5, 0.75
 # the residual by (this factor).
 GAUSS_SEIDEL_STALL, DOWNWIND_STALL, PATIENT_STALL = (6, 0.15), (8, 0.2), (12, 0.6)
 DOMINANT_EDGE_STALL, K_CYCLE_STALL, W_CYCLE_STALL = (12, 0.3), (16, 0.3), (36, 0.5)
-BLOCK_JACOBI_STALL = (11, 0.5)
+BLOCK_JACOBI_STALL, BICGSTAB_STALL = (11, 0.5), (40, 0.05)
+FEW_NEIGHBOURS = 4.5  # a state, as on a plane
 # Effective horizons, 1 / (1 - discount). Within the second, sweeps beat all later strategies.
 VERY_SHORT_HORIZON, SHORT_HORIZON, LONGEST_SWEPT_HORIZON = 50, 300, 1e5
 HORIZONS_TO_SWEEP = 40  # after so many, nothing is left of an error but rounding

@@ -10,7 +10,7 @@ import markovkit as mk
 from markovkit.bounds.m_matrix import policy_system
 from markovkit.linalg.auto import PolicySolver
 from markovkit.linalg.gauss_seidel import symmetric_gauss_seidel
-from markovkit.linalg.gcr import IterativeSolver, StallRule
+from markovkit.linalg.iterative import IterativeSolver, StallRule
 from markovkit.linalg.strategies import LU, STRATEGIES, Strategy, starting_at
 from markovkit.numerics.arrays import IDENTITY
 from markovkit.numerics.parallel import RowBlocks
@@ -31,6 +31,7 @@ SUITED = {
     "downwind Gauss-Seidel": ((70, 70), 0.1, 0.99, 40),
     "low-fill LU": ((3000,), 0.95, 0.9999, 0),
     "dominant-edge LU": ((70, 70), 0.01, 0.9999, 30),
+    "BiCGSTAB": ((16, 16, 16), 0.8, 0.9999, 150),
     "AMG K-cycles": ((70, 70), 0.95, 0.9999, 60),
     "AMG W-cycles": ((70, 70), 0.95, 0.9999, 60),
     "minimum-degree LU": ((70, 70), 0.95, 0.9999, 10),

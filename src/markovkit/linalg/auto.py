@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from markovkit import tuning
-from markovkit.linalg.gcr import IterativeSolver, squared_norm
+from markovkit.linalg.gcr import squared_norm
+from markovkit.linalg.iterative import IterativeSolver
 from markovkit.linalg.policy_equations import PolicyEquations, effective_horizon
 from markovkit.linalg.strategies import LU, STRATEGIES, W_CYCLES, LinearSolver, Strategy
 from markovkit.numerics.arrays import Floats, Indices, largest_magnitude

@@ -7,7 +7,8 @@ import numpy as np
 from markovkit import tuning
 from markovkit.bounds.m_matrix import MMatrix, multiply
 from markovkit.linalg.auto import PolicySolver
-from markovkit.linalg.gcr import IterativeSolver, Preconditioner, StallRule
+from markovkit.linalg.gcr import Preconditioner
+from markovkit.linalg.iterative import IterativeSolver, StallRule
 from markovkit.linalg.policy_equations import PolicyEquations
 from markovkit.linalg.strategies import GAUSS_SEIDEL, Strategy, starting_at
 from markovkit.numerics.arrays import Floats

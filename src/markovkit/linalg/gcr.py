@@ -1,25 +1,19 @@
 """Restarted GCR, generalised conjugate residuals (Eisenstat, Elman and Schultz 1983).
 
 It minimises the residual over the directions so far, and lets the preconditioner vary. Ours spends
-one direction on the constant vector, and falls back on Richardson steps.
+one direction on the constant vector.
 """
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from markovkit.bounds.m_matrix import MMatrix, multiply
-from markovkit.numerics.arrays import Floats, Permutation
+from markovkit.numerics.arrays import Floats
 from markovkit.numerics.jit import allocating_kernel, fastmath_kernel
 from markovkit.numerics.parallel import RowBlocks
 
 Preconditioner = Callable[[Floats, Floats], object]  # given b, it writes a rough x
-MakePreconditioner = Callable[[MMatrix, RowBlocks], Preconditioner | None]
-_HUGE, _DEPTH_IF_HUGE = 3_000_000, 6  # states, directions
 
 
 class FlexibleGCR:
@@ -68,7 +62,7 @@ class FlexibleGCR:
         """Take one whole step, though the residual may grow. Returns its norm."""
         self._follow(0, system, precondition, residual, row_blocks)
         row_blocks.run(_combine, np.ones(1), self._directions, x)
-        return float(row_blocks.total(_reduce, 1.0, self._images[0], residual) ** 0.5)
+        return float(row_blocks.total(subtract, 1.0, self._images[0], residual) ** 0.5)
 
     def _follow(
         self,
@@ -91,16 +85,16 @@ class FlexibleGCR:
         products = row_blocks.total(_orthogonalise, images, overlaps, residual)
         self._squares[step] = square = max(products.real, 1e-300)
         self._weights[step] = weight = products.imag / square
-        return float(row_blocks.total(_reduce, weight, images[step], residual) ** 0.5)
+        return float(row_blocks.total(subtract, weight, images[step], residual) ** 0.5)
 
 
 @fastmath_kernel
 def squared_norm(begin: int, end: int, a: Floats) -> float:
-    return _dot(a[begin:end], a[begin:end])
+    return dot(a[begin:end], a[begin:end])
 
 
 @fastmath_kernel
-def _dot(a: Floats, b: Floats) -> float:
+def dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for at in range(len(a)):
         total += a[at] * b[at]
@@ -125,7 +119,7 @@ def _constant_direction(
 def _overlaps(begin: int, end: int, images: Floats, step: int) -> Floats:
     products = np.empty(step)
     for earlier in range(step):
-        products[earlier] = _dot(images[earlier][begin:end], images[step][begin:end])
+        products[earlier] = dot(images[earlier][begin:end], images[step][begin:end])
     return products
 
 
@@ -137,11 +131,11 @@ def _orthogonalise(
     image = images[len(overlaps)][begin:end]
     for earlier in range(len(overlaps)):
         _add(-overlaps[earlier], images[earlier][begin:end], image)
-    return complex(_dot(image, image), _dot(image, residual[begin:end]))
+    return complex(dot(image, image), dot(image, residual[begin:end]))
 
 
 @fastmath_kernel
-def _reduce(begin: int, end: int, weight: float, image: Floats, residual: Floats) -> float:
+def subtract(begin: int, end: int, weight: float, image: Floats, residual: Floats) -> float:
     _add(-weight, image[begin:end], residual[begin:end])
     return squared_norm(begin, end, residual)
 
@@ -158,64 +152,3 @@ def _back_substitute(steps: int, overlaps: Floats, weights: Floats) -> None:
 def _combine(begin: int, end: int, weights: Floats, directions: Floats, x: Floats) -> None:
     for step in range(len(weights)):
         _add(weights[step], directions[step][begin:end], x[begin:end])
-
-
-class StallRule(NamedTuple):
-    """An iteration is given up unless so many `steps` shrink the residual by the factor `gain`."""
-
-    steps: int
-    gain: float
-    depth: int = 12  # of the Krylov space; each direction costs 16 bytes a state
-    most_plain_steps: float = 0  # of plain steps, which are tried before giving up
-
-
-@dataclass
-class IterativeSolver:
-    order: Permutation
-    system: MMatrix
-    precondition: Preconditioner
-    row_blocks: RowBlocks
-    rule: StallRule
-    check_deadline: Callable[[], None]
-    make: MakePreconditioner  # for when rows have been switched
-
-    def improve(self, residual: Floats, x: Floats, wanted: float) -> bool:
-        """Add to `x` until the residual's norm is `wanted`. False if that goes too slowly."""
-        burst, terms = (
-            self.rule.steps,
-            (self.system, self.precondition, residual, x, self.row_blocks),
-        )
-        while not self._search(residual, x, wanted):
-            if (burst := 2 * burst) > self.rule.most_plain_steps:
-                return False
-            # Where the residual must grow before it can shrink, a sweep still cuts the error.
-            for _ in range(burst):
-                self.check_deadline()
-                if not self._krylov.richardson_step(*terms) > wanted:
-                    return True
-        return True
-
-    def _search(self, residual: Floats, x: Floats, wanted: float) -> bool:
-        norms = [math.sqrt(self.row_blocks.total(squared_norm, residual))]
-        steps, gain = self.rule.steps, self.rule.gain
-
-        def finished() -> bool:
-            stalled = len(norms) > steps and not norms[-1] < gain * norms[-1 - steps]
-            return norms[-1] <= wanted or stalled
-
-        def enough(norm: float) -> bool:
-            self.check_deadline()
-            norms.append(norm)
-            return finished()
-
-        while not finished():
-            self._krylov.improve(
-                self.system, self.precondition, residual, x, enough, self.row_blocks
-            )
-        return norms[-1] <= wanted
-
-    @cached_property
-    def _krylov(self) -> FlexibleGCR:
-        size, rule = self.system.size, self.rule
-        depth = rule.depth if size < _HUGE else min(rule.depth, _DEPTH_IF_HUGE)
-        return FlexibleGCR(size, depth)

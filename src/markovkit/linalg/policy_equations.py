@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from markovkit import tuning
 from markovkit.bounds.m_matrix import MMatrix, policy_system, switch_rows
-from markovkit.linalg.gcr import IterativeSolver, MakePreconditioner, StallRule
+from markovkit.linalg.iterative import IterativeSolver, MakePreconditioner, StallRule
 from markovkit.linalg.ordering import DOWNWIND, downwind_order
 from markovkit.numerics.arrays import IDENTITY, Floats, Indices, Offsets, Permutation, row_indices
 from markovkit.numerics.pairs import Pairs

@@ -12,7 +12,8 @@ from markovkit.bounds.m_matrix import MMatrix, without_moves_below
 from markovkit.linalg.amg import Multigrid
 from markovkit.linalg.direct import DirectSolver, factor_if_low_fill, factorise
 from markovkit.linalg.gauss_seidel import backward_gauss_seidel, symmetric_gauss_seidel
-from markovkit.linalg.gcr import IterativeSolver, MakePreconditioner, Preconditioner, StallRule
+from markovkit.linalg.gcr import Preconditioner
+from markovkit.linalg.iterative import IterativeSolver, MakePreconditioner, StallRule
 from markovkit.linalg.policy_equations import PolicyEquations, count_blocks
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.parallel import RowBlocks
@@ -67,6 +68,14 @@ def _gcr(
     return equations.gcr(equations.matrix(), StallRule(*stall), make)
 
 
+def _bicgstab(equations: PolicyEquations) -> LinearSolver | None:
+    """Where states have many neighbours paths are short, and multigrid's levels fill in."""
+    equations.reorder(tuning.STALE_ORDER)
+    if (system := equations.matrix()).entries <= tuning.FEW_NEIGHBOURS * system.size:
+        return None
+    return equations.gcr(system, StallRule(*tuning.BICGSTAB_STALL, depth=0), _sweeps)
+
+
 def _lu(equations: PolicyEquations) -> LinearSolver | None:
     policy = equations.pairs, equations.choices, equations.discount
     return factorise(*policy, equations.options.check_deadline, equations.max_flops)
@@ -117,6 +126,7 @@ STRATEGIES = (
     ),
     LOW_FILL_LU := Strategy("low-fill LU", _low_fill_lu),
     Strategy("dominant-edge LU", partial(_gcr, tuning.DOMINANT_EDGE_STALL, _dominant_edges)),
+    Strategy("BiCGSTAB", _bicgstab),
     Strategy("AMG K-cycles", _k_cycles),
     W_CYCLES := Strategy("AMG W-cycles", _w_cycles),
     LU := Strategy("minimum-degree LU", _lu),

@@ -21,7 +21,7 @@ from markovkit.numerics.jit import i32, i64, inline, kernel, prefetch, prefetch_
 from markovkit.numerics.memory import check_expansion
 from markovkit.numerics.threads import Blocks, parallel_map, partition
 
-_LOOK_AHEAD = 8
+_LOOK_AHEAD, _LONG_ROW = 8, 24
 _COPY_BYTES, _TRANSITION_BYTES = 24, 64  # for each transition, with the work that follows
 
 
@@ -316,10 +316,25 @@ def prefetch_next_rows(pairs: Pairs, pair: Any) -> None:
 
 @inline
 def expectation(pairs: Pairs, pair: Any, values: Floats) -> float:
-    total = 0.0
-    for outcome in outcomes(pairs, pair):
-        total += pairs.probabilities[outcome] * values[u32(target_of(pairs, pair, outcome))]
+    row, total = outcomes(pairs, pair), 0.0
+    begin, end = u64(row.start), u64(row.stop)
+    if end - begin >= _LONG_ROW:  # in one sum, each addition would wait for the last
+        second = third = fourth = 0.0
+        while end - begin >= 4:
+            total += _term(pairs, pair, begin, values)
+            second += _term(pairs, pair, begin + u64(1), values)
+            third += _term(pairs, pair, begin + u64(2), values)
+            fourth += _term(pairs, pair, begin + u64(3), values)
+            begin += u64(4)
+        total = (total + second) + (third + fourth)
+    for outcome in range(begin, end):
+        total += _term(pairs, pair, outcome, values)
     return total
+
+
+@inline
+def _term(pairs: Pairs, pair: Any, outcome: Any, values: Floats) -> Any:
+    return pairs.probabilities[outcome] * values[u32(target_of(pairs, pair, outcome))]
 
 
 @kernel

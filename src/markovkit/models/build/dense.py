@@ -143,14 +143,18 @@ _small_layout = lru_cache(maxsize=8)(_layout)
 
 @kernel
 def _compress(matrix: Floats, first: Offsets, targets: Indices, entries: Floats) -> int:
-    """Every entry is written, and a zero then overwritten, which needs no branch."""
     first[0] = end = 0
     for row in range(len(matrix)):
-        for column in range(matrix.shape[1]):
-            entry = matrix[row, column]
-            targets[u64(end)], entries[u64(end)] = column, entry
-            end += entry != 0
-        first[row + 1] = end
+        count = 0
+        for column in range(matrix.shape[1]):  # this loop is vectorised, and serves a full row
+            targets[u64(end + column)], entries[u64(end + column)] = column, matrix[row, column]
+            count += matrix[row, column] != 0
+        if count < matrix.shape[1]:
+            count = 0
+            for column in range(matrix.shape[1]):  # a zero is overwritten, which needs no branch
+                targets[u64(end + count)], entries[u64(end + count)] = column, matrix[row, column]
+                count += matrix[row, column] != 0
+        first[row + 1] = end = end + count
     return end
 
 

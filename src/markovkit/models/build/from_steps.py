@@ -132,7 +132,7 @@ def _first(what: str, source: Any, count: int) -> Any:
 def _answers(what: str, function: Any, count: int) -> list[Any]:
     """Copies, since a function may fill in one array again and again. Equal ones are shared."""
     items: list[Any] = []
-    seen: dict[int, Any] = {}
+    seen: dict[bytes, Any] = {}
 
     def copied(item: Any) -> Any:
         if type(item) is dict:
@@ -141,7 +141,8 @@ def _answers(what: str, function: Any, count: int) -> list[Any]:
             return item if callable(item) else item.copy() if is_sparse(item) else deepcopy(item)
         if item.size < 256:
             return item.copy()
-        if (old := seen.get(key := item.ctypes.data)) is None or not np.array_equal(old, item):
+        key = item.flat[:: item.size // 31].tobytes()
+        if (old := seen.get(key)) is None or not np.array_equal(old, item):
             seen[key] = item.copy()
         return seen[key]
 
@@ -242,13 +243,10 @@ def _reward(amounts: Floats, item_of_step: Integers, shape: tuple[int, ...], row
 def _sparse_rows(blocks: Sequence[Any]) -> Csr | None:
     if any(x.shape != blocks[0].shape or len(x.data) != x.indptr[-1] for x in blocks):
         return None
-    sizes = np.diff([block.indptr for block in blocks]).ravel()
+    sizes = np.diff(np.concatenate([x.indptr for x in blocks]).reshape(len(blocks), -1)).ravel()
     targets = np.concatenate([block.indices for block in blocks])
-    if (
-        sizes.min() < 0
-        or targets.min(initial=0) < 0
-        or targets.max(initial=0) >= blocks[0].shape[1]
-    ):
+    unsigned = targets.view(f"u{targets.itemsize}")  # a negative target is then too large
+    if sizes.min() < 0 or unsigned.max(initial=0) >= blocks[0].shape[1]:
         return None
     numbers = as_floats(np.concatenate([block.data for block in blocks]), "the transitions")
     return offsets_from(sizes), targets, numbers

@@ -52,7 +52,7 @@ class _PerturbedIteration:
         first = LOW_FILL_LU if pairs.work() < tuning.LOW_FILL_FIRST else GAUSS_SEIDEL
         self._solver = PolicySolver(pairs, 1.0, options, starting_at(first))
 
-    def first_guess(self, rewards: Floats, rough: Floats) -> Guess:
+    def first_guess(self, rewards: Floats, rough: Floats, reduction: float) -> Guess:
         """Sweeps outwards from the exits where they suit, or else a proper policy."""
         pairs = self._pairs
         if not pairs.has_choices:
@@ -72,7 +72,7 @@ class _PerturbedIteration:
                     relaxation.settle(values, wanted, self._options.check_deadline), choices
                 )
         self._solver.use(choices)
-        return Guess(self._solver.solve(rewards[choices], 1e-3), choices)
+        return Guess(self._solver.solve(rewards[choices], reduction), choices)
 
     def exact_guess(self, rewards: Floats) -> Guess:
         """The most direct way out by elimination, which is then kept to."""
@@ -201,7 +201,8 @@ class SccSolver:
             yield self._by_elimination()
         finest = 4 * self._bellman.rounding
         share = min(max(2e-3 * tolerance.share * tolerance.rtol, 1e-13, finest), 1e-6)
-        self._guess = self._iteration.first_guess(self._low_rewards, rough)
+        reduction = self._enough_for_scaling(tolerance) if is_chain else 0.0
+        self._guess = self._iteration.first_guess(self._low_rewards, rough, reduction or 1e-3)
         yield self._by_scaling(tolerance)
         yield self._by_slack(tolerance, share, flat=1e-3)
         yield self._by_slack(tolerance, max(1e-3 * share, finest), flat=1e-3)
@@ -211,6 +212,13 @@ class SccSolver:
             return
         self._guess = self._iteration.exact_guess(self._low_rewards)
         yield self._by_slack(tolerance, finest, flat=4 * ROUNDOFF)
+
+    def _enough_for_scaling(self, tolerance: Tolerance) -> float:
+        """The factor by which a chain's residual must shrink, or 0 if none will do."""
+        rewards = self._low_rewards[: self._inside]
+        least, most = max(rewards.min(), -rewards.max(), 0.0), largest_magnitude(rewards)
+        share = 0.05 * tolerance.share * tolerance.rtol * least / (most or 1.0)
+        return share if share > 1e-12 and not self._ends[0].any() else 0.0
 
     def _by_scaling(self, tolerance: Tolerance) -> Bounds | None:
         """Where every step costs, or every step pays, scaling the values moves every reward."""

@@ -104,8 +104,11 @@ def topological_value_iteration(
 
 @inline
 def _is_too_slow(change: float, slack: float, sweeps: int, allowed: float) -> bool:
-    """The digits gained must keep pace with the sweeps used, after some grace."""
-    used = sweeps / allowed
-    is_late = used > 1 or (used > _GRACE and np.log(change) > (used - _GRACE) * np.log(slack))
-    only_grows = sweeps == 8 and abs(change * sweeps - 1) < 0.02 and used > 0.01
+    """The digits gained must keep pace with the sweeps used, after some grace.
+
+    Values that only grow change by 1 / sweeps, so that much is no gain.
+    """
+    used, left = sweeps / allowed, change * sweeps
+    is_late = used > 1 or (used > _GRACE and np.log(left) > (used - _GRACE) * np.log(slack))
+    only_grows = sweeps == 8 and abs(left - 1) < 0.02 and used > 0.01
     return is_late or only_grows
