@@ -6,11 +6,12 @@ import warnings
 
 import markovkit as mk
 from hunt.checks import Failure
+from hunt.doubt import doubt_case
 from hunt.hidden import hidden_case
 from hunt.large import large_case
 from hunt.small import small_case
 
-FAMILIES = {"small": small_case, "large": large_case, "hidden": hidden_case}
+FAMILIES = {"small": small_case, "large": large_case, "hidden": hidden_case, "doubt": doubt_case}
 
 
 def fault_in(family, number):

@@ -19,6 +19,7 @@ from markovkit.numerics.pairs import (
     row_range,
 )
 from markovkit.numerics.parallel import SERIAL, RowDistribution
+from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.numerics.rows import row_rounding
 from markovkit.numerics.threads import parallel_map
 
@@ -38,6 +39,7 @@ class Backup(NamedTuple):
     most_change: float
     switches: int  # states whose choice differs from that of the last backup
     rounding: float  # the most that `Tv` and the changes err by, for the optimum and `choices`
+    mixture: PolicyWeights | None = None  # in place of `choices`, where the best policy is random
 
     @property
     def span(self) -> float:
@@ -81,6 +83,10 @@ class Bellman:
         self._q_bounds = np.empty(pairs.n_pairs if self._shared_rows is None else 0)
         parallel_map(_greedy, self._blocks, pairs, self.rewards, self._q_bounds, self._choices)
         self._drift = self._scale = 0.0
+
+    def from_step(self, step: int) -> "Bellman":
+        """Make the next backup that of this step, which is the same as any other here."""
+        return self
 
     def first_backup(self) -> Backup:
         """The backup of zeros, which needs no transitions. Call it before any other."""

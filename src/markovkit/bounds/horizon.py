@@ -55,7 +55,8 @@ class Stepper:
         if self._is_precise:
             return self._precisely_after(stage)
         steps = min(most, self._bellman.steps_per_call)
-        step = self._bellman.repeat(stage.step.Tv, steps)
+        step = self._bellman.from_step(self._steps - 1 - stage.left).repeat(stage.step.Tv, steps)
+        self.row_rounding = max(self.row_rounding, self._bellman.row_rounding)
         error = self._discount * stage.inherited + stage.step.rounding
         error *= self._discount ** (steps - 1)
         error += step.rounding * geometric_sum(self._discount, steps - 1)
@@ -149,7 +150,9 @@ def horizon_bounds(
     if more or not sign:
         return bounds
     # Nothing was subtracted, so each value has kept its relative accuracy.
-    error = np.abs(step.Tv) * np.expm1(1.01 * left * (row_rounding + 6 * ROUNDOFF))
+    if (share := 1.01 * left * (row_rounding + 6 * ROUNDOFF)) > 0.5:
+        return bounds
+    error = np.abs(step.Tv) * np.expm1(share)
     error += left * underflow() * (row_rounding / ROUNDOFF)
     # A probability that a policy's mixing let underflow may lead to the largest of the values.
     error += underflow() / ROUNDOFF * (stage.inherited + step.rounding)
@@ -164,9 +167,9 @@ def crude_bounds(whole: Problem, stage: Stage, left: int, discount: float, final
     return Bounds(0 * widest, -widest, widest, stage.step.choices)
 
 
-def common_sign(rewards: DoubleDouble, final: Floats) -> int:
+def common_sign(problem: Problem, final: Floats) -> int:
     """The sign of all rewards and final values, or 0 if they differ."""
-    if rewards.cancellation_error():
+    if (rewards := problem.rewards).cancellation_error() or not problem.keeps_signs():
         return 0
     if min(rewards.high.min(), final.min()) >= 0:
         return 1

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, partial
 from operator import mul
+from typing import ClassVar
 
 import numpy as np
 
@@ -29,6 +30,7 @@ class Problem:
     comm: RowDistribution = SERIAL  # on a rank, only the own states' rows are there
     source: Callable[[int], Row] | None = None  # of exact rows, unless the numbers here are so
     weights: Floats | None = None  # of the outcomes, exactly, where the probabilities are rounded
+    is_linear: ClassVar[bool] = True  # so that there are exact rows, and `advantages`
 
     def under(self, mixture: PolicyWeights) -> "Problem":
         """What is left when a policy makes the choices."""
@@ -90,6 +92,17 @@ class Problem:
     def bellman(self, discount: float, threads: int | None) -> Bellman:
         return Bellman(self.pairs, self.rewards, discount, threads, self.comm)
 
+    def is_stationary(self, discount: float) -> bool:
+        """Whether every step has the same backup."""
+        return True
+
+    def keeps_signs(self) -> bool:
+        """Whether a backup only adds `rewards` to a mean of the values."""
+        return True
+
+    def pair_values(self, values: Floats, discount: float, step: int = 0) -> Floats:
+        return self.rewards.high + discount * self.pairs.expect(values)
+
     @cached_property
     def terminal(self) -> Indices:
         self.comm.allgather_rows(is_terminal := self.pairs.terminal())
@@ -117,11 +130,13 @@ def stored_row(pairs: Pairs, reward: Reward, sign: int, pair: int) -> Row:
     probabilities, moves = exact_shares(weights), defaultdict[int, Fraction](Fraction)
     for target, probability in zip(targets.tolist(), probabilities, strict=True):
         moves[target] += probability
-    earned = Fraction(0 if reward.of_pair is None else reward.of_pair[pair])
-    if reward.of_state is not None:
-        earned += Fraction(reward.of_state[np.searchsorted(pairs.first_pair, pair, "right") - 1])
-    if reward.of_outcome is not None:
-        earned += sum(map(mul, probabilities, map(Fraction, reward.of_outcome[outcomes])))
+    earned, state = Fraction(0), np.searchsorted(pairs.first_pair, pair, "right") - 1
+    for weight, one in reward.terms():
+        amount = Fraction(0 if one.of_pair is None else one.of_pair[pair])
+        amount += Fraction(0 if one.of_state is None else one.of_state[state])
+        if one.of_outcome is not None:
+            amount += sum(map(mul, probabilities, map(Fraction, one.of_outcome[outcomes])))
+        earned += Fraction(weight) * amount
     return sign * earned, moves
 
 

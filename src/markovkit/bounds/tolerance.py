@@ -7,6 +7,7 @@ import numpy as np
 from markovkit.numerics.arrays import Floats, Indices, frozen
 from markovkit.numerics.double_double import DoubleDouble
 from markovkit.numerics.jit import kernel, u32
+from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.options import Options
 
 DEFAULT_RTOL = 1e-6
@@ -49,6 +50,7 @@ class Check(NamedTuple):
     bounds: Bounds
     error: float  # the most that any value may be off by
     error_ratio: float  # the largest ratio of a value's error to its tolerance
+    mixture: PolicyWeights | None = None  # in place of the choices, where the best policy is random
 
     @property
     def converged(self) -> bool:

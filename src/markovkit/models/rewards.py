@@ -1,8 +1,9 @@
 """One named reward of a model."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from markovkit.numerics.double_double import DoubleDouble
 from markovkit.numerics.pairs import Pairs
 
 LARGEST_REWARD = 1e250  # sums over any horizon or discount stay far from overflow
+_PARTS = ("of_state", "of_pair", "of_outcome")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,11 @@ class Reward:
         return cls(of_state, of_pair, of_outcome if of_pair is None else None)
 
     def parts(self) -> dict[str, Floats]:
-        return {name: part for name, part in vars(self).items() if part is not None}
+        return {name: part for name in _PARTS if (part := getattr(self, name)) is not None}
+
+    def terms(self) -> tuple[tuple[float, "Reward"], ...]:
+        """The weights and the stored rewards whose exact sum this is."""
+        return ((1.0, self),)
 
     def frozen(self) -> "Reward":
         return Reward(**{name: frozen(part, np.float64) for name, part in self.parts().items()})
@@ -39,6 +45,9 @@ class Reward:
             None if self.of_pair is None else self.of_pair[pairs],
             None if self.of_outcome is None else self.of_outcome[outcomes],
         )
+
+    def without_outcomes(self) -> "Reward":
+        return WeightedReward.of((w, Reward(x.of_state, x.of_pair)) for w, x in self.terms())
 
     def by_pair(self, first_pair: Integers) -> Floats:
         """The sum of the parts that do not depend on the outcome."""
@@ -58,6 +67,31 @@ class Reward:
             of_row = DoubleDouble(self.of_outcome).means(pairs.first_outcome, pairs.probabilities)
             parts.append(of_row.take(pairs.row_of_pair))
         return reduce(DoubleDouble.plus, parts) if parts else DoubleDouble(np.zeros(pairs.n_pairs))
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedReward(Reward):
+    """Its own parts are rounded sums. Bounds rest on `expected` and `terms`, which are not."""
+
+    _terms: tuple[tuple[float, Reward], ...] = ()
+
+    @classmethod
+    def of(cls, terms: Iterable[tuple[float, Reward]]) -> Self:
+        terms, sums = tuple(terms), dict[str, Any]()
+        for weight, reward in terms:
+            for name, part in reward.parts().items():
+                sums[name] = frozen(sums.get(name, 0.0) + weight * part, np.float64)
+        return cls(**sums, _terms=terms)
+
+    def terms(self) -> tuple[tuple[float, Reward], ...]:
+        return self._terms
+
+    def take(self, pairs: Integers | slice, outcomes: Integers | slice) -> Reward:
+        return self.of((weight, one.take(pairs, outcomes)) for weight, one in self._terms)
+
+    def expected(self, pairs: Pairs) -> DoubleDouble:
+        means = (one.expected(pairs).times(weight) for weight, one in self._terms)
+        return reduce(DoubleDouble.plus, means)
 
 
 def common_values(values: Floats, first: Integers) -> Floats | None:

@@ -65,6 +65,15 @@ class DoubleDouble(NamedTuple):
         roundings = max(self.roundings, other.roundings) + 8
         return DoubleDouble(high, low, self.sizes + other.sizes, roundings)
 
+    def times(self, factor: float) -> "DoubleDouble":
+        if factor == 1:
+            return self
+        highs, lows = (frozen([] if part is None else part, np.float64) for part in self[:2])
+        high, low = np.empty((2, len(self.high)))
+        _multiply(float(factor), highs, lows, high, low)
+        sizes = np.maximum(abs(factor) * self.sizes, _NORMAL * (self.sizes > 0) * (factor != 0))
+        return DoubleDouble(high, low, sizes, self.roundings + 8)
+
     def means(
         self, offsets: Offsets, weights: Floats, which: Indices = _IN_ORDER, factor: float = 1.0
     ) -> "DoubleDouble":
@@ -157,6 +166,13 @@ def _sums(offsets: Offsets, numbers: Floats, high: Floats, low: Floats) -> None:
             total, lost = inline_two_sum(total, numbers[item])
             rest += lost
         high[group], low[group] = inline_two_sum(total, rest)
+
+
+@kernel
+def _multiply(factor: float, highs: Floats, lows: Floats, high: Floats, low: Floats) -> None:
+    for at, number in enumerate(highs):
+        rest = fma(factor, number, -(factor * number)) + (factor * lows[at] if len(lows) else 0.0)
+        high[at], low[at] = inline_two_sum(factor * number, rest)
 
 
 @kernel

@@ -14,6 +14,7 @@ from markovkit.numerics.arrays import (
     Offsets,
     frozen,
     gather_ranges,
+    offsets_from,
     row_indices,
     thawed,
 )
@@ -190,6 +191,14 @@ class Pairs(NamedTuple):
             return self
         self.check_expansion(_COPY_BYTES)
         return self.take(np.arange(self.n_pairs, dtype=np.int32), self.first_pair)
+
+    def without_rare(self, least: float = 0.0) -> "Pairs":
+        """Without the outcomes whose probabilities are at most this."""
+        if (is_kept := self.probabilities > least).all():
+            return self
+        first = offsets_from(is_kept.astype(np.int64))[self.first_outcome]
+        rows = Pairs.of(first, self.targets[is_kept], self.probabilities[is_kept])
+        return Pairs(self.first_pair, self.row_of_pair, *rows[2:5], self.shift_of_pair)
 
     def retake(self, rows: "Pairs", old: Integers, new: Integers, threads: int | None) -> "Pairs":
         """`take(new)`, by overwriting `rows = take(old)` where they differ if the lengths allow."""

@@ -1,12 +1,14 @@
 """The edge between a user's model and the solvers, which only maximise and know no names."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from markovkit.bounds.nature import Nature
+from markovkit.bounds.nonlinear import NonlinearProblem
 from markovkit.bounds.problem import Problem, stored_row
 from markovkit.bounds.timed import Timed
 from markovkit.bounds.tolerance import Bounds, Check
@@ -16,6 +18,7 @@ from markovkit.models.model import Model
 from markovkit.models.objectives import Objective
 from markovkit.models.policy import Policy
 from markovkit.models.rewards import LARGEST_REWARD, Reward
+from markovkit.models.uncertainty import Ambiguity, Uncertainty, ambiguity_of, uncertainty_of
 from markovkit.numerics.arrays import Floats, Mask
 from markovkit.numerics.double_double import DoubleDouble, flushes
 from markovkit.numerics.pairs import Pairs
@@ -35,12 +38,34 @@ class Query:
     options: Options
     # What an objective may put in place of the model's own.
     reward_override: DoubleDouble | None = None
-    pairs: Pairs | None = None
+    held: Mask | None = None  # states that are never left
+    first_step: int = 0  # where the model is one step of a longer one
 
     @property
     def minimize(self) -> bool:
         default = self.model.costs if self.objective.minimizes is None else self.objective.minimizes
         return default if self.options.minimize is None else bool(self.options.minimize)
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty | None:
+        return uncertainty_of(self.model, self.options.uncertainty)
+
+    @cached_property
+    def ambiguity(self) -> Ambiguity:
+        assert self.uncertainty is not None
+        return ambiguity_of(self.model, self.uncertainty)
+
+    @property
+    def is_linear(self) -> bool:
+        return not (self.uncertainty or self.options.temperature or self.options.risk_aversion)
+
+    def nominal(self) -> "Query":
+        """The plain question that is nearest, to be answered roughly as a first guess."""
+        options = self.options.by_default()
+        options.uncertainty = options.temperature = options.risk_aversion = options.atol = None
+        options.rtol, options.progress, fields = 1e-2, None, self.model._fields()
+        model = self.model._from_fields(fields | dict.fromkeys(("lower_chances", "upper_chances")))
+        return replace(self, model=model, options=options)
 
     def signed(self, numbers: Floats) -> Floats:
         """From the user's sign to the solvers', or back."""
@@ -51,8 +76,10 @@ class Query:
         """The model with all its choices."""
         if self.model.is_timed:
             return self._by_jumps()
+        if not self.is_linear:
+            return self._nonlinear()
         pairs, rewards, comm = (
-            self.pairs or self.model.pairs,
+            self._holding(self.model.pairs),
             self.reward_override,
             self.options.comm,
         )
@@ -65,6 +92,28 @@ class Query:
             rewards = comm.allgather_by_pair(reward.expected(pairs), pairs.first_pair)
             source = partial(stored_row, pairs, reward, -1 if self.minimize else 1)
         return Problem(pairs, rewards.negated() if self.minimize else rewards, None, comm, source)
+
+    def _holding(self, pairs: Pairs) -> Pairs:
+        return pairs if self.held is None else holding(pairs, self.held)
+
+    def _nonlinear(self) -> Problem:
+        model, options, nature = self.model, self.options, None
+        if self.uncertainty is not None:
+            model, side = self.ambiguity.model, -1.0 if self.uncertainty.optimistic else 1.0
+            nature = Nature.of(self.ambiguity, side)
+        pairs = self._holding(model.pairs)
+        if nature is not None and (held := pairs.n_rows - model.pairs.n_rows):
+            nature = nature.with_rows(np.ones(held), held)
+        own = self.reward_override
+        return NonlinearProblem.of(
+            pairs,
+            model.reward(options.reward) if own is None else Reward(of_pair=own.high),
+            -1 if self.minimize else 1,
+            nature=nature,
+            temperature=float(options.temperature or 0),
+            aversion=float(options.risk_aversion or 0),
+            first_step=self.first_step,
+        )
 
     def _by_jumps(self) -> Problem:
         """An objective's own rewards are for each unit of time."""
@@ -97,15 +146,24 @@ class Query:
                 )
         return mixture
 
-    def pair_values(self, discount: float, ends: Mask | None, later: Solution) -> Floats:
+    def pair_values(
+        self, discount: float, ends: Mask | None, later: Solution, step: int = 0
+    ) -> Floats:
         """What each pair earns with a solution after it. At the `ends` no pair changes anything."""
         self.model._require_all_rows()
-        pairs, ahead = self.pairs or self.model.pairs, self.signed(later.values)
-        values = self.whole.rewards.high + discount * pairs.expect(ahead)
+        pairs, ahead = self.model.pairs, self.signed(later.values)
+        values = self.whole.pair_values(ahead, discount, step)
         if ends is not None:
             owner = pairs.state_of_pair()
             values = np.where(ends[owner], ahead[owner], values)
         return self.signed(values)
+
+    def picked(self, discount: float, later: Solution) -> Model:
+        """The model with nature's reply to a solution after the step."""
+        whole = replace(self, held=None).whole if self.held is not None else self.whole
+        assert isinstance(whole, NonlinearProblem)
+        chances = whole.bellman(discount, None).chances(self.signed(later.values))
+        return self.ambiguity.with_chances(chances)
 
     def given_values(self, given: Any, keyword: str, remedy: str) -> Floats:
         """A value for each state, from the user's form and sign to the solvers'."""
@@ -136,7 +194,7 @@ class Query:
             self.model,
             objective or self.objective,
             *self._in_users_sign(check.bounds),
-            policy=self._policy(check.bounds) if policy is None else policy,
+            policy=self._policy(check.bounds, check.mixture) if policy is None else policy,
             converged=check.converged,
             is_optimal=self.policy is None,
             minimize=self.minimize,
@@ -147,18 +205,35 @@ class Query:
             **details,
         )
 
-    def iterate(self, step: int, bounds: Bounds) -> Iterate:
+    def iterate(self, step: int, bounds: Bounds, mixture: PolicyWeights | None) -> Iterate:
         values, lower, upper = self._in_users_sign(bounds)
-        return Iterate(step, values.copy(), lower, upper, self._policy(bounds))
+        return Iterate(step, values.copy(), lower, upper, self._policy(bounds, mixture))
 
     def _in_users_sign(self, bounds: Bounds) -> tuple[Floats, Floats, Floats]:
         values, lower, upper = map(self.signed, (bounds.values, bounds.lower, bounds.upper))
         return (values, upper, lower) if self.minimize else (values, lower, upper)
 
-    def _policy(self, bounds: Bounds) -> Policy:
+    def _policy(self, bounds: Bounds, mixture: PolicyWeights | None) -> Policy:
         if self.policy is not None:
             return self.policy
-        return Policy.from_weights(self.model, PolicyWeights.deterministic(bounds.choices))
+        mixture = mixture or PolicyWeights.deterministic(bounds.choices)
+        return Policy.from_weights(self.model, mixture)
+
+
+def holding(pairs: Pairs, ends: Mask) -> Pairs:
+    """The same pairs, but those of the ends stay where they are, at each step of a stack too."""
+    states = np.tile(ends, pairs.n_states // len(ends))
+    held, owner = np.flatnonzero(states), pairs.state_of_pair()
+    own_row = len(pairs.first_outcome) - 2 + np.cumsum(states)
+    shifts = pairs.shift_of_pair
+    return Pairs.of(
+        np.append(pairs.first_outcome, pairs.n_outcomes + 1 + np.arange(len(held))),
+        np.append(pairs.targets, held % len(ends)),
+        np.append(pairs.probabilities, np.ones(len(held))),
+        first_pair=pairs.first_pair,
+        row_of_pair=np.where(states[owner], own_row[owner], pairs.row_of_pair),
+        shift_of_pair=None if shifts is None else shifts * ~states[owner],
+    )
 
 
 def refuse_subnormals(model: Model) -> None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from markovkit.options import Options
 from markovkit.planning.convergence import LazyCheck, Stall, converge
 from markovkit.planning.discounted.auto import auto
 from markovkit.planning.discounted.modified_policy_iteration import sweeps_needed
+from markovkit.planning.discounted.newton import newton
 from markovkit.planning.discounted.textbook import (
     direct,
     linear_program,
@@ -41,13 +43,23 @@ def solve_discounted(query: Query, objective: Discounted) -> Solution:
     tolerance = Tolerance.of(options, problem.rewards)
     attempt = partial(iterate_bounds, problem, objective.discount, tolerance, options)
     start = _start(query)
+    if start is None and query.uncertainty and options.method in (None, "auto"):
+        start = _nominal_values(query, objective.discount)
     # A start that dwarfs the values leaves roundings of itself that a fresh attempt does not.
     check = converge(attempt() if start is None else chain(attempt(start), attempt()), options)
-    if not check.converged:
+    if not check.converged and problem.is_linear:
         exact = solve_discounted_exactly(problem, objective.discount, check.bounds.choices, options)
         check = tolerance.check(exact) if exact else check
     pair_values = partial(query.pair_values, objective.discount, None)
-    return query.solution(check, pair_values)
+    nature = partial(query.picked, objective.discount) if query.uncertainty else None
+    return query.solution(check, pair_values, _nature=nature)
+
+
+def _nominal_values(query: Query, discount: float) -> Floats:
+    """The plain solver carries value across a large model far faster than Newton's steps do."""
+    problem, options = (nominal := query.nominal()).problem(), nominal.options
+    checks = iterate_bounds(problem, discount, Tolerance.of(options, problem.rewards), options)
+    return converge(checks, options).bounds.values
 
 
 def iterate_bounds(
@@ -65,9 +77,8 @@ def iterate_bounds(
 
     def in_full(rest: Problem, step: Backup, base: Floats | None) -> Check:
         bounds = macqueen_bounds(rest, step.completed(rest.comm), discount)
-        return tolerance.check(
-            bounds if base is None else with_exact_ends(problem, bounds.plus(base))
-        )
+        whole = bounds if base is None else with_exact_ends(problem, bounds.plus(base))
+        return tolerance.check(whole)._replace(mixture=step.mixture)
 
     base: Floats | None = None
     rest, wanted = problem, [0.0]
@@ -77,13 +88,13 @@ def iterate_bounds(
             full_check = partial(in_full, rest, step._replace(v=step.Tv), base)
             sample = tolerance.check(at_extremes(rest, step, discount))
             is_far = base is None and 2 < sample.error_ratio < math.inf
-            yield (check := LazyCheck(*sample[1:], full_check) if is_far else full_check())
+            yield (check := LazyCheck(*sample[1:3], full_check) if is_far else full_check())
             if is_stalled(step):
                 break
             wanted[0] = max(step.rounding, 0.5 * (1 - discount) * check.error / check.error_ratio)
         else:
             return
-        if not left:
+        if not (left and problem.is_linear):
             return
         options.trace.begin("iterative refinement")
         base = full_check().bounds.values
@@ -97,7 +108,7 @@ def discounted_iterates(query: Query, objective: Discounted) -> Iterator[Iterate
     tolerance = Tolerance.of(options, problem.rewards)
     for count, step in enumerate(_steps(problem, discount, _start(query), options, wanted)):
         bounds = macqueen_bounds(problem, step.completed(problem.comm), discount)
-        yield query.iterate(count, bounds._replace(values=step.v))
+        yield query.iterate(count, bounds._replace(values=step.v), step.mixture)
         around = np.minimum(bounds.lower, step.v), np.maximum(bounds.upper, step.v)
         if tolerance.check(Bounds(step.v, *around, step.choices)).converged:
             return
@@ -115,7 +126,8 @@ def _steps(
     bellman = problem.bellman(discount, options.threads)
     yield (first := bellman.first_backup() if start is None else bellman.backup(start))
     if method == "auto":
-        yield from auto(bellman, first, options, lambda: wanted[0])
+        propose: Any = auto if problem.is_linear else newton
+        yield from propose(bellman, first, options, lambda: wanted[0])
         return
     span = np.inf
     for count, step in enumerate(TEXTBOOK[method](bellman, first, options), start=1):

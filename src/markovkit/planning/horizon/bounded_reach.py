@@ -10,7 +10,6 @@ from markovkit.bounds.horizon import around_unlimited
 from markovkit.bounds.tolerance import SMALLEST_ATOL, Bounds, Check, Tolerance
 from markovkit.models.objectives import Objective
 from markovkit.numerics.arrays import Floats, Mask
-from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.options import Options
 from markovkit.planning.horizon.driver import FiniteHorizon
@@ -34,7 +33,7 @@ class BoundedReach(FiniteHorizon):
     ) -> None:
         self._goal, self._ends, self._solve_unlimited = goal, ends, solve_unlimited
         self._earlier: Bounds | None = None  # of every step before the latest that was worked out
-        held = replace(query, pairs=holding(query.model.pairs, ends))
+        held = replace(query, held=ends)
         super().__init__(held, steps, 1.0, query.signed(goal.astype(np.float64)))
 
     def _objective(self, left: int) -> Objective:
@@ -78,19 +77,3 @@ def possible_chances(goal: Mask, ends: Mask, minimize: bool) -> tuple[Floats, Fl
     """The least and the most that each state can be worth, in the solvers' sign."""
     least, most = goal.astype(np.float64), (goal | ~ends).astype(np.float64)
     return (0.0 - most, 0.0 - least) if minimize else (least, most)
-
-
-def holding(pairs: Pairs, ends: Mask) -> Pairs:
-    """The same pairs, but those of the ends stay where they are, at each step of a stack too."""
-    states = np.tile(ends, pairs.n_states // len(ends))
-    held, owner = np.flatnonzero(states), pairs.state_of_pair()
-    own_row = len(pairs.first_outcome) - 2 + np.cumsum(states)
-    shifts = pairs.shift_of_pair
-    return Pairs.of(
-        np.append(pairs.first_outcome, pairs.n_outcomes + 1 + np.arange(len(held))),
-        np.append(pairs.targets, held % len(ends)),
-        np.append(pairs.probabilities, np.ones(len(held))),
-        first_pair=pairs.first_pair,
-        row_of_pair=np.where(states[owner], own_row[owner], pairs.row_of_pair),
-        shift_of_pair=None if shifts is None else shifts * ~states[owner],
-    )

@@ -26,7 +26,7 @@ from markovkit.numerics.arrays import Floats, Mask, largest_magnitude
 from markovkit.numerics.double_double import DoubleDouble
 from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.options import OutOfTime, Progress
-from markovkit.planning.horizon.bounded_reach import holding, possible_chances
+from markovkit.planning.horizon.bounded_reach import possible_chances
 from markovkit.planning.horizon.driver import final_values
 from markovkit.planning.query import Query
 from markovkit.planning.solution import Solution
@@ -55,6 +55,10 @@ class _Induction:
         self._discount = query.objective.discount_or(model.discount)
         model.require(steps)
         self._whole = problem = self._asked_of(model.stack, None).whole
+        self._stages: list[Stage] = []  # where the steps are taken one by one, from the last
+        self._row_rounding, self._is_precise = 0.0, False
+        if not query.is_linear:
+            return
         if query.policy is not None and steps:
             problem = problem.under(query.policy.stacked(steps))
         elif model.origin:
@@ -65,39 +69,53 @@ class _Induction:
         self._bellman = StackedBellman(problem, self._discount, steps, final)
 
     def solve(self) -> Solution:
-        bellman, options = self._bellman, self._query.options
-        options.trace.begin("backward induction")
-        work = self._model.pairs.work() + self._model.pairs.n_pairs
-        self._precise: list[Stage] = []
+        self._query.options.trace.begin("backward induction")
         with suppress(OutOfTime):
-            while bellman.done < self._steps:
-                options.check_deadline()
-                bellman.extend(_WORK_PER_CALL // work + 1)
-                options.reached = Progress(bellman.done, fraction=bellman.done / self._steps)
-            if not self._check(0).converged:
-                self._precise = self._precisely()
+            if not self._query.is_linear:
+                self._one_by_one(self._stages, is_precise=False)
+            elif not self._stacked().converged:  # rounding has added up to too much
+                self._stages, self._is_precise = self._one_by_one([], is_precise=True), True
         return self._solution(0, 0)
 
-    def _precisely(self) -> list[Stage]:
-        """Where rounding adds up to too much, the steps are taken again in twice the precision."""
-        stages = [self._last]
+    def _stacked(self) -> Check:
+        bellman, options = self._bellman, self._query.options
+        work, self._row_rounding = self._model.pairs.work(), bellman.row_rounding
+        while bellman.done < self._steps:
+            options.check_deadline()
+            bellman.extend(_WORK_PER_CALL // (work + self._model.pairs.n_pairs) + 1)
+            options.reached = Progress(bellman.done, fraction=bellman.done / self._steps)
+        return self._check(0)
+
+    def _one_by_one(self, stages: list[Stage], *, is_precise: bool) -> list[Stage]:
+        stages.append(self._last)
         for step in reversed(range(self._steps)):
             self._query.options.check_deadline()
             query = self._asked_at(step)
-            stepper = Stepper(query.whole, query.policy, 1, (1, self._discount, True))
-            stages.append(stepper.after(stages[-1], 1))
+            stepper = Stepper(query.whole, query.policy, 1, (1, self._discount, is_precise))
+            stages.append(stepper.after(stages[-1]._replace(left=0), 1)._replace(left=len(stages)))
+            self._row_rounding = max(self._row_rounding, stepper.row_rounding)
         return stages
+
+    def _stage(self, left: int) -> tuple[Stage, bool]:
+        """With so many steps left, and whether it has been worked out."""
+        if not self._stages:
+            return self._bellman.stage(left), left <= self._bellman.done
+        if left < len(self._stages):
+            return self._stages[left], True
+        choices = self._model.at(self._steps - left).pairs.first_pair[:-1].astype(np.int32)
+        return Stage(left, self._last.step._replace(choices=choices), 0.0), False
 
     def _asked_of(self, model: Model, policy: Policy | None) -> Query:
         query = replace(self._query, model=model, policy=policy)
         if self._reach is None:
             return query
         nothing = DoubleDouble(np.zeros(model.pairs.n_pairs))
-        return replace(query, reward_override=nothing, pairs=holding(model.pairs, self._reach[1]))
+        return replace(query, reward_override=nothing, held=self._reach[1])
 
     def _asked_at(self, step: int) -> Query:
         policy = self._query.policy
-        return self._asked_of(self._model.at(step), None if policy is None else policy.at(step))
+        query = self._asked_of(self._model.at(step), None if policy is None else policy.at(step))
+        return replace(query, first_step=step)
 
     @cached_property
     def _last(self) -> Stage:
@@ -106,22 +124,22 @@ class _Induction:
 
     @cached_property
     def _sign(self) -> int:
-        return common_sign(self._whole.rewards, self._final)
+        return common_sign(self._whole, self._final)
 
     def _check(self, step: int) -> Check:
         left, final, options = self._steps - step, self._final, self._query.options
         if not left:
             return Check(Bounds(final, final, final, self._last.step.choices), 0.0, 0.0)
         problem, scale = self._asked_at(step).problem(), largest_magnitude(final)
-        stage = self._precise[left] if self._precise else self._bellman.stage(left)
-        if left > self._bellman.done:
+        stage, is_done = self._stage(left)
+        if not is_done:
             bounds = crude_bounds(self._whole, stage, left, self._discount, scale)
         else:
-            terms = self._discount, self._bellman.row_rounding, self._sign
+            terms = self._discount, self._row_rounding, self._sign
             bounds = horizon_bounds(problem, stage, left, *terms)
         if self._reach is not None:
             bounds = bounds.within(*possible_chances(*self._reach, self._query.minimize))
-        if self._precise:  # values may cancel to 0, and then only later ones give a scale
+        if self._is_precise:  # values may cancel to 0, and then only later ones give a scale
             scale = self._largest_value
         atol = None if self._reach is None else SMALLEST_ATOL
         tolerance = Tolerance.of(options, problem.rewards, atol)._replace(other_scale=scale)
@@ -129,7 +147,7 @@ class _Induction:
 
     @cached_property
     def _largest_value(self) -> float:
-        return max(largest_magnitude(stage.step.Tv) for stage in self._precise)
+        return max(largest_magnitude(stage.step.Tv) for stage in self._stages)
 
     def _solution(self, origin: int, later: int) -> Solution:
         """What `at(later)` gives, of the solution that starts at step `origin`."""
@@ -146,17 +164,23 @@ class _Induction:
             objective=replace(objective, **limit),  # type: ignore[type-var]
             policy=Policy.from_steps(model, left, first, partial(self._mixture, step)),
             _later=partial(self._solution, step),
+            _nature=partial(self._nature, step) if self._query.uncertainty else None,
         )
 
     def _mixture(self, origin: int, later: int) -> PolicyWeights:
         step = origin + later
         if self._query.policy is not None:
             return self._query.policy._weights_at(step)
-        if self._precise:
-            return PolicyWeights.deterministic(self._precise[self._steps - step].step.choices)
+        if self._stages:
+            backup = self._stage(self._steps - step)[0].step
+            return backup.mixture or PolicyWeights.deterministic(backup.choices)
         return PolicyWeights.deterministic(self._bellman.choices(step))
 
     def _pair_values(self, step: int, solution: Solution) -> Floats:
         if step == self._steps:
             return self._query.signed(self._final)[solution.model.pairs.state_of_pair()]
         return self._asked_at(step).pair_values(self._discount, None, solution.at(1))
+
+    def _nature(self, step: int, solution: Solution) -> Model:
+        query = replace(self._asked_of(self._model._item(step), None), first_step=step)
+        return query.picked(self._discount, solution.at(min(self._steps - step, 1)))

@@ -13,6 +13,7 @@ from markovkit.bounds.rational import induct_exactly
 from markovkit.bounds.tolerance import Bounds, Tolerance
 from markovkit.checks import checked_steps
 from markovkit.errors import ModelError
+from markovkit.models.model import Model
 from markovkit.models.objectives import Horizon, Objective
 from markovkit.models.policy import Policy
 from markovkit.models.rewards import LARGEST_REWARD
@@ -34,7 +35,8 @@ def solve_horizon(query: Query, objective: Horizon) -> Solution:
     steps = objective.step_limit or 0
     terms = query, steps, discount, final_values(query, objective)
     solution = FiniteHorizon(*terms).solve()
-    if solution.converged or query.options.is_late or steps > _MOST_PRECISE_STEPS:
+    is_final = query.options.is_late or steps > _MOST_PRECISE_STEPS or not query.is_linear
+    if solution.converged or is_final:
         return solution
     precise = FiniteHorizon(*terms, is_precise=True).solve()
     return precise if precise.converged else solution
@@ -71,6 +73,8 @@ class FiniteHorizon:
         if query.policy is not None and steps:
             query.policy.at(steps - 1)  # refuses a policy that ends too soon
         self._induction = BackwardInduction(query, steps, discount, final, is_precise)
+        is_stationary = self._induction.problem.is_stationary(discount)
+        self._repeats = is_stationary and self._induction.changing_policy is None
 
     def solve(self) -> Solution:
         induction, options, next_look = self._induction, self._query.options, 1
@@ -84,7 +88,7 @@ class FiniteHorizon:
                 work = (self._steps - done) * (transitions + _STEP_OVERHEAD)
                 if done >= next_look and work > _WORTH_STOPPING_EARLY:
                     next_look = done + 1 + done // 8
-                    if induction.changing_policy is None and self._is_settled():
+                    if self._repeats and self._is_settled():
                         break
                 options.check_deadline()
         induction.finish()
@@ -111,20 +115,23 @@ class FiniteHorizon:
             objective=self._objective(left),
             policy=policy,
             _later=partial(self._solution, step),
+            _nature=partial(self._nature, left) if self._query.uncertainty else None,
         )
 
     def _mixture(self, origin: int, later: int) -> PolicyWeights:
         if self._induction.changing_policy is not None:
             return self._induction.changing_policy.at(origin + later).pair_weights
-        return PolicyWeights.deterministic(
-            self._induction.stage(self._steps - origin - later).step.choices
-        )
+        step = self._induction.stage(self._steps - origin - later).step
+        return step.mixture or PolicyWeights.deterministic(step.choices)
 
     def _pair_values(self, left: int, solution: Solution) -> Floats:
         self._query.model._require_all_rows()
         if left == 0:
             return self._query.signed(self._final)[self._query.model.pairs.state_of_pair()]
-        return self._query.pair_values(self._discount, None, solution.at(1))
+        return self._query.pair_values(self._discount, None, solution.at(1), self._steps - left)
+
+    def _nature(self, left: int, solution: Solution) -> Model:
+        return self._query.picked(self._discount, solution.at(min(left, 1)))
 
     def _objective(self, left: int) -> Objective:
         return replace(self._query.objective, steps=left)  # type: ignore[type-var]
@@ -136,7 +143,7 @@ class FiniteHorizon:
     def _bounds(self, left: int) -> Bounds:
         induction, whole = self._induction, self._query.whole
         stage = induction.stage(left)
-        if left > stage.left and induction.changing_policy is not None:
+        if left > stage.left and not self._repeats:
             return crude_bounds(whole, stage, left, self._discount, self._final_size)
         terms = self._discount, induction.row_rounding, self._sign
         bounds = horizon_bounds(induction.problem, stage, left, *terms)
@@ -157,4 +164,4 @@ class FiniteHorizon:
 
     @cached_property
     def _sign(self) -> int:
-        return common_sign(self._query.whole.rewards, self._final)
+        return common_sign(self._query.whole, self._final)

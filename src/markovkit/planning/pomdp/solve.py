@@ -32,6 +32,10 @@ from markovkit.planning.solution import NotConverged
 
 PATIENCE = 60.0  # seconds, where none are given
 HORIZON_WORK = 2_000_000_000  # about two seconds, but the same on every machine
+_FOR_SEEN_STATES = (
+    *("warm_start", "communicator", "at_most", "at_least"),
+    *("uncertainty", "temperature", "risk_aversion"),
+)
 _FULL = "The search filled its memory, so more time would gain little."
 _NOTE = (
     "QMDP's value is what could be earned if the state were seen from the next step on. Its "
@@ -47,7 +51,7 @@ def solve_pomdp(model: POMDP, objective: Objective | None, options: Options) -> 
             f"A POMDP under {type(objective).__name__} has no method {options.method!r}. "
             f"Leave it out, or pick one of {listing(methods)}."
         )
-    for option in ("warm_start", "communicator"):
+    for option in _FOR_SEEN_STATES:
         if getattr(options, option) is not None:
             raise ModelError(f"{option}= is for models whose state is seen. Leave it out.")
     refuse_subnormals(model.mdp)
