@@ -15,6 +15,7 @@ from markovkit.cli.commands.fit import fit
 from markovkit.cli.commands.improve import improve
 from markovkit.cli.commands.learn import learn
 from markovkit.cli.commands.report import report
+from markovkit.cli.commands.sensitivity import sensitivity
 from markovkit.cli.commands.simulate import simulate
 from markovkit.cli.commands.solve import evaluate, solve
 from markovkit.cli.parsing import Command, with_groups
@@ -29,7 +30,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (solve, evaluate, analyze, simulate, compare, fit, improve, learn, convert, report):
+for command in (
+    solve,
+    evaluate,
+    sensitivity,
+    analyze,
+    simulate,
+    compare,
+    fit,
+    improve,
+    learn,
+    convert,
+    report,
+):
     app.command(cls=Command)(with_groups(command))
 
 

@@ -26,6 +26,7 @@ from markovkit.models.pomdp import POMDP
 from markovkit.numerics.arrays import Floats
 from markovkit.planning.pomdp.policy import BeliefPolicy
 from markovkit.planning.pomdp.solution import BeliefSolution
+from markovkit.planning.sensitivity import Sensitivity
 from markovkit.planning.solution import Iterate, Solution
 from markovkit.plots.by_state import draw_alpha_vectors, draw_policy, draw_values
 from markovkit.plots.cohorts import draw_comparison, draw_trace
@@ -33,14 +34,15 @@ from markovkit.plots.curves import draw_convergence, draw_evolution, draw_learni
 from markovkit.plots.grid import draw_grid
 from markovkit.plots.layout import cells_of
 from markovkit.plots.logs import draw_fit, draw_improvement
+from markovkit.plots.tornado import draw_tornado
 from markovkit.plots.transitions import draw_diagram
 
 _Drawing = Callable[[Axes], None]
 
 _DRAWABLE = (
     "a model, a solution, a policy, a result of mk.chains with a number for each state, a belief, "
-    "mk.iterates, what mk.learn, mk.learn_many, mk.regret, mk.fit, mk.improve, mk.cohort and "
-    "mk.compare return, and a dict from names to several curves"
+    "mk.iterates, what mk.learn, mk.learn_many, mk.regret, mk.fit, mk.improve, mk.cohort, "
+    "mk.compare and mk.sensitivity return, and a dict from names to several curves"
 )
 
 
@@ -104,6 +106,8 @@ def _picture(thing: Any, options: dict[str, Any]) -> _Drawing:
             return _with(draw_trace, thing)
         case Comparison():
             return _with(draw_comparison, thing, options.pop("measure", None))
+        case Sensitivity():
+            return _with(draw_tornado, thing)
         case Model() if "steps" in options:
             return _with(draw_evolution, thing, options.pop("steps"), options.pop("start", None))
         case Model():
