@@ -3,18 +3,25 @@
 import math
 from collections import deque
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
 
 from markovkit.checks import MAX_STEPS, checked_count, checks_keywords
+from markovkit.errors import ModelError
 from markovkit.models.model import Model
 from markovkit.models.pomdp import POMDP
 from markovkit.numerics.arrays import Floats, largest_magnitude
 from markovkit.numerics.double_double import ROUNDOFF
 from markovkit.numerics.read_only import ReadOnly
 from markovkit.planning.solution import Estimate
-from markovkit.simulation.intervals import IntervalEstimate, betting_interval, checked_confidence
+from markovkit.simulation.intervals import (
+    IntervalEstimate,
+    betting_interval,
+    checked_confidence,
+    tail_interval,
+)
 from markovkit.simulation.pomdp import process_of
 from markovkit.simulation.process import Process, SamplingOptions, key_of
 from markovkit.simulation.returns import discount_of, horizon_for, return_variance
@@ -30,6 +37,10 @@ class MonteCarlo(IntervalEstimate, ReadOnly):
     steps: int | None  # after which episodes were cut off
     truncation: float  # the most that a cut which was not asked for changes a return
     possible: tuple[float, float]  # no return lies outside
+    costs: bool  # whether the highest returns are the worst
+    _rounding: float  # the most that it changes a return
+    _moments: tuple[float, float] | None  # the solved mean and variance, where `possible` is all
+    _has_mean_rewards: bool
 
     @property
     def standard_error(self) -> float:
@@ -48,9 +59,44 @@ class MonteCarlo(IntervalEstimate, ReadOnly):
         value = float(np.quantile(self.returns, level, method="inverted_cdf"))
         return Estimate(value, lower - self.truncation, upper + self.truncation)
 
+    def cvar(self, level: float, *, minimize: bool | None = None) -> Estimate:
+        """The mean return of the worst share `level` of episodes, with its interval.
+
+        This is the conditional value at risk, or expected shortfall. The worst are the lowest, or
+        for costs the highest; `minimize` overrules the model's `costs`.
+        """
+        if self._has_mean_rewards:
+            raise ModelError(
+                "This model keeps only the mean of each reward, so the worst returns would come "
+                "out too mild for cvar (--cvar). Build it without mean_rewards=True."
+            )
+        sign = -1 if (self.costs if minimize is None else minimize) else 1
+
+        def extremes(share: float) -> tuple[float, float]:
+            least, most = self.possible
+            if self._moments is not None:  # by Cauchy and Schwarz
+                mean, radius = self._moments[0], math.sqrt(self._moments[1] / share)
+                least, most = mean - radius, mean + radius
+            return (least, most) if sign > 0 else (-most, -least)
+
+        found = tail_interval(sign * self.returns, checked_tail(level), extremes, self.confidence)
+        value, *ends = (sign * number + 0.0 for number in found)
+        slack = self.truncation + self._rounding
+        lower, upper = min(ends) - slack, max(ends) + slack
+        return Estimate(min(max(value, lower), upper), lower, upper)
+
     def __repr__(self) -> str:
         interval = f"{100 * self.confidence:g}% interval {self.lower:.6g} to {self.upper:.6g}"
         return f"<MonteCarlo: {self.value:.6g}, {interval}, {len(self.returns):,} episodes>"
+
+
+def checked_tail(level: Any) -> float:
+    if not (isinstance(level, Real) and 0 < float(level) <= 1):
+        raise ModelError(
+            f"The share for cvar (--cvar) is {level!r:.60}. Give a number above 0 and at most 1, "
+            "such as 0.05 for the worst 5% of episodes."
+        )
+    return float(level)
 
 
 @checks_keywords
@@ -81,17 +127,18 @@ def monte_carlo(
     rollouts = process.reset(key, count)
     deque(process.run(rollouts, limit, discount), maxlen=0)
     returns = rollouts["total"] + rollouts["weight"] * process.closing_rewards(rollouts, limit)
-    value = float(returns.mean())
+    value, moments = float(returns.mean()), None
     if limit is None:
-        possible = -math.inf, math.inf
-        radius = math.sqrt(_variance(process, discount) / (count * (1 - confidence)))  # Chebyshev
+        possible, moments = (-math.inf, math.inf), _moments(process, discount)
+        radius = math.sqrt(moments[1] / (count * (1 - confidence)))  # Chebyshev
         lower, upper = value - radius, value + radius
     else:
         possible = _possible_returns(process, limit, discount)
         lower, upper = betting_interval(returns, *possible, confidence)
     rounding = 4 * ROUNDOFF * (int(rollouts["steps"].max()) + 16) * largest_magnitude(returns)
     lower, upper = lower - truncation - rounding, upper + truncation + rounding
-    return MonteCarlo(value, lower, upper, confidence, returns, limit, truncation, possible)
+    for_tails = possible, model.costs, rounding, moments, model.mean_rewards
+    return MonteCarlo(value, lower, upper, confidence, returns, limit, truncation, *for_tails)
 
 
 def _truncation(process: Process, steps: Any, discount: float) -> tuple[int | None, float]:
@@ -105,14 +152,16 @@ def _truncation(process: Process, steps: Any, discount: float) -> tuple[int | No
     return process.limit(steps), 0.0
 
 
-def _variance(process: Process, discount: float) -> float:
+def _moments(process: Process, discount: float) -> tuple[float, float]:
+    """The mean and the variance of the return."""
     model, policy = process.model.replace(start=process.start), process.policy
     if process.endless.any():  # no episode gets there, and the return from there may not exist
         model = model.replace(terminal=process.endless)
     # The episodes earn the stored rewards, even if those are means.
     model = model._from_fields(model._fields() | {"mean_rewards": False})
     reward = process.options.get("reward")
-    return return_variance(model, policy, discount=discount, reward=reward).start or 0.0
+    found = return_variance(model, policy, discount=discount, reward=reward)
+    return float(process.start @ np.where(process.start > 0, found.means, 0)), found.start or 0.0
 
 
 def _possible_returns(process: Process, limit: int, discount: float) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 import markovkit as mk
 from markovkit.cli.options import (
@@ -13,6 +13,7 @@ from markovkit.cli.options import (
     RewardOption,
     Source,
     ThreadsOption,
+    parsed_rate,
 )
 from markovkit.cli.output import Output
 from markovkit.cli.session import session
@@ -34,6 +35,19 @@ class SamplingFlags:
     threads: ThreadsOption = None
 
 
+def _share(text: str) -> float:
+    try:
+        return parsed_rate(text)
+    except BadParameter:
+        raise BadParameter(f"{text!r} is no share. Write one like 5% or 0.05.") from None
+
+
+CvarOption = Annotated[
+    float | None,
+    Option(metavar="P", parser=_share, help="Add the mean of the worst episodes, such as 5%."),
+]
+
+
 def simulate(
     source: Source,
     *,
@@ -41,6 +55,7 @@ def simulate(
     otherwise: OtherwiseOption = None,
     sampling: SamplingFlags,
     confidence: ConfidenceOption = 0.95,
+    cvar: CvarOption = None,
     output: Output,
 ) -> None:
     """Run episodes, and write them as a log that fit reads."""
@@ -54,4 +69,4 @@ def simulate(
             chosen = read_belief_policy(model, policy, otherwise)
         else:
             chosen = read_policy(model, policy, otherwise)
-        run(model, chosen, vars(sampling), confidence, output)
+        run(model, chosen, vars(sampling), confidence, cvar, output)
