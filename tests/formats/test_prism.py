@@ -60,7 +60,9 @@ def test_a_state_without_a_row_stays_where_it_is(read):
     [
         ("m.tra", "# Transitions (CTMC)\n2 2\n0 0 1\n0 1 -1\n", "line 4: .*never negative"),
         ("m.tra", "# Transitions (CTMC)\n1 1 1\n0 0 0 3\n", "line 2: .*continuous-time MDP"),
-        ("m.tra", "1 1\n0 0 [0.4,0.6]\n", "line 2: this is an interval"),
+        ("m.tra", "1 1\n0 0 [0.4;0.6]\n", "line 2: .*an interval such as"),
+        ("m.tra", "# Transitions (CTMC)\n1 1\n0 0 [4,6]\n", "line 3: .*interval in place of"),
+        ("m1.srew", "2 1\n0 [4,6]\n", "m1.srew, line 2: .*interval in place of"),
         ("m.tra", "1 1\n0 0 p\n", "line 2: .*parametric"),
         ("m.tra", "1 1 1 1\n- - 0 - 0\n", "line 1: this is a POMDP"),
         ("m.tra", "dtmc\n0 0 1\n", "line 1: this is Storm's explicit format"),

@@ -65,7 +65,7 @@ def test_an_archive_gives_its_fractions_aliases_and_start(tmp_path, mode):
         ({"time": "stochastic"}, {}, "lacks 'exit-rate-type'"),
         ({"#players": 2}, {}, "game"),
         ({"#observations": 2}, {}, "POMDP"),
-        ({"branch-probability-type": {"type": "double-interval"}}, {}, "interval"),
+        ({"branch-probability-type": {"type": "rational-interval"}}, {}, "the index claims"),
         ({"#branches": 10**12}, {}, "the index claims"),
         ({"#states": 10**12, "#choices": 10**12}, {}, "the index claims"),
         ({"#states": 10**12}, {}, "no state-to-choices"),
@@ -79,6 +79,30 @@ def test_an_archive_gives_its_fractions_aliases_and_start(tmp_path, mode):
 def test_an_unusable_archive_says_why(tmp_path, system, members, message):
     with pytest.raises(mk.ModelError, match=message):
         mk.read(archive(tmp_path / "model.umb", system, members))
+
+
+@pytest.mark.parametrize(("declared", "size"), [({}, 8), ({"size": 512}, 16)])
+def test_an_archive_gives_its_intervals_of_fractions(tmp_path, declared, size):
+    limits = [(1, 4), (1, 2), (1, 3), (2, 3), (0, 1), (1, 8), (1, 1), (1, 1)]
+    system = {"branch-probability-type": {"type": "rational-interval"} | declared}
+    members = {"branch-to-probability.bin": fractions(*limits, size=size)}
+    model = mk.read(archive(tmp_path / "model.umb", system, members))
+    assert model.lower_chances.tolist() == [1 / 4, 1 / 3, 0, 1]
+    assert model.upper_chances.tolist() == [1 / 2, 2 / 3, 1 / 8, 1]
+
+
+@pytest.mark.parametrize("most", [2, 3])
+def test_a_reward_may_be_an_interval_only_if_that_is_a_point(tmp_path, most):
+    with tarfile.open(archive(path := tmp_path / "model.umb")) as tar:
+        index = json.load(tar.extractfile("index.json"))
+    index["annotations"]["rewards"]["r"]["type"] = {"type": "double-interval", "size": 128}
+    amounts = {"annotations/rewards/r/states/values.bin": np.array([2.0, most, 0, 0]).tobytes()}
+    archive(path, members=amounts | {"index.json": json.dumps(index).encode()})
+    if most == 2:
+        assert mk.read(path).reward().of_state.tolist() == [2, 0]
+    else:
+        with pytest.raises(mk.ModelError, match="values.bin: .*interval in place of a reward"):
+            mk.read(path)
 
 
 def test_an_archive_cut_anywhere_is_refused(tmp_path):

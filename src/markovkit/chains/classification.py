@@ -174,7 +174,7 @@ def check_chain(chain: Model) -> None:
     refuse_hidden(chain, "Chain analysis")
     if not isinstance(chain, Model):
         raise ModelError(f"Expected a chain, not {chain!r:.60}. Make one with mk.Chain or mk.read.")
-    chain._require_all_rows()
+    chain._require_chances("Chain analysis")
     if chain.actions:
         raise ModelError(
             "This model has actions, so it is a chain only once a policy is fixed. "

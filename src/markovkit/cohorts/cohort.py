@@ -146,7 +146,7 @@ def reward_names(model: Any) -> tuple[str, ...]:
     if not isinstance(model, Model):
         refuse_hidden(model, "A cohort")
         raise ModelError(f"Expected a model, not {model!r:.60}. Make one with mk.MRP or mk.read.")
-    model._require_all_rows()
+    model._require_chances("A cohort")
     model._require_steps("A cohort")
     return tuple(model.rewards)
 

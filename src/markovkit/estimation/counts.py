@@ -1,7 +1,7 @@
 """How often each transition was seen, and Clopper-Pearson intervals for its probability.
 
 Clopper and Pearson 1934, The use of confidence or fiducial limits. Under sampling weights, ours
-are taken at the effective sample size.
+are taken at the effective sample size. They are made to hold together by Bonferroni's inequality.
 """
 
 from dataclasses import dataclass
@@ -12,15 +12,20 @@ from numpy.typing import NDArray
 
 from markovkit.errors import ModelError
 from markovkit.estimation.counting import SparseCounts, count_pairs
+from markovkit.estimation.higher_order import possible_steps
 from markovkit.estimation.log import UNKNOWN, Log
+from markovkit.estimation.matching import matched
+from markovkit.models.model import Model
 from markovkit.models.names import Names
-from markovkit.numerics.arrays import Floats, Indices, Integers
+from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, gather_ranges, row_indices
 from markovkit.numerics.read_only import ReadOnly, kept
 from markovkit.simulation.intervals import checked_confidence
 from markovkit.tables.name_columns import name_column, state_columns
 
 if TYPE_CHECKING:
     import polars as pl
+
+_MOST_CELLS = 50_000_000  # pairs times states, of limits that hold together
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -155,6 +160,8 @@ class Intervals:
 
     counts: Counts
     confidence: float
+    terminal: Mask  # of the fit's states
+    order: int
 
     __iter__ = None
 
@@ -184,6 +191,32 @@ class Intervals:
             probability=seen / self.counts.trials[rows], lower=lower, upper=upper
         )
 
+    def together(self, model: Model) -> tuple[Floats, Floats]:
+        """Dense limits [pair, next state] for a model, so wide that all hold at once.
+
+        A move that was never seen may have some chance, and a pair that was never tried any. The
+        risk is split among all that the log tried, so a model may be picked after seeing the log.
+        """
+        counts, (states, rows) = self.counts, matched(model, self.counts, self.terminal)
+        if len(rows) * len(states) > _MOST_CELLS:
+            raise ModelError(
+                f"Any of {len(rows):,} pairs may lead to any of {len(states):,} states, which "
+                f"makes over {_MOST_CELLS:,} intervals. Fit fewer states, or doubt only the moves "
+                "that were seen, with mk.Uncertainty(total_variation=0.1) or relative=."
+            )
+        may_follow, n_next = possible_steps(counts.states, self.terminal, self.order)
+        n_rows = np.count_nonzero((counts.trials > 0) & ~self.terminal[counts.state_of_row])
+        among = max(int(n_rows) * n_next, 1)
+        owners = model.pairs.state_of_pair()
+        may_follow = may_follow[states][:, states] & ~model.terminal[:, None]
+        upper = may_follow[owners] * self._limits(np.zeros(1), rows, among)[1][:, None]
+        pairs = np.flatnonzero((rows >= 0) & ~model.terminal[owners])
+        cells, first = gather_ranges(counts.tally.first_cell, rows[pairs])
+        pairs, lower = pairs[row_indices(first)], np.zeros(upper.shape)
+        seen = pairs, np.argsort(states)[counts.tally.columns[cells]]
+        lower[seen], upper[seen] = self._limits(counts.tally.counts[cells], rows[pairs], among)
+        return lower, upper
+
     def __getitem__(self, transition: tuple[Any, ...]) -> Interval:
         seen, row = self.counts[transition], self.counts.row_of(transition[:-1])
         return Interval(*(limit.item() for limit in self._limits(seen, np.array([row]))))
@@ -196,8 +229,8 @@ class Intervals:
             rows[counts.state_of_row, counts.pairs.columns] = np.arange(len(counts.trials))
         return self._limits(counts.toarray(), rows[..., None])
 
-    def _limits(self, seen: Any, rows: Integers) -> tuple[Floats, Floats]:
-        """For counts in these rows, of which -1 was never tried."""
+    def _limits(self, seen: Any, rows: Integers, among: int = 1) -> tuple[Floats, Floats]:
+        """For counts in these rows, of which -1 was never tried. So many share the risk."""
         from scipy.special import betainccinv, betaincinv
 
         trials = np.append(self.counts.trials, 0)[rows]
@@ -206,7 +239,7 @@ class Intervals:
             seen, trials = size * (seen / np.where(trials > 0, trials, 1)), size
         # The inverses are slow, and a large sparse log repeats a few small counts.
         pairs, which = np.unique(seen + 1j * (trials - seen), return_inverse=True)
-        hits, misses, tail = pairs.real, pairs.imag, (1 - self.confidence) / 2
+        hits, misses, tail = pairs.real, pairs.imag, (1 - self.confidence) / (2 * among)
         lower = np.where(hits > 0, betaincinv(hits.clip(1e-300), misses + 1, tail), 0.0)
         upper = np.where(misses > 0, betainccinv(hits + 1, misses.clip(1e-300), tail), 1.0)
         return lower[which], upper[which]

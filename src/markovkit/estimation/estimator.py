@@ -12,7 +12,7 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.estimation.counting import group_means
 from markovkit.estimation.counts import Counts
-from markovkit.estimation.log import Log, with_new_name
+from markovkit.estimation.log import UNSEEN, Log, with_new_name
 from markovkit.models.build.coerce import as_floats
 from markovkit.models.build.draft import Draft
 from markovkit.models.mdp import MDP, MRP, Chain
@@ -64,7 +64,7 @@ class Estimator:
         kind: type[Chain | MRP | MDP] = MRP if rewards else Chain
         if counts.pairs is not None:
             taken = np.append(counts.pairs.columns, len(log.actions))[counted]
-            actions = with_new_name(log.actions, "unseen") if (counted < 0).any() else log.actions
+            actions = with_new_name(log.actions, UNSEEN) if (counted < 0).any() else log.actions
             kind, draft = MDP, replace(draft, actions=actions, action_of_pair=taken)
         return kind._from_draft(
             draft, terminal=log.terminal, start=log.start, discount=discount, costs=log.costs

@@ -22,6 +22,7 @@ from markovkit.estimation.rates.results import RateFit
 from markovkit.models.build.coerce import select_states
 from markovkit.models.mdp import MDP, MRP, Chain
 from markovkit.models.names import Names
+from markovkit.models.uncertainty import Uncertainty, ambiguity_of
 from markovkit.numerics.read_only import ReadOnly
 from markovkit.simulation.simulate import Episodes
 
@@ -96,7 +97,13 @@ class Fit(ReadOnly):
 
     def intervals(self, confidence: float = 0.95) -> Intervals:
         """An exact interval for each probability, from the counts alone."""
-        return Intervals(self.counts, confidence)
+        return Intervals(self.counts, confidence, self.lifted.terminal, self.order)
+
+    def interval_model(self, confidence: float = 0.95) -> Chain | MRP | MDP:
+        """The model with intervals that all hold at once, which is solved for its worst case."""
+        found = ambiguity_of(self.model, Uncertainty(intervals=self.intervals(confidence)))
+        limits = {"lower_chances": found.lower, "upper_chances": found.lower + found.room}
+        return self.model._from_fields(found.model._fields() | limits)._rebuilt()
 
     def markov_test(self) -> Verdict | None:
         """Whether one more state of memory predicts better. None if the log cannot tell."""

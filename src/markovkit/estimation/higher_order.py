@@ -13,7 +13,7 @@ import numpy as np
 from markovkit.estimation.counting import count_pairs
 from markovkit.estimation.log import UNKNOWN, Log
 from markovkit.models.names import Names
-from markovkit.numerics.arrays import Indices
+from markovkit.numerics.arrays import Indices, Mask
 
 HIGHEST_ORDER = 50
 
@@ -70,6 +70,27 @@ def lifted_log(log: Log, order: int) -> Log:
         terminal=terminal,
         start=None if log.start is None else log.start[level.last] * (level.earlier == UNKNOWN),
     )
+
+
+def possible_steps(states: Names, terminal: Mask, order: int) -> tuple[Mask, int]:
+    """Which states of a lifted log may follow which, and the number of plain states.
+
+    Where a step would make a history that the log lacks, any that ends alike stands in for it.
+    """
+    if order == 1:
+        return np.ones((len(states),) * 2, np.bool_), len(states)
+    runs = [(name,) if ends else name for name, ends in zip(states, terminal, strict=True)]
+
+    def numbered(keys: list[Any]) -> Indices:
+        numbers = dict[Any, int]()
+        return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int32)
+
+    last = numbered([run[-1] for run in runs])
+    parts = numbered([run[1 - order :] for run in runs] + [run[:-1] for run in runs])
+    suffix, prefix = np.split(parts, 2)
+    is_known = np.zeros((parts.max() + 1, last.max() + 1), np.bool_)
+    is_known[prefix, last] = True
+    return (suffix[:, None] == prefix) | ~is_known[suffix][:, last], is_known.shape[1]
 
 
 def bic_scores(log: Log, highest: int) -> list[Score]:

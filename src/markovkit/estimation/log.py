@@ -15,6 +15,7 @@ from markovkit.numerics.read_only import ReadOnly, owned
 
 UNKNOWN = -1
 END = "end"
+UNSEEN = "unseen"  # the stand-in action of a state that was never left
 
 
 @dataclass(frozen=True, eq=False, repr=False)

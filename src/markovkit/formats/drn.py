@@ -38,15 +38,16 @@ from markovkit.numerics.arrays import Floats, Indices, Offsets
 from markovkit.numerics.jit import inline, kernel
 from markovkit.tables.contents import unpacked
 
-DONE, BAD_LINE, BAD_STATE, BAD_REWARDS, NO_ACTION, TOO_MANY, INTERVAL = range(7)
+DONE, BAD_LINE, BAD_STATE, BAD_REWARDS, NO_ACTION, TOO_MANY = range(6)
 _STATE, _ACTION = tuple(b"state"), tuple(b"action")
 _EXIT_RATE = ord("!")
 _ROUNDED = 1e-4  # of an exit rate, by which rates that were written to six digits may miss it
 
 _REMARK = "// markovkit: "
-# The brackets of the first state, or of its first action.
+# The brackets of the first state, or of its first action. An amount may be an interval.
 _FIRST_AMOUNTS = re.compile(
-    rb"(?:\s|//.*)*+state +0\b(?: *!\S+)?(?: *|.*+(?:\s|//.*)*+action[^\[\n]*)\[([^\]\n]*)"
+    rb"(?:\s|//.*)*+state +0\b(?: *!\S+)?(?: *|.*+(?:\s|//.*)*+action[^\[\n]*)\["
+    rb"((?:\[[^\]\n]*\]|[^\]\n])*+)"
 )
 _EXPECTED = {
     BAD_LINE: "'state 0', then 'action NAME', then outcomes such as '1 : 0.5'",
@@ -126,9 +127,8 @@ def _header(text: Text) -> _Header:
     if kind not in ("DTMC", "CTMC", "MDP"):
         raise text.misread(at, "the type DTMC, CTMC or MDP")
     values, at = sections.get("@value_type", ("", 0))
-    for other in ("interval", "parametric"):
-        if other in values.lower():
-            raise unsupported(text.place(at), other)
+    if "parametric" in values.lower():
+        raise unsupported(text.place(at), "parametric")
     parameters, at = sections.get("@parameters", ("", 0))
     if parameters:
         raise unsupported(text.place(at), "parametric")
@@ -175,7 +175,7 @@ def _reward_names(text: Text, value: str, at: int, end: int) -> list[str]:
     if len(set(names)) < len(names):
         raise text.misread(at, "a different name for each reward")
     amounts = _FIRST_AMOUNTS.match(text.data, end)
-    count = amounts[1].count(b",") + 1 if amounts else 0
+    count = re.sub(rb"\[.*?\]", b"", amounts[1]).count(b",") + 1 if amounts else 0
     line = text.data[at : text.line(at)[1]].decode().rstrip("\r\n")
     words = line.split(" ")[:count]
     if count <= len(names) or list(filter(None, words)) != names:
@@ -204,8 +204,6 @@ def _explicit(text: Text, header: _Header) -> ExplicitModel:
         *(text.bytes, header.end, n_rewards, first_pair, first_outcome, targets, probabilities),
         *(amounts, actions, labels, labelled, exit_rates),
     )
-    if fault == INTERVAL:
-        raise unsupported(text.place(at), "interval")
     if fault:
         raise text.misread(at, _EXPECTED[fault])
     if states < n_states or pairs < (header.pairs or 0) or first_pair[states - 1] == pairs > 0:
@@ -219,12 +217,13 @@ def _explicit(text: Text, header: _Header) -> ExplicitModel:
         raise text.misread(actions[second, 0], f"one action for each state of a {header.kind}")
     if not pairs:
         raise ModelError(f"{text.path} holds no transitions. {INCOMPLETE}")
-    table = text.finish(amounts).reshape(n_rewards, n_states + room)
+    table = text.limits(amounts, are_points=True)[1].reshape(n_rewards, n_states + room)
+    lower, probabilities = text.limits(probabilities[:outcomes], header.kind == "CTMC")
     explicit = ExplicitModel(
         first_pair,
         first_outcome[: pairs + 1],
         targets[:outcomes],
-        text.finish(probabilities[:outcomes]),
+        probabilities,
         text.words(actions[:pairs]) if header.kind == "MDP" else None,
         {
             name: Reward(table[row, :states], table[row, states : states + pairs])
@@ -233,6 +232,7 @@ def _explicit(text: Text, header: _Header) -> ExplicitModel:
         label_masks(*text.words(labels[:n_labels]), labelled[:n_labels], states),
         lambda pair: text.place(actions[pair, 0]),
         has_rates=header.kind == "CTMC",
+        lower=lower,
     )
     if explicit.has_rates:
         _check_rates(text, explicit, text.finish(exit_rates), actions[:, 0])
@@ -281,11 +281,8 @@ def _scan(
         line = at = skip_blanks(text, at)
         target, after = scanner.index(text, at)
         if target >= 0 and byte(text, after) == scanner.COLON and acts:
-            at = skip_blanks(text, after + 1)
-            if byte(text, at) == OPEN:
-                fault = INTERVAL
             targets[outcomes] = target
-            at = number(text, at, probabilities, outcomes)
+            at = number(text, skip_blanks(text, after + 1), probabilities, outcomes)
             outcomes += 1
         elif _is_word(text, at, _ACTION) and states:
             if pairs == most_pairs:
@@ -345,10 +342,7 @@ def _rewards(
     if byte(text, at) != OPEN:
         return at
     for reward in range(count):
-        at = skip_blanks(text, at + 1)
-        if byte(text, at) == OPEN:
-            return -INTERVAL
-        at = number(text, at, rewards, reward * step + first)
+        at = number(text, skip_blanks(text, at + 1), rewards, reward * step + first)
         if byte(text, at) != (scanner.COMMA if reward + 1 < count else scanner.CLOSE):
             return -BAD_REWARDS
     return skip_blanks(text, at + 1) if count else -BAD_REWARDS

@@ -17,7 +17,7 @@ def write_lines(explicit: ExplicitModel, comment: str, file: IO[bytes]) -> None:
     header = [
         comment,
         f"@type: {chain if explicit.actions is None else 'MDP'}",
-        "@value_type: double",
+        "@value_type: double" + "-interval" * (explicit.lower is not None),
         "@parameters\n",
         f"@reward_models\n{' '.join(explicit.rewards)}",
         f"@nr_states\n{explicit.n_states}",
@@ -54,9 +54,10 @@ def _lines(explicit: ExplicitModel, states: slice, exit_rates: Floats | None) ->
         pl.Series([word or UNNAMED[1] for word in words]).gather(codes[pairs]),
         *_brackets([reward.of_pair for reward in rewards], pairs),
     )
-    outcome_lines = _joined(
-        "\t\t", explicit.targets[outcomes], " : ", explicit.probabilities[outcomes]
-    )
+    chance: list[Any] = [explicit.probabilities[outcomes]]
+    if explicit.lower is not None:
+        chance = ["[", explicit.lower[outcomes], ", ", *chance, "]"]
+    outcome_lines = _joined("\t\t", explicit.targets[outcomes], " : ", *chance)
     # Before its first outcome come a pair's line and, before its first pair, a state's.
     pair_places = first_outcome[:-1] - outcomes.start
     places = [

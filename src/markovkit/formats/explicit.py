@@ -50,6 +50,7 @@ class ExplicitModel:
     locate: Callable[[int], str] | None = None
     states: Sequence[Any] | None = None
     has_rates: bool = False
+    lower: Floats | None = None  # in an interval model, whose `probabilities` are the upper limits
 
     @property
     def n_states(self) -> int:
@@ -69,6 +70,7 @@ class ExplicitModel:
             action_of_pair,
             {name: self._as_ours(reward) for name, reward in self.rewards.items()},
             locate=self.locate,
+            lower=self.lower,
         )
 
     def _as_ours(self, reward: Reward) -> Reward:
@@ -124,6 +126,7 @@ class ExplicitModel:
             first_outcome=offsets_from(np.insert(np.diff(self.first_outcome), pairs, 1)),
             targets=np.insert(self.targets, outcomes, targets),
             probabilities=np.insert(self.probabilities, outcomes, weight),
+            lower=None if self.lower is None else np.insert(self.lower, outcomes, weight),
             actions=actions and _with_unnamed(*actions, pairs),
             rewards={
                 name: Reward(r.of_state, padded(r.of_pair, pairs), padded(r.of_outcome, outcomes))

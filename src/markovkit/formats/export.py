@@ -129,6 +129,7 @@ class Export:
             },
             {word: longer(mask) for word, mask in labels.items()},
             has_rates=model.rates is not None,
+            lower=draft.lower,
         )
         return explicit.with_sure_pairs(ends, targets) if len(ends) else explicit
 
@@ -145,13 +146,16 @@ class Export:
             if reward.of_outcome is not None:
                 means = self._means(reward.of_outcome[order], weights, starts, sizes)
                 explicit.rewards[name] = replace(reward, of_outcome=means)
+
+        def added(numbers: Floats) -> Floats:
+            return np.add.reduceat(numbers, starts).clip(max=np.inf if explicit.has_rates else 1)
+
         return replace(
             explicit,
             first_outcome=np.searchsorted(starts, explicit.first_outcome),
             targets=explicit.targets[order[starts]],
-            probabilities=np.add.reduceat(weights, starts).clip(
-                max=np.inf if explicit.has_rates else 1
-            ),
+            probabilities=added(weights),
+            lower=None if explicit.lower is None else added(explicit.lower[order]),
         )
 
     def _means(self, amounts: Floats, weights: Floats, starts: Any, sizes: Any) -> Floats:
@@ -160,6 +164,11 @@ class Export:
         same = np.logical_and.reduceat(amounts == np.repeat(first, sizes), starts)
         if same.all():
             return first
+        if self.model.has_intervals:
+            raise ModelError(
+                "This format would hold only the mean of rewards that depend on the outcome, and "
+                "under intervals they have no one mean. Write .npz or a table."
+            )
         self.changes.append(
             "Rewards that depend on the outcome were averaged, which keeps every expected value."
         )

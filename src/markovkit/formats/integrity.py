@@ -27,6 +27,10 @@ def check_layout(model: Model) -> None:
     _check_pairs(model.pairs, len(model.states))
     _check_actions(model)
     _check_rewards(model)
+    if model.has_intervals:
+        rows, every = model.pairs.row_of_pair, np.arange(model.pairs.n_rows)
+        is_plain = np.array_equal(rows, every) and model.pairs.shift_of_pair is None
+        require(is_plain and not model.is_timed, "intervals go with shared rows, or with time")
     count, start = len(model.states), model.start
     require(all(len(mask) == count for mask in model.labels.values()), "a label is cut short")
     require(
@@ -44,6 +48,9 @@ def check_outcomes(model: Model) -> None:
         require(begin >= 0 and end <= pairs.n_states, "a shift leads to an unknown state")
     _check_probabilities(pairs.probabilities, pairs.first_outcome, np.diff(pairs.first_outcome))
     _check_timing(model)
+    if (lower := model.lower_chances) is not None and (upper := model.upper_chances) is not None:
+        between = (lower <= pairs.probabilities) & (pairs.probabilities <= upper)
+        require((between & (lower >= 0) & (upper <= 1)).all(), "a limit is out of range")
     for name, reward in model.rewards.items():
         for numbers in reward.parts().values():
             usable = largest_magnitude(numbers) <= LARGEST_REWARD
@@ -61,6 +68,7 @@ def check_emissions(pomdp: POMDP) -> None:
     _check_probabilities(weights, first, lengths)
     require(pomdp.mdp.pairs.shift_of_pair is None, "a POMDP's rows are shifted")
     require(not pomdp.mdp.is_timed, "a POMDP has rates or durations")
+    require(not pomdp.mdp.has_intervals, "a POMDP has intervals")
     if (rewards := pomdp.sighting_rewards) is not None:
         rows, n_rows = pomdp.mdp.pairs.row_of_pair, len(pomdp.mdp.pairs.first_outcome) - 1
         require(np.array_equal(rows, np.arange(n_rows)), "pairs share rows")

@@ -18,7 +18,7 @@ from markovkit.models.build.memory_limits import shortage
 from markovkit.models.by_step import ANNOTATIONS, ByStep, bare, not_served, stacked
 from markovkit.models.emissions import Emissions
 from markovkit.models.mdp import KINDS, MDP, changing
-from markovkit.models.model import Model
+from markovkit.models.model import LIMITS, Model
 from markovkit.models.names import Names, Space
 from markovkit.models.pomdp import POMDP
 from markovkit.models.rewards import Reward
@@ -28,15 +28,16 @@ from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.parallel import SERIAL, RowDistribution, own_rows
 from markovkit.tables.npz import ZippedArrays, json_bytes, open_npz, write_npz
 
-VERSION = 2
+VERSION = 3  # which added intervals. A model without them is still written as version 2
 
 _HEADER = "markovkit"
-_ADDED_IN_VERSION_2 = {
+_ADDED_SINCE_VERSION_1 = {
     "shifts": False,
     "mean_rewards": False,
     "split_rewards": [],
     "timing": [],
     "steps": None,
+    "intervals": False,
 }
 _TIMING = ("rates", "durations")
 _WITH_SOLVING = 5 / 3  # times the memory of the model alone
@@ -98,7 +99,7 @@ def write(given: Model | POMDP, path: Path) -> None:
     timing = {name: x for name in _TIMING if (x := getattr(model, name)) is not None}
     arrays |= timing
     header: dict[str, Any] = {
-        "version": VERSION,
+        "version": 2,
         "kind": next(name for name, kind in _KINDS.items() if isinstance(model, kind)),
         "discount": model.discount,
         "costs": model.costs,
@@ -111,6 +112,9 @@ def write(given: Model | POMDP, path: Path) -> None:
         "labels": list(model.labels),
         "rewards": [{"name": name, "parts": [*r.parts()]} for name, r in model.rewards.items()],
     }
+    if model.has_intervals:
+        header |= {"version": VERSION, "intervals": True}
+        arrays |= {name: getattr(model, name) for name in LIMITS}
     named = {"states": model.states, "actions": model.actions}
     if isinstance(given, POMDP):
         named["observations"] = given.observations
@@ -150,19 +154,22 @@ def _layout(header: Any, arrays: ZippedArrays, path: Path) -> Model:
     """The model, with its arrays by outcome still empty."""
 
     def get(name: str, dtype: type[np.generic] = np.float64) -> NDArray[Any]:
-        is_by_outcome = name in ("targets", "probabilities") or name.endswith("_of_outcome")
+        is_by_outcome = name in ("targets", "probabilities", *LIMITS) or name.endswith(
+            "_of_outcome"
+        )
         return frozen([], dtype) if is_by_outcome else arrays.get(name, dtype)
 
     def reward(number: int, parts: list[str]) -> Reward:
         return Reward(**{part: get(f"reward_{number}_{part}") for part in parts})
 
-    header = _ADDED_IN_VERSION_2 | header
+    header = _ADDED_SINCE_VERSION_1 | header
     members = _TRANSITIONS | ({"shift_of_pair": np.int32} if header["shifts"] else {})
     fields = {
         "pairs": Pairs(**{name: get(name, dtype) for name, dtype in members.items()}),
         "mean_rewards": bool(header["mean_rewards"]),
         "split_rewards": tuple(header["split_rewards"]),
         **{name: get(name) for name in _TIMING if name in header["timing"]},
+        **{name: get(name) for name in LIMITS if header["intervals"]},
         "action_of_pair": arrays.get("action_of_pair", np.int32),
         "states": _names("state", header, arrays, path),
         "actions": _names("action", header, arrays, path),
@@ -194,15 +201,17 @@ def _with_outcomes(layout: Model, arrays: ZippedArrays, comm: RowDistribution) -
     for number, (name, reward) in enumerate(layout.rewards.items()):
         if reward.of_outcome is not None:
             rewards[name] = replace(reward, of_outcome=get(f"reward_{number}_of_outcome"))
+    limits = {name: get(name) for name in LIMITS if layout.has_intervals}
     return layout._from_fields(
-        layout._fields() | {"pairs": pairs, "rewards": rewards, "_local_states": local}
+        layout._fields() | {"pairs": pairs, "rewards": rewards, "_local_states": local} | limits
     )
 
 
 def _by_step(stack: Model, named: Model) -> Model:
     """From a stack that has passed as one model."""
     ends = stack.terminal.reshape(-1, count := len(named.states))
-    if stack.is_timed or stack.pairs.reach()[1] > count or (ends != ends[0]).any():
+    is_plain = not (stack.is_timed or stack.has_intervals)
+    if not is_plain or stack.pairs.reach()[1] > count or (ends != ends[0]).any():
         raise ValueError("the steps do not fit together")
     check_layout((model := changing((stack, vars(named)))).at(0))
     return model

@@ -51,7 +51,8 @@ def read(path: Path, **options: Any) -> Model:
     try:
         return explicit.without_deadlocks(path).model(options)
     except ModelError as error:
-        is_known = explicit.actions or "# Transitions (" in by_kind["tra"].comments
+        is_declared = "# Transitions (" in by_kind["tra"].comments
+        is_known = explicit.actions or is_declared or explicit.lower is not None
         if is_known or "sum to" not in str(error) or "rates=True" in str(error):
             raise
         hint = "If this is a CTMC, whose numbers are rates, give rates=True (--rates)."
@@ -66,6 +67,7 @@ class _ScannedRows(NamedTuple):
     keys: Offsets  # the whole numbers at the start of each row
     values: Floats
     words: Offsets  # the span of each row's last word, which may be empty
+    lower: Floats | None  # if the values are the upper limits of intervals
 
 
 class _FileSection(NamedTuple):
@@ -100,7 +102,7 @@ class _FileSection(NamedTuple):
             raise self.text.misread(self.start, f"a line of {many} counts, as PRISM writes first")
         return [int(word) for word in line.split()]
 
-    def entries(self, limits: list[int], claimed: int) -> _ScannedRows:
+    def entries(self, limits: list[int], claimed: int, are_points: bool = True) -> _ScannedRows:
         """Rows that start with a whole number below each limit."""
         text, at = self.text, self.text.line(self.start)[1]
         lines, gaps = scanner.count_tokens(text.bytes[at : self.end])
@@ -111,12 +113,11 @@ class _FileSection(NamedTuple):
         keys, words = (np.empty((room, width), np.int64) for width in (len(limits), 2))
         scan = _scan_choices if by_choice else _scan_entries
         count = scan(text.bytes, at, self.end, keys, values := np.empty(room), words)
-        if count < 0 and "[" in text.line(text.data.rfind(b"\n", 0, -count - 1) + 1)[0]:
-            raise unsupported(text.place(-count - 1), "interval")
         if count < 0:
             shape = "0 0.5:1 0.5:2" if by_choice else "0 " * len(limits) + "0.5"
             raise text.misread(-count - 1, f"a row such as '{shape}'")
-        found = _ScannedRows(keys[:count], text.finish(values[:count]), words[:count])
+        lower, values = text.limits(values[:count], are_points)
+        found = _ScannedRows(keys[:count], values, words[:count], lower)
         self.check_count(claimed, count, "entries")
         self.check_limits(found.keys, limits, found.words[:, 0])
         return found
@@ -188,7 +189,8 @@ def _transitions(section: _FileSection, has_rates: bool) -> ExplicitModel:
     if len(text.line(section.start)[0].split()) == 4 and section.counts(4):
         raise unsupported(text.place(section.start), "pomdp")
     n_states, *n_pairs, n_outcomes = section.counts(2, 3)
-    keys, probabilities, words = section.entries([n_states, *n_pairs, n_states], n_outcomes)
+    counts = [n_states, *n_pairs, n_states]
+    keys, probabilities, words, lower = section.entries(counts, n_outcomes, are_points=has_rates)
     if has_rates and n_pairs:
         raise unsupported(text.place(section.start), "ctmdp")
     if has_rates and (probabilities < 0).any():
@@ -201,6 +203,7 @@ def _transitions(section: _FileSection, has_rates: bool) -> ExplicitModel:
         order = np.argsort(pairs, kind="stable")
         pairs, keys = pairs[order], keys[order]
         probabilities, words = probabilities[order], words[order]
+        lower = None if lower is None else lower[order]
     firsts = np.flatnonzero(np.diff(pairs, prepend=-1))
     first_pair = offsets_from(np.bincount(keys[firsts, 0], minlength=n_states))
     if n_pairs:
@@ -218,6 +221,7 @@ def _transitions(section: _FileSection, has_rates: bool) -> ExplicitModel:
         {},
         lambda pair: text.place(words[firsts[pair], 0]),
         has_rates=has_rates,
+        lower=lower,
     )
 
 
@@ -269,7 +273,7 @@ def _rewards(sections: list[_FileSection], explicit: ExplicitModel) -> dict[str,
 def _state_rewards(section: _FileSection, explicit: ExplicitModel) -> Floats:
     n_states, count = section.counts(2)
     section.check_count(n_states, explicit.n_states, "states")
-    keys, amounts, _ = section.entries([n_states], count)
+    keys, amounts, *_ = section.entries([n_states], count)
     return np.bincount(keys[:, 0], amounts, n_states).astype(float)
 
 
@@ -278,7 +282,7 @@ def _outcome_rewards(section: _FileSection, explicit: ExplicitModel) -> Floats:
     section.check_count(n_states, explicit.n_states, "states")
     for claimed in n_pairs:
         section.check_count(claimed, explicit.first_pair[-1], "choices")
-    keys, amounts, words = section.entries([n_states, *n_pairs, n_states], count)
+    keys, amounts, words, _ = section.entries([n_states, *n_pairs, n_states], count)
     pairs = explicit.first_pair[keys[:, 0]] + (keys[:, 1] if n_pairs else 0)
     wanted = pairs * n_states + keys[:, -1]
     held = row_indices(explicit.first_outcome) * np.int64(n_states) + explicit.targets

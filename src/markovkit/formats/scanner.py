@@ -106,8 +106,25 @@ def number(text: Bytes, start: int, values: Floats, place: int) -> int:
         values[place] = -value if negative else value
     else:
         values[place] = np.int64(SLOW_PATH | start).view(np.float64)
-        at = _end_of_number(text, at)
+        if byte(text, start) == OPEN:  # an interval, which is left to `read_intervals`
+            at = find_in_line(text, at, CLOSE)
+            at += byte(text, at) == CLOSE
+        else:
+            at = _end_of_number(text, at)
     return skip_blanks(text, at)
+
+
+@kernel
+def read_intervals(text: Bytes, starts: Offsets, limits: Floats) -> int:
+    """Store both numbers of each "[0.1, 0.3]". Gives the place of one that is not so, or -1."""
+    at = 0
+    for place in range(len(limits)):
+        is_upper = place & 1
+        at = at if is_upper else starts[place >> 1]
+        at = number(text, skip_blanks(text, at + 1), limits, place)
+        if byte(text, at) != (CLOSE if is_upper else COMMA):
+            return at
+    return -1
 
 
 @kernel

@@ -8,7 +8,13 @@ from typing import IO
 import numpy as np
 
 from markovkit.errors import ModelError
-from markovkit.formats.scanner import SLOW_PATH, distinct_words, slow_path_words
+from markovkit.formats.scanner import (
+    OPEN,
+    SLOW_PATH,
+    distinct_words,
+    read_intervals,
+    slow_path_words,
+)
 from markovkit.numerics.arrays import Floats, Indices, Offsets
 from markovkit.tables.contents import as_text, unpacked
 
@@ -21,7 +27,8 @@ _UNSUPPORTED = {
     "Export it as a CTMC if it leaves nothing to choose",
     "ctmdp": "a continuous-time MDP, which is not read from this format. "
     "Give it as a table with the columns action and rate",
-    "interval": "an interval model, with ranges in place of numbers. Export it with single numbers",
+    "interval": "an interval in place of a reward or a rate. Only probabilities may be "
+    "intervals, so export it with single numbers there",
     "parametric": "a parametric model, with formulas in place of numbers. "
     "Give the parameters values and export it again",
     "pomdp": "a POMDP, which is not read from this format. Export it as an MDP to see every state",
@@ -31,7 +38,6 @@ _UNSUPPORTED = {
 _OTHER_TYPES = {
     **dict.fromkeys(["MA", "MARKOV AUTOMATON", "MARKOVAUTOMATON"], "automaton"),
     "CTMDP": "ctmdp",
-    **dict.fromkeys(["IDTMC", "IMDP"], "interval"),
     **dict.fromkeys(["POMDP", "IPOMDP"], "pomdp"),
     **dict.fromkeys(["SMG", "CSG", "STPG"], "game"),
 }
@@ -88,11 +94,29 @@ class Text:
             numbers = np.fromiter(map(_fraction, words), np.float64, len(words))
         if len(bad := np.flatnonzero(np.isnan(numbers))):
             at = int(values[places].view(np.int64)[bad[0]]) - SLOW_PATH
-            if words[bad[0]].startswith(b"["):
-                raise unsupported(self.place(at), "interval")
             raise self.misread(at, self.a_number)
         values[places] = numbers
         return values
+
+    def limits(self, values: Floats, are_points: bool = False) -> tuple[Floats | None, Floats]:
+        """As `finish`, with lower and upper limits if any of them is an interval.
+
+        With `are_points`, an interval must be like [2, 2], and there are no lower limits.
+        """
+        marked = np.flatnonzero(np.isnan(values))
+        starts = values[marked].view(np.int64) - SLOW_PATH
+        if not (are_intervals := self.bytes[starts] == OPEN).any():
+            return None, self.finish(values)
+        places, starts = marked[are_intervals], starts[are_intervals]
+        if (at := read_intervals(self.bytes, starts, found := np.empty(2 * len(starts)))) >= 0:
+            raise self.misread(at, "an interval such as [0.1, 0.3]")
+        least, most = self.finish(found).reshape(-1, 2).T
+        if are_points and (least != most).any():
+            raise unsupported(self.place(starts[np.argmax(least != most)]), "interval")
+        values[places] = most
+        lower = self.finish(values).copy()
+        lower[places] = least
+        return None if are_points else lower, values
 
 
 def _fraction(word: bytes) -> float:

@@ -33,6 +33,8 @@ _REMARK = "markovkit.json"
 _EXIT_RATES = "state-to-exit-rate.bin"
 _RATES = "markovkit/rates.bin"  # as given, since a probability times an exit rate is rounded
 _PARTS = {"of_state": "states", "of_pair": "choices", "of_outcome": "branches"}
+_CHANCES, _INTERVAL = "branch-to-probability.bin", "-interval"
+_INTERVALS = {"type": "double-interval", "size": 128}
 _DOUBLE, _BOOL = {"type": "double", "size": 64}, {"type": "bool", "size": 1}
 
 
@@ -108,12 +110,22 @@ class _Archive:
 
     def numbers(self, name: str, declared: dict[str, Any], count: int) -> Floats:
         kind, size = declared["type"], declared.get("size", 64)
-        if "interval" in kind:
-            raise unsupported(self.path, "interval")
+        if kind.endswith(_INTERVAL):
+            lower, upper = self.limits(name, declared, count)
+            if not np.array_equal(lower, upper, equal_nan=True):
+                raise unsupported(f"{self.path}, {name}", "interval")
+            return upper
         if kind == "rational":
             size = declared.get("size", 128)
             return _quotients(self.array(name, "<u8", count * size // 64).reshape(count, 2, -1))
         return self.array(name, f"<{_KINDS[kind]}{size // 8}", count).astype(float, copy=False)
+
+    def limits(self, name: str, declared: dict[str, Any], count: int) -> tuple[Floats, Floats]:
+        """Of an interval type: each lower limit is followed by its upper one."""
+        half = {"type": declared["type"].removesuffix(_INTERVAL)}
+        half |= {"size": declared["size"] // 2} if "size" in declared else {}
+        lower, upper = self.numbers(name, half, 2 * count).reshape(count, 2).T.copy()
+        return lower, upper
 
 
 def _quotients(words: NDArray[np.uint64]) -> Floats:
@@ -173,15 +185,21 @@ def _explicit(archive: _Archive, index: dict[str, Any]) -> ExplicitModel:
         name: archive.bits(f"annotations/aps/{key}/states/values.bin", states)
         for name, (key, _) in _by_name(annotations.get("aps")).items()
     }
+    lower, kind = None, system["branch-probability-type"]
+    if kind["type"].endswith(_INTERVAL) and system["time"] == "discrete":
+        lower, probabilities = archive.limits(_CHANCES, kind, outcomes)
+    else:
+        probabilities = archive.numbers(_CHANCES, kind, outcomes)
     explicit = ExplicitModel(
         first_pair,
         first_outcome,
         targets,
-        archive.numbers("branch-to-probability.bin", system["branch-probability-type"], outcomes),
+        probabilities,
         _actions(archive, system.get("#choice-actions", 0), pairs) if system["#players"] else None,
         {name: reward(*entry) for name, entry in _by_name(annotations.get("rewards")).items()},
         labels | {INIT: archive.bits("state-is-initial.bin", states)},
         lambda _: str(archive.path),
+        lower=lower,
     )
     if system["time"] == "discrete":
         return explicit
@@ -264,7 +282,8 @@ def _placed(reward: Reward, export: Export) -> Reward:
     explicit, is_chain = export.explicit, export.explicit.actions is None
     if explicit.has_rates:
         return _accruing(reward, export)
-    if not is_chain or _has_negative(reward):
+    # Under intervals, Storm gets the rewards of branches wrong, and `averaged` refuses them.
+    if not is_chain or _has_negative(reward) or explicit.lower is not None:
         reward = export.averaged(reward)
     if reward.of_pair is None or not (is_chain or _has_negative(reward)):
         return reward
@@ -305,12 +324,16 @@ def _members(explicit: ExplicitModel) -> dict[str, Any]:
         "state-is-initial.bin": _packed(explicit.labels[INIT]),
         "choice-to-branches.bin": explicit.first_outcome.astype("<u8"),
         "branch-to-target.bin": explicit.targets.astype("<u8"),
-        "branch-to-probability.bin": explicit.probabilities.astype("<f8"),
+        _CHANCES: explicit.probabilities.astype("<f8"),
     }
+    if explicit.lower is not None:
+        members[_CHANCES] = (
+            np.column_stack([explicit.lower, members[_CHANCES]]).astype("<f8").ravel()
+        )
     if explicit.has_rates:
-        members[_RATES], exit_rates = members["branch-to-probability.bin"], explicit.sums()
+        members[_RATES], exit_rates = members[_CHANCES], explicit.sums()
         shares = explicit.probabilities / np.repeat(exit_rates, np.diff(explicit.first_outcome))
-        members["branch-to-probability.bin"] = shares.astype("<f8")
+        members[_CHANCES] = shares.astype("<f8")
         members[_EXIT_RATES] = exit_rates.astype("<f8")
     if explicit.actions is not None:
         words = [word.encode() for word in explicit.actions[0]]
@@ -351,7 +374,7 @@ def _system(explicit: ExplicitModel) -> dict[str, Any]:
         "#branches": len(explicit.targets),
         "#branch-actions": 0,
         "#observations": 0,
-        "branch-probability-type": _DOUBLE,
+        "branch-probability-type": _DOUBLE if explicit.lower is None else _INTERVALS,
     } | ({"time": "stochastic", "exit-rate-type": _DOUBLE} if explicit.has_rates else {})
 
 

@@ -196,7 +196,7 @@ def _episode_steps(task: Task) -> int:
 
 
 def _on_model(model: Model, learner: Learner, options: LearningOptions) -> Task:
-    model._require_all_rows()
+    model._require_chances("Learning")
     model._require_steps("Learning")
     if options.get("discount") is not None:
         model = model.replace(discount=options["discount"])

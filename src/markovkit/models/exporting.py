@@ -7,7 +7,7 @@ import numpy as np
 from markovkit.errors import ModelError, note
 from markovkit.models.build.draft import NO_ACTION
 from markovkit.models.build.timing import seem_chances
-from markovkit.models.model import Model
+from markovkit.models.model import Model, outcome_columns
 from markovkit.models.names import Names
 from markovkit.models.rewards import Reward
 from markovkit.numerics.arrays import Floats, row_indices
@@ -93,7 +93,7 @@ def frame_of(model: Model) -> "pl.DataFrame":
     from markovkit.tables.table import safe_from_footer
 
     pairs, word = model.pairs, "cost" if model.costs else "reward"
-    first, outcomes, next_states, probabilities = pairs.transitions()
+    first, outcomes, next_states, _ = pairs.transitions()
     sizes = np.diff(first)
     pair = np.repeat(np.arange(pairs.n_pairs, dtype=np.int32), np.maximum(sizes, 1))
     state, has_outcome = pairs.state_of_pair()[pair], (sizes > 0)[pair]
@@ -109,11 +109,9 @@ def frame_of(model: Model) -> "pl.DataFrame":
     if model.actions:
         columns.append(take(_spelt(model.actions), model.action_of_pair[pair]).alias("action"))
     columns.append(targets.alias("next_state"))
-    title, weights = "probability", probabilities
-    if model.rates is not None:
-        weights = model.rates[outcomes]
-        title = "intensity" if seem_chances(first, weights) else "rate"  # which leaves no doubt
-    numbers = {title: per_row(weights, np.nan)}
+    numbers = {title: per_row(x[outcomes], np.nan) for title, x in outcome_columns(model).items()}
+    if model.rates is not None and seem_chances(first, model.rates[outcomes]):
+        numbers = {"intensity": numbers["rate"]}  # which leaves no doubt
     if model.durations is not None:
         numbers["duration"] = np.where(has_outcome, model.durations[pair], np.nan)
     for name, reward in model.rewards.items():

@@ -41,6 +41,7 @@ class _FromTable(Model):
         """From a pandas or Polars data frame with a row per transition, or a square one.
 
         The columns are `state`, `action`, `next_state`, `probability`, and `reward` or `cost`.
+        `lower` and `upper` in place of `probability` give a model with intervals.
         With `by_step`, a `step` column says which step each row belongs to, counted from 0.
         """
         from markovkit.models.build.from_table.read import table_draft
@@ -308,6 +309,7 @@ def induced_mrp(policy: Policy) -> dict[str, Any]:
     model, mixture = policy.model, policy.pair_weights
     if not mixture.is_deterministic:
         model._require_steps("Following a random policy")
+        model._require_chances("Following a random policy")
     if mixture.is_deterministic and model.pairs.shares_rows:
         chosen = model.pairs.select(mixture.pairs)
         used, rows = in_use(chosen.row_of_pair, chosen.n_rows)
@@ -330,7 +332,7 @@ def induced_mrp(policy: Policy) -> dict[str, Any]:
         "pairs": pairs,
         "actions": no_actions(),
         "forbidden": None,
-        **model._timing_of(mixture.pairs, outcomes),
+        **model._numbers_of(mixture.pairs, outcomes),
         "action_of_pair": frozen(np.full(len(model.states), NO_ACTION), np.int32),
         "rewards": {name: induced(reward).frozen() for name, reward in model.rewards.items()},
     }

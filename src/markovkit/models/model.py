@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
 import numpy as np
 
-from markovkit.checks import checks_keywords
+from markovkit.checks import checked_number, checks_keywords
 from markovkit.display import notebook_table
 from markovkit.errors import ModelError
 from markovkit.models.build.assembly import NamingOptions, allowed_mask, annotations, assemble
@@ -21,12 +21,14 @@ from markovkit.models.build.reward_arrays import (
 )
 from markovkit.models.build.timing import with_durations
 from markovkit.models.names import Names, listing, renamed
-from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, frozen
+from markovkit.models.rewards import LARGEST_REWARD, Reward, WeightedReward
+from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, frozen, largest_magnitude
 from markovkit.numerics.pairs import Pairs
 
 if TYPE_CHECKING:
     import polars as pl
+
+LIMITS = ("lower_chances", "upper_chances")
 
 
 class Changes(NamingOptions, total=False):
@@ -74,6 +76,10 @@ class Model:
     # A pair that stays for ever has one outcome, its own state, at the rate 0.
     rates: Floats | None = None
     durations: Floats | None = None  # by pair; 0 for a terminal state's
+    # The least and greatest chance of each outcome, in a model that is known only so far. No two
+    # pairs then share a row, and `pairs` holds chances between the two.
+    lower_chances: Floats | None = None
+    upper_chances: Floats | None = None
 
     def __post_init__(self) -> None:
         for name in ("rewards", "labels"):
@@ -113,7 +119,7 @@ class Model:
         """
         from markovkit.models.exporting import arrays_of
 
-        self._require_all_rows()
+        self._require_chances("to_arrays, unlike to_frame,")
         return arrays_of(self, bool(timing))
 
     @classmethod
@@ -143,6 +149,27 @@ class Model:
             )
 
     @property
+    def has_intervals(self) -> bool:
+        """Whether each chance is known only to lie between a lower and an upper limit."""
+        return self.lower_chances is not None
+
+    def middle(self) -> Self:
+        """The plain model whose chances lie midway in this one's intervals, if it has any."""
+        if not self.has_intervals:
+            return self
+        return self._from_fields(self._fields() | dict.fromkeys(LIMITS))
+
+    def _require_chances(self, task: str) -> None:
+        """The one refusal for what would take the middle of intervals for the truth."""
+        self._require_all_rows()
+        if self.has_intervals:
+            raise ModelError(
+                f"{task} needs one chance for each move, and this model has intervals. Solve or "
+                "evaluate it, and use solution.nature for the plain model of its worst case. Or "
+                "take the chances midway with model.middle() (markovkit convert --middle)."
+            )
+
+    @property
     def is_timed(self) -> bool:
         """Whether it has rates or durations, and so steps of different lengths."""
         return self.rates is not None or self.durations is not None
@@ -168,10 +195,14 @@ class Model:
         ] = True
         return is_idle[pairs.row_of_pair]
 
-    def _timing_of(self, pairs: Any, outcomes: Any) -> dict[str, Floats | None]:
-        """The fields `rates` and `durations` for these alone."""
-        taken = Reward(None, self.durations, self.rates).take(pairs, outcomes).frozen()
-        return {"rates": taken.of_outcome, "durations": taken.of_pair}
+    def _numbers_of(self, pairs: Any, outcomes: Any) -> dict[str, Floats]:
+        """The durations, rates and limits that it has, for these pairs and outcomes alone."""
+        places = {"durations": pairs} | dict.fromkeys(("rates", *LIMITS), outcomes)
+        return {
+            name: frozen(numbers[at], np.float64)
+            for name, at in places.items()
+            if (numbers := getattr(self, name)) is not None
+        }
 
     def index(self, state: Any) -> int:
         """The position of a state in `states` and in every array of results."""
@@ -181,8 +212,8 @@ class Model:
         """The mask of a state, a label, a list or set of them, a NumPy array or a predicate."""
         return select_states(which, self.states, self.labels)
 
-    def reward(self, name: str | None = None) -> Reward:
-        """The reward of this name, which may be left out if there is only one."""
+    def reward(self, name: str | Mapping[str, float] | None = None) -> Reward:
+        """The reward of this name, or the only one. A mapping to weights gives a weighted sum."""
         if not self.rewards:
             raise ModelError(
                 "This model has no rewards. Give it some with mk.MRP or rewards=, "
@@ -190,10 +221,12 @@ class Model:
             )
         if name is None and len(self.rewards) == 1:
             return next(iter(self.rewards.values()))
+        if isinstance(name, Mapping) and name and all(isinstance(key, str) for key in name):
+            return self._weighted(name)
         if not isinstance(name, str | None):
             raise ModelError(
-                f"reward= takes one name, not {name!r:.60}. Pick one of "
-                f"{listing(list(self.rewards))}, or give the model their sum as a reward."
+                f"reward= takes a name or weights by name, not {name!r:.60}. Pick one of "
+                f"{listing(list(self.rewards))}, or write {dict.fromkeys(self.rewards, 1)!r:.60}."
             )
         if name is not None and name in self.rewards:
             return self.rewards[name]
@@ -202,6 +235,16 @@ class Model:
             f"{problem}. Pick one of {listing(list(self.rewards))} with reward= (--reward)"
             + ("." if self.costs else ", and if it is a cost, add minimize=True (--minimize).")
         )
+
+    def _weighted(self, weights: Mapping[str, float]) -> Reward:
+        terms = [
+            (checked_number(weight, f"The weight of {name!r}"), self.reward(name))
+            for name, weight in weights.items()
+        ]
+        largest = sum(abs(w) * largest_magnitude(x) for w, r in terms for x in r.parts().values())
+        if largest > LARGEST_REWARD:
+            raise ModelError(f"The weighted rewards pass {LARGEST_REWARD:g}. Use smaller weights.")
+        return WeightedReward.of([term for term in terms if term[0]] or terms[:1])
 
     @checks_keywords
     def replace(self, **options: Unpack[Changes]) -> Self:
@@ -272,12 +315,12 @@ class Model:
             "pairs": Pairs.of(first, targets, probabilities, first_pair=pairs.first_pair),
             "rewards": rewards,
         }
-        return self._from_fields(self._fields() | changes | self._timing_of(every, outcomes))
+        return self._from_fields(self._fields() | changes | self._numbers_of(every, outcomes))
 
     def _to_draft(self, *, keep_shared: bool = False) -> Draft:
         """The pairs of the states that are not terminal, by default each with a row of its own.
 
-        Rates stand in the place of the probabilities. Durations are left out.
+        Rates or upper limits stand in the place of the probabilities. Durations are left out.
         """
         self._require_all_rows()
         state_of_pair = self.pairs.state_of_pair()
@@ -285,15 +328,17 @@ class Model:
         pairs, shifts = self.pairs, self.pairs.shift_of_pair
         stored: Any = pairs.first_outcome, slice(None), pairs.targets, pairs.probabilities
         first, outcomes, targets, probabilities = stored if keep_shared else pairs.transitions(live)
+        numbers = self._numbers_of(live, outcomes)
         draft = Draft(
             self.states,
             state_of_pair[live],
             first,
             targets,
-            probabilities if self.rates is None else self.rates[outcomes],
+            numbers.get("rates", numbers.get("upper_chances", probabilities)),
             rewards={name: reward.take(live, outcomes) for name, reward in self.rewards.items()},
             row_of_pair=pairs.row_of_pair[live] if keep_shared else None,
             shift_of_pair=shifts[live] if keep_shared and shifts is not None else None,
+            lower=numbers.get("lower_chances"),
         )
         if not self.actions:
             return draft
@@ -306,7 +351,7 @@ class Model:
     def _unpickled(cls, values: dict[str, Any]) -> Self:
         """Pickling and deep copying make arrays writeable, so they are frozen again."""
         arrays = [*values["pairs"], values["action_of_pair"], values["start"]]
-        arrays += values["rates"], values["durations"]
+        arrays += map(values.get, ("rates", "durations", *LIMITS))
         arrays += values["labels"].values()
         for reward in values["rewards"].values():
             arrays += reward.parts().values()
@@ -366,6 +411,8 @@ def facts_of(model: Model, observations: int = 0) -> list[str]:
         facts.append(f"on the rank that holds the rows of {len(model._local_states):,} states")
     if model.is_timed:
         facts.append("durations" if model.rates is None else "rates")
+    if model.has_intervals:
+        facts.append("intervals")
     if model.costs:
         facts.append("costs")
     if model.discount is not None:
@@ -373,20 +420,28 @@ def facts_of(model: Model, observations: int = 0) -> list[str]:
     return facts
 
 
+def outcome_columns(model: Model) -> dict[str, Floats]:
+    """What a table says of each stored outcome, by its title."""
+    if model.lower_chances is not None and model.upper_chances is not None:
+        return {"lower": model.lower_chances, "upper": model.upper_chances}
+    if model.rates is not None:
+        return {"rate": model.rates}
+    return {"probability": model.pairs.probabilities}
+
+
 def _transitions_of(model: Model) -> Iterator[dict[str, Any]]:
     """One at a time, since only the first few are shown."""
     if model._local_states is not None:
         return
-    pairs = model.pairs
+    pairs, columns = model.pairs, outcome_columns(model)
     for at, state in enumerate(model.states):
         for pair in range(*pairs.first_pair[at : at + 2]):
-            action, (row, targets, probabilities) = model.action_of_pair[pair], pairs.row(pair)
-            numbers = probabilities if model.rates is None else model.rates[row]
-            for target, number in zip(targets, numbers, strict=True):
+            action, (row, targets, _) = model.action_of_pair[pair], pairs.row(pair)
+            for outcome, target in enumerate(targets, row.start):
                 yield {
                     "state": state,
                     **({"action": model.actions[action]} if model.actions else {}),
                     "next_state": model.states[target],
-                    "probability" if model.rates is None else "rate": number,
+                    **{title: numbers[outcome] for title, numbers in columns.items()},
                     **({} if model.durations is None else {"duration": model.durations[pair]}),
                 }

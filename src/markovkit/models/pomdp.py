@@ -132,6 +132,7 @@ def _checked_base(mdp: MDP) -> MDP:
     if not isinstance(mdp, MDP) or not mdp.actions:
         raise ModelError(f"A POMDP is made of an mk.MDP and its observations, not {mdp!r:.60}.")
     mdp._require_steps("A POMDP")
+    mdp._require_chances("A POMDP")
     mdp = mdp._unshared()
     first_pair = mdp.pairs.first_pair
     if len(short := np.flatnonzero((np.diff(first_pair) < len(mdp.actions)) & ~mdp.terminal)):

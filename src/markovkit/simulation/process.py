@@ -167,7 +167,7 @@ class Process:
 
 def sampler_of(model: Model, reward: Reward, threads: int | None = None) -> TransitionSampler:
     """The model as kernels sample it. Its alias table is made once, and goes when it does."""
-    model._require_all_rows()
+    model._require_chances("Sampling")
     model._require_steps("Sampling for learning, searching or estimating")
     if model not in _TABLES:
         _TABLES[model] = outcome_table(model.pairs, threads)
@@ -186,7 +186,7 @@ def checked_policy(model: Model, policy: Any) -> Policy | None:
         raise ModelError(
             f"Expected a model, not {model!r:.60}. Make one with mk.Chain, mk.MRP or mk.MDP."
         )
-    model._require_all_rows()
+    model._require_chances("Simulation")
     return policy_of(model, policy)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 import markovkit as mk
-from markovkit.cli.options import Source, local_path
+from markovkit.cli.options import Source, flag, local_path
 from markovkit.cli.output import Output, check_target
 from markovkit.cli.session import session
 from markovkit.cli.terminal import caption
@@ -14,9 +14,12 @@ from markovkit.cli.terminal import caption
 Target = Annotated[
     Path | None, Argument(metavar="[FILE]", parser=local_path, help="The same as --out.")
 ]
+Middle = Annotated[bool, flag("--middle", "Write the chances midway in the model's intervals.")]
 
 
-def convert(source: Source, target: Target = None, *, output: Output) -> None:
+def convert(
+    source: Source, target: Target = None, *, middle: Middle = False, output: Output
+) -> None:
     """Write a model in the format that a file's suffix names."""
     with session():
         from markovkit.cli.views.json import line
@@ -28,6 +31,8 @@ def convert(source: Source, target: Target = None, *, output: Output) -> None:
         format_of(path)
         check_target(path, source.model)
         model = source.read_any()
+        if middle and isinstance(model, mk.Model):
+            model = model.middle()
         mk.write(model, path)
         seen = model.mdp if isinstance(model, mk.POMDP) else model
         facts = {

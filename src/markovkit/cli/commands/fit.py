@@ -8,9 +8,10 @@ from typer import Option
 
 import markovkit as mk
 from markovkit.cli.log_source import LogSource
-from markovkit.cli.options import ConfidenceOption, Discounting, names_from, several
+from markovkit.cli.options import ConfidenceOption, Discounting, flag, names_from, several
 from markovkit.cli.output import Output, check_target
 from markovkit.cli.session import session
+from markovkit.cli.terminal import note
 from markovkit.errors import ModelError
 from markovkit.tables.name_text import name_from_text
 
@@ -66,6 +67,11 @@ def _move(text: str) -> tuple[Any, ...]:
     )
 
 
+IntervalsOption = Annotated[
+    bool, flag("--intervals", "Write the model with intervals that all hold at once.")
+]
+
+
 def fit(
     source: LogSource,
     estimator: EstimatorFlags,
@@ -73,6 +79,7 @@ def fit(
     discounting: Discounting,
     output: Output,
     confidence: ConfidenceOption = 0.95,
+    intervals: IntervalsOption = False,
 ) -> None:
     """Estimate a chain, a reward process or an MDP from a log. --out writes the model."""
     with session():
@@ -81,13 +88,23 @@ def fit(
         from markovkit.estimation.rates.results import RateFit
         from markovkit.formats import format_of
 
+        if intervals and output.out is None:
+            raise ModelError("--intervals says what to write. Add --out and a file for the model.")
+        if intervals and visits.time is not None:
+            raise ModelError("--intervals serves a fit in steps. Leave out that or --time.")
         if output.out is not None:
             format_of(output.out)
             check_target(output.out, source.log)
         keywords = source.layout() | estimator.keywords() | visits.keywords()
         fitted: mk.Fit | RateFit = mk.fit(source.log, **keywords, discount=discounting.discount)
         transitions = fitted.to_frame(confidence)
-        if output.out is not None:
+        if intervals and output.out is not None and isinstance(fitted, mk.Fit):
+            mk.write(fitted.interval_model(confidence), output.out)
+            note(
+                f"The intervals in {output.out} all hold at once with {100 * confidence:g}% "
+                "confidence, so they are wider than those shown. Solving it gives the worst case."
+            )
+        elif output.out is not None:
             mk.write(fitted.model, output.out)
         shown = transitions, confidence
         if isinstance(fitted, RateFit):

@@ -46,6 +46,7 @@ def write(model: Model | POMDP, path: Path) -> None:
 def _check_fits(mdp: Model, pomdp: POMDP | None, path: Path) -> None:
     if mdp.is_timed:
         raise ModelError(f"{path} has no place for rates or durations. Write .npz or a table.")
+    mdp._require_chances(f"Writing {path.name}, unlike a table, .npz, .drn or .umb,")
     if pomdp is None and ".pomdp" in map(str.lower, path.suffixes[-2:]):
         raise ModelError(f"{path}: this model has no observations. Use the suffix .mdp.")
     if len(mdp.rewards) > 1:

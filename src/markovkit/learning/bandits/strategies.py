@@ -52,7 +52,7 @@ def as_bandit(given: Any) -> Bandit:
     if isinstance(given, Bandit):
         return given
     if isinstance(given, Model) and len(given.states) == 1 and not given.costs:
-        given._require_all_rows()
+        given._require_chances("A bandit")
         given._require_steps("A bandit")
         reward = given.reward()
         paid, others = reward.of_outcome, len(reward.parts()) - 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from markovkit.checks import checked_discount
 from markovkit.errors import ModelError
-from markovkit.models.build import timing, validation
+from markovkit.models.build import intervals, timing, validation
 from markovkit.models.build.coerce import (
     Labels,
     aligned,
@@ -63,11 +63,10 @@ def assemble(
     durations: Any = None,
 ) -> dict[str, Any]:
     validation.check_size(draft)
-    check_timing(
-        rates,
-        reward_rate,
-        durations if durations is not None else draft.rewards.get(timing.DURATIONS),
-    )
+    lasting = durations if durations is not None else draft.rewards.get(timing.DURATIONS)
+    check_timing(rates, reward_rate, lasting)
+    if draft.lower is not None and (rates or lasting is not None):
+        raise intervals.timed_intervals()
     if states is not None:
         draft = replace(draft, states=renamed(states, "state", len(draft.states)))
     if actions is not None:
@@ -99,7 +98,11 @@ def assemble(
     draft = draft.with_equal_rows_shared()
     pair_counts = np.bincount(draft.state_of_pair, minlength=len(draft.states))
     validation.check_every_state_acts(draft, np.flatnonzero(~ends & (pair_counts == 0)))
-    draft = validation.with_checked_rows(draft, normalize, rates)
+    if draft.lower is None:
+        draft = validation.with_checked_rows(draft, normalize, rates)
+    else:
+        draft, limits = intervals.with_middle(draft, normalize)
+        fields |= limits
     validation.check_rewards(draft, costs)
     if draft.rounding is not None:  # each pair had a tolerance of its own to be checked against
         draft = replace(draft, rounding=None).with_equal_rows_shared()

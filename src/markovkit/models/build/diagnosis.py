@@ -14,9 +14,9 @@ from markovkit.models.build.draft import Draft
 from markovkit.numerics.arrays import Floats, Integers, Mask, row_indices
 
 MARGIN = re.compile(r"all|(grand |row ?)?(totals?|sum):?", re.IGNORECASE)
-_NORMALIZE = "pass normalize=True (--normalize)"
+NORMALIZE = "pass normalize=True (--normalize)"
 
-_NEAR = 0.1 + 1e-9  # no rounding leaves a wider gap
+NEAR = 0.1 + 1e-9  # no rounding leaves a wider gap
 
 
 def row_error(draft: Draft, bad: Mask) -> ModelError:
@@ -60,7 +60,7 @@ class _Diagnosis:
 
     @cached_property
     def are_far(self) -> Mask:
-        return ~(np.abs(self.sums - 1) <= _NEAR)
+        return ~(np.abs(self.sums - 1) <= NEAR)
 
     @cached_property
     def stays(self) -> Mask:
@@ -158,15 +158,15 @@ class _Diagnosis:
             return remedy + ", or rule the action out with allowed=" * has_actions + "."
         mend = "Add the missing outcome" if self.sums[row] < 1 else "Correct them"
         if not self.are_far[row]:
-            return f"{mend}, or if they were only rounded, {_NORMALIZE} to rescale them."
+            return f"{mend}, or if they were only rounded, {NORMALIZE} to rescale them."
         if not self._are_mostly_far():
             return f"{mend}."
         if counts := self._counts():
             return f"{counts} Otherwise {mend.lower()}."
-        are_weights = self.sums.max() > 1 + _NEAR and self.are_far[self.leaves].all()
+        are_weights = self.sums.max() > 1 + NEAR and self.are_far[self.leaves].all()
         is_joint = np.isclose(self.sums[self.are_far].sum(), 1, atol=0.02) and self.are_far.all()
         if len(self.sums) > 1 and (are_weights or is_joint):
-            return f"{mend}, or if they are weights of the moves out of each state, {_NORMALIZE}."
+            return f"{mend}, or if they are weights of the moves out of each state, {NORMALIZE}."
         return f"{mend}."
 
     def _are_mostly_far(self) -> bool:
@@ -177,6 +177,6 @@ class _Diagnosis:
         if (self.entries != np.rint(self.entries)).any():
             return None
         return (
-            f"If they count the moves out of each state, {_NORMALIZE}; "
+            f"If they count the moves out of each state, {NORMALIZE}; "
             "if the moves into it, transpose them first."
         )

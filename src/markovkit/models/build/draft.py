@@ -43,6 +43,7 @@ class Draft:
     row_of_pair: Integers | None = None
     shift_of_pair: Integers | None = None
     is_matrix: bool = False  # so that with rates, a state's own entry is the diagonal and no move
+    lower: Floats | None = None  # by outcome; the probabilities are then upper limits, in own rows
 
     @property
     def kind(self) -> str:
@@ -88,7 +89,7 @@ class Draft:
 
     def with_equal_rows_shared(self) -> "Draft":
         """Stored once, they are also checked once. Unshifted, a backup also sums them once."""
-        is_plain = self.row_of_pair is None and self.rounding is None
+        is_plain = self.row_of_pair is None and self.rounding is None and self.lower is None
         if self.action_of_pair is None or not is_plain or len(self.targets) < WORTH_SHARING:
             return self
         for may_shift in searches_to_try(self.first_outcome, self.targets, self.probabilities):
@@ -132,7 +133,8 @@ class Draft:
         """With a row for each of the `users`, and with the `kept` pairs."""
         every, locate = np.arange(users.n_pairs), self.locate
         rows = users.take(every)
-        outcomes = users.outcomes_of(every)[0] if self.by_outcome() else slice(None)
+        has_more = self.by_outcome() or self.lower is not None
+        outcomes = users.outcomes_of(every)[0] if has_more else slice(None)
         return replace(
             self,
             state_of_pair=self.state_of_pair[kept],
@@ -140,6 +142,7 @@ class Draft:
             first_outcome=rows.first_outcome,
             targets=rows.targets,
             probabilities=rows.probabilities,
+            lower=None if self.lower is None else self.lower[outcomes],
             rewards={name: reward.take(kept, outcomes) for name, reward in self.rewards.items()},
             rounding=None if self.rounding is None else self.rounding[kept],
             locate=None if locate is None else lambda pair: locate(int(kept[pair])),

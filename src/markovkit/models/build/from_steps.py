@@ -80,6 +80,8 @@ def stack_from_items(
 def stack_from_draft(kind: type[Model], draft: Draft, states: Names, options: Any) -> Stack:
     """From a draft of the stack, and the keywords as they apply to each step."""
     refuse_timing(options)
+    if draft.lower is not None:
+        raise not_served("A table of lower and upper limits")
     steps, allowed = len(draft.states) // len(states), options.get("allowed")
     found = annotations(states, *map(options.get, ("discount", "start", "labels")))
     if allowed is not None and draft.actions:

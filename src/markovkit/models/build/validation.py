@@ -21,7 +21,7 @@ from markovkit.numerics.arrays import (
 from markovkit.numerics.rows import check_rows
 
 ROW_TOLERANCE = 1e-5 * (1 + 1e-9)  # a gap of exactly 1e-5 in decimal passes
-_DUST = 1e-12
+DUST = 1e-12
 
 _Csr = tuple[Offsets, Indices, Floats]
 
@@ -135,7 +135,7 @@ def sum_to_one(sums: Floats, normalize: bool, tolerance: float | Floats = ROW_TO
 
 def without_dust(probabilities: Floats) -> Floats | None:
     """With 0 where rounding made an entry negative, as in 1 - 0.9 - 0.1. None if it made none."""
-    least = -_DUST * min(probabilities.max(initial=0), 1)
+    least = -DUST * min(probabilities.max(initial=0), 1)
     is_dust = (probabilities < 0) & (probabilities >= least)
     return np.where(is_dust, 0.0, probabilities) if is_dust.any() else None
 

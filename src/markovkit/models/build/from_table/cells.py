@@ -100,6 +100,18 @@ def without_rests(table: Table, columns: Iterable[int]) -> Table:
     return replace(table, cells=table.cells.with_columns(pl.col(names).replace(REST, None)))
 
 
+def by_cell(draft: Draft, table: Table, rows: Integers) -> Draft:
+    """With a pair for each outcome, so that a fault names its own one of the `rows`."""
+    pairs = row_indices(draft.first_outcome)
+    return replace(
+        draft,
+        state_of_pair=draft.state_of_pair[pairs],
+        action_of_pair=None if draft.action_of_pair is None else draft.action_of_pair[pairs],
+        first_outcome=np.arange(len(pairs) + 1),
+        locate=lambda cell: table.place(int(rows[cell])),
+    )
+
+
 def with_rests(draft: Draft) -> Draft:
     """Fill in each NaN. No pair is empty."""
     if not (are_rests := np.isnan(draft.probabilities)).any():
@@ -115,7 +127,7 @@ def with_rests(draft: Draft) -> Draft:
         )
     given, pairs = np.where(are_rests, 0, draft.probabilities), counts > 0
     sums = np.add.reduceat(given, draft.first_outcome[:-1])
-    whole = 100 if _in_percent(sums[~pairs]) and (sums[pairs] > 1).any() else 1
+    whole = 100 if in_percent(sums[~pairs]) and (sums[pairs] > 1).any() else 1
     rests = whole - sums
     # A remainder within the sum's rounding error would add a transition that nobody meant.
     rests[np.abs(rests) <= 2 * ROUNDOFF * whole * np.diff(draft.first_outcome)] = 0
@@ -137,9 +149,14 @@ def as_typed(draft: Draft, source: str) -> Draft:
     starts = draft.first_outcome[:-1]
     with np.errstate(all="ignore"):  # wild entries are reported with the other faults
         sums = np.add.reduceat(draft.probabilities, starts)
-    if _in_percent(sums):
+    if in_percent(sums):
         note(f"{source}: the probabilities sum to 100, so they are read as percentages.")
         draft, sums = replace(draft, probabilities=draft.probabilities / 100), sums / 100
+    return with_rounding(draft, sums, "probabilities", draft.probabilities)
+
+
+def with_rounding(draft: Draft, sums: Floats, what: str, typed: Floats) -> Draft:
+    """`typed` are all the numbers that tell how many decimals the table has."""
     gaps = np.abs(sums - 1)
     if not len(off := np.flatnonzero((gaps > ROW_TOLERANCE) & (gaps < _WIDEST_EVEN_GAP))):
         return draft
@@ -148,13 +165,13 @@ def as_typed(draft: Draft, source: str) -> Draft:
     positive = np.add.reduceat(entries > 0, starts, dtype=np.int64)
     # A zero may have been rounded down, but never up.
     rounded = np.where(sums[off] < 1, np.diff(rows.first_outcome), positive)
-    half_unit = 0.5 * _unit(np.unique(draft.probabilities)).min()
+    half_unit = 0.5 * _unit(np.unique(typed)).min()
     explained = gaps[off] <= np.minimum(rounded * half_unit, _WIDEST_GAP) * _SLACK
     explained |= _are_even(np.maximum.reduceat(entries, starts), positive, sums[off])
     if explained.all() and draft.locate is not None:
         others = f", as were {len(off) - 1:,} more" * (len(off) > 1)
         note(
-            f"{draft.locate(int(off[0]))}: the probabilities of {draft.describe(off[0])} sum to "
+            f"{draft.locate(int(off[0]))}: the {what} of {draft.describe(off[0])} sum to "
             f"{sums[off[0]]:.9g}, which rounding explains. They were rescaled{others}."
         )
     rounding = np.zeros(len(sums))
@@ -162,7 +179,7 @@ def as_typed(draft: Draft, source: str) -> Draft:
     return replace(draft, rounding=rounding)
 
 
-def _in_percent(sums: Floats) -> bool:
+def in_percent(sums: Floats) -> bool:
     """Most rows decide, so that a mistyped one is then reported as itself."""
     near = np.abs(sums - 100) <= 1.5
     return bool(near.any() and 2 * near.sum() >= np.count_nonzero(sums))

@@ -17,8 +17,14 @@ from markovkit.models.build.from_table.cells import (
     note_lookalikes,
     without_rests,
 )
+from markovkit.models.build.from_table.limits import with_limit_cells
 from markovkit.models.build.from_table.roles import Columns
-from markovkit.models.build.from_table.timed import check_meaning, with_rate_cells, with_times
+from markovkit.models.build.from_table.timed import (
+    check_meaning,
+    check_repeats,
+    with_rate_cells,
+    with_times,
+)
 from markovkit.models.names import Names
 from markovkit.models.rewards import Reward
 from markovkit.numerics.arrays import (
@@ -40,10 +46,10 @@ def long_draft(table: Table, columns: Columns, options: NamingOptions) -> tuple[
     has_target = _check_cells(table, columns)
     coded = _whole_numbers_alike(table, columns).names(columns.state, columns.next_state)
     states, (sources, targets) = arranged(coded, "state", options)
-    probabilities, *amounts = without_rests(table, [columns.probability]).numbers(
-        columns.probability, *columns.rewards.every, dash_is_zero=True
-    )
-    numbers = dict(zip(columns.rewards.every, amounts, strict=True))
+    numeric = [*columns.chances, *columns.rewards.every]
+    read = without_rests(table, columns.chances).numbers(*numeric, dash_is_zero=True)
+    numbers = dict(zip(numeric, read, strict=True))
+    probabilities = numbers[columns.probability]
     ends = np.zeros(len(states), np.bool_)
     ends[sources[~has_target]] = True
     _check_states(table, states, sources, targets, ends, named_ends(states, options))
@@ -61,7 +67,7 @@ def long_draft(table: Table, columns: Columns, options: NamingOptions) -> tuple[
         order = np.argsort(keys, kind="stable")
         keys, rows = keys[order], rows[order]
     first = np.append(np.flatnonzero(np.diff(keys, prepend=-1)), len(rows))
-    if not (columns.has_rates or options.get("normalize")):
+    if columns.lower is None and not (columns.has_rates or options.get("normalize")):
         _check_one_model(table, columns.unused, rows, keys, probabilities[rows])
 
     def reward(paid: Floats) -> Reward:
@@ -85,6 +91,9 @@ def long_draft(table: Table, columns: Columns, options: NamingOptions) -> tuple[
     )
     if columns.action is not None:
         draft = replace(draft, actions=actions, action_of_pair=choices[rows[first[:-1]]])
+    if columns.lower is not None:
+        draft = with_limit_cells(replace(draft, lower=numbers[columns.lower][rows]), table, rows)
+        check_repeats(draft, table, columns, rows, "limits")
     if columns.has_rates:
         draft = with_rate_cells(draft, table, rows)
         check_meaning(draft, table, columns, rows, options)
@@ -168,7 +177,7 @@ def _place(table: Table, rows: Integers, slips: list[Lookalikes | None]) -> str:
 
 def _check_cells(table: Table, columns: Columns) -> Mask:
     """Which rows are transitions. The others hold only a state, and perhaps its reward."""
-    needed = [columns.next_state, columns.probability]
+    needed = [columns.next_state, *columns.chances]
     needed += [] if columns.action is None else [columns.action]
     has_target: Mask = ~np.logical_and.reduce([table.blank(column) for column in needed])
     table.require(columns.state, "Name the state on every row.")

@@ -6,9 +6,16 @@ from markovkit.errors import ModelError, note
 from markovkit.models.build.assembly import NamingOptions, named_ends
 from markovkit.models.build.draft import Draft
 from markovkit.models.build.from_table.cells import as_typed, with_rests
+from markovkit.models.build.from_table.limits import limits_as_typed
 from markovkit.models.build.from_table.long import long_draft, merged
 from markovkit.models.build.from_table.matrix import matrix_draft, with_absorbing
-from markovkit.models.build.from_table.roles import EXPECTED, RATE_TITLES, TITLES, Columns
+from markovkit.models.build.from_table.roles import (
+    EXPECTED,
+    RATE_TITLES,
+    TITLES,
+    Columns,
+    limit_titles,
+)
 from markovkit.models.build.from_table.square import Square, with_header
 from markovkit.tables.files import read_table
 from markovkit.tables.header import title_key
@@ -35,7 +42,7 @@ def table_draft(
         if hasattr(options.get(key), "__next__"):
             options[key] = list(options[key] or ())
     weights = {*map(title_key, (*TITLES["probability"], *RATE_TITLES))}
-    has_weights = not weights.isdisjoint(map(title_key, table.titles))
+    has_weights = not weights.isdisjoint(map(title_key, table.titles)) or all(limit_titles(table))
     has_rows = table.find(*TITLES["next_state"]) is not None and has_weights
     layout = (None if has_rows else Square.of(table)) or Columns.of(table, options)
     has_rates = layout.has_rates if isinstance(layout, Columns) else bool(options.get("rates"))
@@ -54,10 +61,10 @@ def table_draft(
     if has_rates:
         options["rates"] = True
     elif not options.get("normalize"):
-        draft = as_typed(draft, table.source)
+        draft = as_typed(draft, table.source) if draft.lower is None else limits_as_typed(draft)
     if options.get("costs") is None:
         options["costs"] = layout.rewards.are_costs(table)
     options["terminal"] = ends = ends | named_ends(draft.states, options)
     if isinstance(layout, Square):
         draft = with_absorbing(draft, ends, table, has_rates)
-    return draft if has_rates else merged(draft)  # a sum would round the rates
+    return draft if has_rates or draft.lower is not None else merged(draft)  # a sum would round

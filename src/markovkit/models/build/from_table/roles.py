@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from markovkit.display import closest
 from markovkit.errors import ModelError, note
 from markovkit.models.build.assembly import NamingOptions
+from markovkit.models.build.intervals import timed_intervals
 from markovkit.models.names import listing
 from markovkit.tables.header import has_word, title_key
 from markovkit.tables.table import Table
@@ -18,6 +19,10 @@ TITLES = {
     "probability": ("probability", "prob", "p"),
 }
 RATE_TITLES = ("rate", "rates", "transition_rate", "intensity")
+LIMIT_TITLES = (
+    ("lower", "lower_bound", "lower_probability", "low", "min", "p_min"),
+    ("upper", "upper_bound", "upper_probability", "high", "max", "p_max"),
+)
 EXPECTED = (*(title for titles in TITLES.values() for title in titles), "rate", "reward", "cost")
 REMARKS = {
     *("", "id", "index", "unnamed0", "description"),
@@ -99,6 +104,11 @@ class Columns:
     rewards: RewardColumns
     unused: list[int]
     has_rates: bool  # in the column `probability`
+    lower: int | None  # with it, the column `probability` holds the upper limits
+
+    @property
+    def chances(self) -> list[int]:
+        return [self.probability] if self.lower is None else [self.lower, self.probability]
 
     @classmethod
     def of(cls, table: Table, options: NamingOptions) -> "Columns":
@@ -117,10 +127,15 @@ class Columns:
             _refuse_units_of_time(table, rewards)
         if has_rates or options.get("durations") is not None:
             rewards = replace(rewards, duration=None)
-        used = {*found.values(), *rewards.every}
+        lower, upper = _limits(table) if found["probability"] is None else (None, None)
+        if lower is not None and (has_rates or rewards.duration is not None):
+            raise timed_intervals(table.source)
+        used = {*found.values(), *rewards.every, lower, upper}
         unused = [at for at in range(len(table.titles)) if at not in used]
         unknown = [table.titles[at] for at in unused]
         _check_spelling(table, unknown, [role for role, at in found.items() if at is None])
+        if lower is not None:
+            found["probability"] = upper
         state, action, next_state, probability = found.values()
         if state is None or next_state is None or probability is None:
             missing = next(role for role, at in found.items() if at is None and role != "action")
@@ -132,10 +147,38 @@ class Columns:
             )
         refuse_amounts(table, unused if rewards.kinds else [])
         if ignored := [title for title in unknown if title_key(title) not in REMARKS]:
-            note(f"{table.source}: ignored {listing(ignored)}, which a model has no use for.")
+            hint = ""
+            if lower is None and not has_rates and all(limits := limit_titles(table)):
+                hint = (
+                    f" To solve for the worst chances from {limits[0]!r} to {limits[1]!r}, "
+                    f"remove the column {table.titles[probability]!r}."
+                )
+            note(f"{table.source}: ignored {listing(ignored)}, which a model has no use for.{hint}")
         if action is not None and table.blank(action).all():
             action = None
-        return cls(state, action, next_state, probability, rewards, unused, has_rates)
+        return cls(state, action, next_state, probability, rewards, unused, has_rates, lower)
+
+
+def limit_titles(table: Table) -> list[str | None]:
+    """The title of the lower limits and that of the upper, where a list of moves has them."""
+    titles = {title_key(title): title for title in table.titles}
+    state, *limits = (
+        next((titles[key] for key in map(title_key, known) if key in titles), None)
+        for known in (TITLES["state"], *LIMIT_TITLES)
+    )
+    return limits if state else [None, None]  # the states of a square table may be so named
+
+
+def _limits(table: Table) -> tuple[int | None, int | None]:
+    if not any(titles := limit_titles(table)) or table.find(*TITLES["next_state"]) is None:
+        return None, None
+    if not all(titles):
+        given, lacking = (titles[0], "upper") if titles[0] else (titles[1], "lower")
+        raise ModelError(
+            f"{table.source} has the column {given!r}, but neither {lacking!r} nor 'probability'. "
+            f"Give it one of those; its columns are {table.listing()}."
+        )
+    return table.find(*LIMIT_TITLES[0]), table.find(*LIMIT_TITLES[1])
 
 
 def _refuse_units_of_time(table: Table, rewards: RewardColumns) -> None:

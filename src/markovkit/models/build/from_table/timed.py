@@ -10,7 +10,7 @@ from markovkit.errors import ModelError, note
 from markovkit.models.build import timing
 from markovkit.models.build.assembly import NamingOptions
 from markovkit.models.build.draft import Draft
-from markovkit.models.build.from_table.cells import misspelt
+from markovkit.models.build.from_table.cells import by_cell, misspelt
 from markovkit.models.build.from_table.roles import TITLES, Columns, RewardColumns
 from markovkit.models.rewards import common_values
 from markovkit.numerics.arrays import Floats, Integers, Mask, row_indices
@@ -67,14 +67,7 @@ def with_times(
 
 def with_rate_cells(draft: Draft, table: Table, rows: Integers) -> Draft:
     """With 0 for a C on the diagonal, and a bad rate refused at its own one of the `rows`."""
-    pairs, rates = row_indices(draft.first_outcome), draft.probabilities
-    cells = replace(
-        draft,
-        state_of_pair=draft.state_of_pair[pairs],
-        action_of_pair=None if draft.action_of_pair is None else draft.action_of_pair[pairs],
-        first_outcome=np.arange(len(pairs) + 1),
-        locate=lambda cell: table.place(int(rows[cell])),
-    )
+    cells, rates = by_cell(draft, table, rows), draft.probabilities
     stays, are_rests = _stays(draft), np.isnan(rates)
     if len(bad := np.flatnonzero(are_rests & ~stays)):
         raise cells.fault(bad[0], "with rates, only the diagonal may be C. Give the rate.")
@@ -93,7 +86,7 @@ def check_meaning(
             "unit of time. If that is not meant, divide them."
         )
     _check_not_chances(draft, table.source, title, bool(options.get("rates")))
-    _check_repeats(draft, table, columns, rows)
+    check_repeats(draft, table, columns, rows, "rates")
     if options.get("states") is None:
         _check_spelling(draft, table, rows)
     is_no_jump = _stays(draft) & (draft.probabilities <= 0)
@@ -154,8 +147,8 @@ def _check_spelling(draft: Draft, table: Table, rows: Integers) -> None:
             )
 
 
-def _check_repeats(draft: Draft, table: Table, columns: Columns, rows: Integers) -> None:
-    """Rates of one move add up, as those of two causes should, and those of two scenarios not."""
+def check_repeats(draft: Draft, table: Table, columns: Columns, rows: Integers, what: str) -> None:
+    """Rates or limits of one move add up, as those of two causes should, and of scenarios not."""
     moves = pl.DataFrame({"pair": row_indices(draft.first_outcome), "target": draft.targets})
     if not (repeated := moves.is_duplicated()).any():
         return
@@ -164,12 +157,14 @@ def _check_repeats(draft: Draft, table: Table, columns: Columns, rows: Integers)
         if labels.n_unique() < len(rows) and moves.with_columns(labels).is_unique().all():
             raise ModelError(
                 f"{table.source}: the column {table.titles[at]!r} tells apart several sets of "
-                "rates. Title it 'action' if it is a choice, remove it if the rates add up, or "
+                f"{what}. Title it 'action' if it is a choice, remove it if the {what} add up, or "
                 "else keep only the rows that have one of its values."
             )
     paid = (pl.Series(f"paid{k}", each) for k, each in enumerate(draft.by_outcome().values()))
     if len(again := (~moves.with_columns(paid).to_struct().is_first_distinct()).arg_true()):
-        note(f"{table.place(int(rows[again[0]]))}: this move has an earlier row. The rates add up.")
+        note(
+            f"{table.place(int(rows[again[0]]))}: this move has an earlier row. The {what} add up."
+        )
 
 
 def _stays(draft: Draft) -> Mask:
