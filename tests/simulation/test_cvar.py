@@ -109,6 +109,16 @@ def test_weights_give_the_weighted_sum_of_the_same_episodes(question):
     assert both.lower < both.value < both.upper
 
 
+def test_a_weight_scales_rewards_by_observation(tmp_path):
+    (tmp_path / "coin.pomdp").write_text(
+        "discount: 0.5\nvalues: reward\nstates: 1\nactions: 1\nobservations: 2\n"
+        "T: * identity\nO: * uniform\nR: * : * : * : 1 4\n"
+    )
+    coin = mk.read(tmp_path / "coin.pomdp")
+    run = mk.monte_carlo(coin, steps=1, seed=0, reward=dict.fromkeys(coin.mdp.rewards, -2))
+    assert (set(run.returns), run.possible) == ({0, -8}, (-8, 0))
+
+
 def test_mean_rewards_and_bad_levels_are_refused():
     model = lottery([1, 7], [0.5, 0.5])
     for level in (0, 5, -0.1, np.nan, "5%"):

@@ -100,7 +100,7 @@ class _Rule(NamedTuple):
 
     mixture: PolicyWeights  # that of the best policy, where it is silent
     silent: Mask  # the state is new and has a choice, or the action is gone
-    change: Floats  # for each state, the most that an action's chance differs from the best's
+    change: Floats  # for each state, the most that a chance of `mixture` differs from the best's
 
 
 class _Carried:
@@ -142,32 +142,33 @@ class _Carried:
 
     def _rule(self, step: int) -> _Rule:
         best, horizon = self._best.policy.at(step), self._source.horizon
-        pairs = best.model.pairs
-        first, counts = pairs.first_pair[:-1], np.diff(pairs.first_pair)
-        chances, best_chances = np.zeros((2, pairs.n_pairs + 1))  # the last is for what is gone
-        best_chances[best.pair_weights.pairs] = best.pair_weights.weights
-        is_asked = counts > 1
-        if horizon is None or step < horizon:
-            source = self._source.at(step)
-            new_pair, had_choice = self._matched(source.model, best.model)
-            chances[new_pair[source.pair_weights.pairs]] = source.pair_weights.weights
-            is_asked |= had_choice
-        chances, best_chances = chances[:-1], best_chances[:-1]
-        if (is_gap := np.add.reduceat(chances, first) < 1 - _SAME).any():
-            chances = np.where(np.repeat(is_gap, counts), best_chances, chances)
-        used = np.flatnonzero(chances)
-        mixture = PolicyWeights.of(np.searchsorted(used, pairs.first_pair), used, chances[used])
-        change = np.maximum.reduceat(np.abs(chances - best_chances), first)
-        return _Rule(mixture, is_gap & is_asked, change)
+        pairs, (offsets, best_pairs, best_weights) = best.model.pairs, best.pair_weights
+        is_covered = horizon is None or step < horizon
+        source = self._source.at(step if is_covered else 0)
+        new_pair, new_state, has_choice = self._matched(source.model, best.model)
+        _, old, weights = source.pair_weights
+        weights = weights * (is_covered & (new_pair[old] >= 0))
+        is_gap = np.bincount(new_state[old], weights, pairs.n_states) < 1 - _SAME
+        own, lent = (weights > 0) & ~is_gap[new_state[old]], np.repeat(is_gap, np.diff(offsets))
+        used = np.append(new_pair[old[own]], best_pairs[lent])
+        order = np.argsort(used, kind="stable")
+        used, weights = used[order], np.append(weights[own], best_weights[lent])[order]
+        mixture = PolicyWeights.of(np.searchsorted(used, pairs.first_pair), used, weights)
+        chances = np.zeros(pairs.n_pairs)
+        chances[best_pairs] = best_weights
+        change = np.maximum.reduceat(np.abs(weights - chances[used]), mixture.offsets[:-1])
+        return _Rule(mixture, is_gap & has_choice, change)
 
 
-def _matched(old: Model, new: Model) -> tuple[Integers, Mask]:
-    """Each old pair's place among the new or -1, and the new states that had a choice before."""
-    states, had_choice = new.states.find_all(old.states), np.zeros(len(new.states) + 1, np.bool_)
-    had_choice[states] = np.diff(old.pairs.first_pair) > 1
+def _matched(old: Model, new: Model) -> tuple[Integers, Integers, Mask]:
+    """Each old pair's new place or -1, and its new state; and where either model has a choice."""
+    states = new.states.find_all(old.states)
+    has_choice = np.append(np.diff(new.pairs.first_pair) > 1, False)
+    has_choice[states] |= np.diff(old.pairs.first_pair) > 1
     state = states[old.pairs.state_of_pair()]
     action = np.append(new.actions.find_all(old.actions), -1)[old.action_of_pair]
     stride = np.int64(len(new.actions) + 1)
     keys, wanted = new.pairs.state_of_pair() * stride + new.action_of_pair, state * stride + action
     places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-    return np.where((keys[places] == wanted) & (action >= 0), places, -1), had_choice[:-1]
+    is_found = (keys[places] == wanted) & (action >= 0)
+    return np.where(is_found, places, -1), state.clip(0), has_choice[:-1]

@@ -130,7 +130,7 @@ def sensitivity(
     if points is not None:
         points = checked_count(points, "points= (--points)")
     study = _Study(build, {name: three[1] for name, three in ranges.items()}, objective, options)
-    swings = {name: study.swing(name, *three, points) for name, three in ranges.items()}
+    swings = {name: study.swing(name, three, points) for name, three in ranges.items()}
     return Sensitivity(study.base, swings)
 
 
@@ -172,7 +172,8 @@ class _Study:
                 if self._regret(finest).is_sure:  # it was best only to the accuracy asked
                     self.base = finest
 
-    def swing(self, name: str, low: Any, base: Any, high: Any, points: int | None) -> Swing:
+    def swing(self, name: str, three: tuple[Any, ...], points: int | None) -> Swing:
+        low, base, high = three
         at_low, keeps_below = self._at_end(name, low)
         at_high, keeps_above = self._at_end(name, high)
         model = self.base.model
@@ -282,8 +283,10 @@ class _Study:
     def _fine(self) -> dict[str, Any]:
         """The search's options. Its `atol` follows the start, so that no penalty elsewhere can."""
         base, start = self.base, self.base.model.start
+        if base.policy.horizon is not None:  # exact but for rounding, unless it stops early
+            return {"rtol": 1e3 * _FINE, "atol": None, "method": None}
         sizes = np.where(np.isfinite(base.values), np.abs(base.values), 0)
-        atol = _FINE * max(float(sizes @ start), 1e-3 * largest_magnitude(sizes))  # type: ignore
+        atol = _FINE * max(float(sizes @ start), 1e-3 * largest_magnitude(sizes))
         is_relative = base.objective.is_probability or not atol
         return {"rtol": _FINE, "atol": None if is_relative else atol, "method": None}
 

@@ -1,5 +1,7 @@
 """The tornado diagram of a sensitivity analysis, with the range of the base policy beside it."""
 
+import math
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -35,13 +37,14 @@ def draw_tornado(ax: Axes, result: Sensitivity) -> None:
         (Patch(color=_HIGH), "at its high value"),
     ]
     if solution.model.actions:
-        _draw_ranges(ax.inset_axes((share + 0.02, 0, 0.98 - share, 1), sharey=ax), swings)
+        beside = ax.inset_axes((share + 0.02, 0, 0.98 - share, 1), ylim=ax.get_ylim())
+        _draw_ranges(beside, swings)
         entries.append((Line2D([], [], color=_SAME, lw=5), "base policy is best"))
         entries.append((Line2D([], [], color=_SWITCH, marker="v", ls=""), "it switches"))
     style.legend(ax, entries, loc="upper left", bbox_to_anchor=(0, -0.14), **_LEGEND)
     measure = f"{solution.objective.axis_label(solution.model)} at the start"
     part = f"; the widest {len(names)} of {len(result.swings)}" * (len(names) < len(result.swings))
-    style.titled(ax, f"{style.figure_text(base)} at base{part}", measure)
+    style.titled(ax, ax.get_title() + part, measure)
     ax.title.set_x(share / 2)
     ax.xaxis.label.set_x(share / 2)
 
@@ -54,8 +57,15 @@ def _draw_bars(ax: Axes, base: float, swings: list[Swing], share: float) -> None
     margin = 0.2 * (most - least or abs(most) or 1)
     edges = least - margin, most + margin
     middle = np.clip(base, *edges)
+    digits = math.ceil(math.log10(max(-least, most, margin) / margin)) + 1
+
+    def figure(value: float) -> str:
+        """With the digits that tell the ends apart."""
+        return f"{value:,.{min(digits, 7)}g}" if digits > 3 else style.figure_text(value)
+
+    ax.set_title(f"{figure(base)} at base")
     for row, values in enumerate(ends):
-        tips = values.clip(*edges)
+        tips = np.where(np.isclose(values, base, 0, 1e-3 * margin), middle, values.clip(*edges))
         sides = np.where(tips == middle, -np.sign(tips[::-1] - middle), np.sign(tips - middle))
         sides = sides if sides.any() else np.array([-1, 1])
         is_split = sides[0] == sides[1]
@@ -64,11 +74,20 @@ def _draw_bars(ax: Axes, base: float, swings: list[Swing], share: float) -> None
         ):
             place = row + 0.15 * shift * is_split
             ax.barh(place, tip - middle, 0.3 if is_split else 0.5, middle, color=ink)
-            side = -np.sign(value) if np.isinf(value) else side
-            _label(ax, style.figure_text(value), (tip, place), (3 * side, 0))
+            if np.isinf(value) and value != base:
+                _label(ax, figure(value), (tip, place), (-3 * side, 0), "white")
+            else:
+                _label(ax, figure(value), (tip, place), (3 * side, 0))
     ax.axvline(middle, color=style.INK, linewidth=1)
-    ax.set_xticks([x for x in MaxNLocator(5).tick_values(*edges) if edges[0] <= x <= edges[1]])
+    ax.set_xticks(
+        [
+            x
+            for x in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*edges)
+            if edges[0] <= x <= edges[1]
+        ]
+    )
     ax.set_xlim(edges[0], edges[0] + (edges[1] - edges[0]) / share)
+    ax.ticklabel_format(axis="x", useOffset=False, scilimits=(-5, 9))
     ax.spines["bottom"].set_bounds(*edges)
 
 

@@ -73,6 +73,8 @@ def sensitivity(
 
         output.check_table(source.model, or_json=True)
         parameters = varied.parameters()
+        if varied.vary and objective.reach:
+            raise ModelError("--reach counts no rewards, so --vary has nothing to weigh. Drop one.")
         discounts = [source.discount] * (source.discount is not None)
         discounts += parameters.get("discount", [])[1:2]
         discounts += [discount_from(None, rate) for rate in parameters.get("rate", [])[1:2]]
