@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from inspect import signature
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
@@ -35,7 +35,7 @@ from markovkit.planning.solve import evaluate, solve
 if TYPE_CHECKING:
     import polars as pl
 
-_FINE = 1e-12  # the search's rtol. A switch is late by the values' error over the regret's slope
+_FINE, _ROUGHEST = 1e-12, 1e-8  # the search's rtol
 _ACCURACY = 1e-8  # of a switch, relative to the range or to its own size, whichever is less
 _SHORT = 0.01  # a secant step stops short by this share, to stay where regret can be measured
 _POINTS, _POINTS_IF_LARGE, _LARGE = 64, 16, 20_000  # in transitions x steps
@@ -166,6 +166,7 @@ class _Study:
         self._options = options | {"warm_start": None}
         with _naming(values):
             self.base = solve(model := self._model({}), objective, **options)
+            self._rtol, self._scale = _fine_tolerance(self.base)
             if model.actions:
                 finest = self._finely(solve, model, self.base.values)
                 self._first = model.states, finest.values
@@ -279,26 +280,32 @@ class _Study:
         takes = objective and objective.is_contraction and not model.is_timed
         return {"warm_start": guess} if takes and guess is not None else {}
 
-    @cached_property
-    def _fine(self) -> dict[str, Any]:
-        """The search's options. Its `atol` follows the start, so that no penalty elsewhere can."""
-        base, start = self.base, self.base.model.start
-        if base.policy.horizon is not None:  # exact but for rounding, unless it stops early
-            return {"rtol": 1e3 * _FINE, "atol": None, "method": None}
-        sizes = np.where(np.isfinite(base.values), np.abs(base.values), 0)
-        atol = _FINE * max(float(sizes @ start), 1e-3 * largest_magnitude(sizes))
-        is_relative = base.objective.is_probability or not atol
-        return {"rtol": _FINE, "atol": None if is_relative else atol, "method": None}
-
     def _finely(self, call: Any, model: Model, guess: Floats | None, **changes: Any) -> Solution:
         """As accurately as rounding allows, which must be at least as was asked."""
         options = self._options | changes | self._warm(guess, model)
+        fine = {"rtol": self._rtol, "atol": self._rtol * self._scale or None, "method": None}
         try:
-            found: Solution = call(model, objective=self._objective, **options | self._fine)
+            found: Solution = call(model, objective=self._objective, **options | fine)
         except NotConverged as error:
             call(model, objective=self._objective, **options)
             found = error.solution
+        if not found.converged or any("fractions" in entry.method for entry in found.trace):
+            self._rtol = min(30 * self._rtol, _ROUGHEST)  # last resorts are too slow to repeat
         return found
+
+
+def _fine_tolerance(base: Solution) -> tuple[float, float]:
+    """The search's first `rtol`, and the size of value for its `atol`, or 0 for the default.
+
+    A switch is late by the values' error over the regret's slope. The size is that at the start,
+    lest a penalty elsewhere blunt the search.
+    """
+    if base.policy.horizon is not None:  # exact but for rounding, unless it stops early
+        return 1e3 * _FINE, 0.0
+    sizes = np.where(np.isfinite(base.values), np.abs(base.values), 0)
+    scale = max(float(sizes @ np.asarray(base.model.start)), 1e-3 * largest_magnitude(sizes))
+    rtol = _FINE if base.objective.is_contraction else 100 * _FINE
+    return rtol, 0.0 if base.objective.is_probability else scale
 
 
 @contextmanager
