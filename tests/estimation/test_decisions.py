@@ -107,6 +107,11 @@ def test_a_clone_does_well_until_it_strays(monkeypatch):
     assert windy < 0.7 * mk.solve(found["windy"]).start.value
 
 
+def test_the_real_buses_costs_are_those_that_rust_published(shared_data, monkeypatch):
+    best = run("bus_costs.py", monkeypatch, shared_data / "logs" / "rust_bus_group4.csv")["best"]
+    assert [*best.x, best.fun] == pytest.approx([10.075, 2.293, 163.584], abs=5e-4)
+
+
 def test_the_real_buses_threshold_is_that_of_the_renewal_formula(shared_data, monkeypatch):
     found = run("bus_engines.py", monkeypatch, shared_data / "logs" / "rust_bus_group4.csv")
     assert found["pooled"].tolist() == [1682, 2555, 55]

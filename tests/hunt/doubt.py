@@ -171,9 +171,13 @@ def doubt_case(rng, describe):
             solution = mk.evaluate(model, given, objective, **options)
         else:
             solution = mk.solve(model, objective, **options)
+    except mk.NotConverged as error:  # values that cancel to 0 have no digits to give
+        if not np.abs([(solution := error.solution).lower, solution.upper]).max() < 1e-9:
+            raise
     except mk.ModelError as error:
-        assert "negative cost" in str(error), error
-        assert min(paid for row in rows.values() for _, _, paid in row) < 0
+        has_refunds = min(paid for row in rows.values() for _, _, paid in row) < 0
+        if not (has_refunds and "negative cost" in str(error)):
+            raise
         totals["refused"] += 1
         return
     terms = count, rows, sets
@@ -193,5 +197,7 @@ def doubt_case(rng, describe):
     if not steps:
         again = mk.evaluate(solution.nature, solution.policy, objective, minimize=minimize)
         scale = np.abs(solution.values[np.isfinite(solution.values)]).max()
-        np.testing.assert_allclose(again.values, solution.values, rtol=1e-4, atol=1e-7 * scale)
+        np.testing.assert_allclose(
+            again.values, solution.values, rtol=1e-4, atol=1e-7 * scale + 1e-12
+        )
     totals["checked"] += 1

@@ -11,14 +11,27 @@ Attractors settle the states from which the goal cannot be reached, or can be fo
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from markovkit.bounds.interval_backup import RARE, TINY
 from markovkit.bounds.nature import Nature, extent, least_mean, write_reply
 from markovkit.numerics.arrays import Floats, Indices, Mask, frozen, offsets_from
+from markovkit.numerics.double_double import ROUNDOFF
 from markovkit.numerics.graph.predecessors import Predecessors, predecessors_of
 from markovkit.numerics.jit import i64, inline, kernel, u32
 from markovkit.numerics.pairs import Pairs, row_range
 from markovkit.numerics.threads import parallel_map
+
+# A double-double in each item, high in the real part, so that long stays do not swamp differences.
+Precise = NDArray[np.complex128]
+
+
+class Slack(NamedTuple):
+    """A move's size is its reward and its change of value, plus `flat * (|value| + floor)`."""
+
+    share: float  # of that size, by which its gain is raised; negative to lower it
+    flat: float
+    floor: float
 
 
 class Game(NamedTuple):
@@ -30,6 +43,7 @@ class Game(NamedTuple):
     rewards: Floats
     paid: Floats  # by outcome, or empty
     reward_errors: Floats  # by pair, beyond roundings of the two above
+    discount: float = 1.0  # a smaller one serves only to propose values
 
     def only(self, kept: Mask, group_of: Indices | None = None) -> tuple["Game", Indices]:
         """With these pairs alone, and where they came from. Each group becomes one state."""
@@ -47,7 +61,7 @@ class Game(NamedTuple):
         rewards, errors = self.rewards[chosen], self.reward_errors[chosen]
         return self._replace(pairs=pairs, rewards=rewards, reward_errors=errors), chosen
 
-    def sure_gains(self, values: Floats, direction: float) -> Floats:
+    def sure_gains(self, values: Precise, direction: float) -> Floats:
         """What each pair earns beyond its state's value, rounded down for -1 and up for 1."""
         pairs, gains = self.pairs, np.empty(self.pairs.n_pairs)
         terms = values, direction * self.nature.rounding(pairs), np.empty(pairs.n_outcomes), gains
@@ -58,7 +72,7 @@ class Game(NamedTuple):
         parallel_map(in_block, pairs.blocks())
         return gains
 
-    def holds(self, values: Floats, direction: float, is_open: Mask) -> Mask:
+    def holds(self, values: Precise, direction: float, is_open: Mask) -> Mask:
         """The open states' pairs that keep a lower bound, for -1, or an upper one."""
         gains = self.sure_gains(values, direction)
         return (
@@ -73,19 +87,22 @@ def fill_keys(
     state: Any,
     first: Any,
     count: Any,
-    values: Floats,
-    slack: float,
-    floor: float,
+    values: Precise,
+    slack: Slack,
     keys: Floats,
     sizes: Floats,
 ) -> None:
-    """What each outcome gains, moved by `slack` times its size. Staying put gains exactly 0."""
+    """What each outcome gains, moved by the slack. Staying put for free gains exactly 0."""
     own = values[state]
+    flat = slack.flat * (abs(own.real) + slack.floor)
     for at in range(count):
         target = u32(game.pairs.targets[first + at])
         paid = game.paid[first + at] if len(game.paid) else 0.0
-        size = abs(paid) + (0.0 if target == state else abs(own) + abs(values[target]) + floor)
-        keys[at], sizes[at] = game.nature.side * (values[target] - own + paid + slack * size), size
+        change = (values[target].real - own.real) + (values[target].imag - own.imag)
+        change = game.discount * change - (1 - game.discount) * own.real
+        stays = (target == state) & (game.discount == 1)
+        sizes[at] = size = abs(paid) + abs(change) + (0.0 if stays else flat)
+        keys[at] = game.nature.side * (change + paid + slack.share * size)
 
 
 @kernel
@@ -93,7 +110,7 @@ def _sure_gains(
     begin: int,
     end: int,
     game: Game,
-    values: Floats,
+    values: Precise,
     rounding: float,
     chances: Floats,
     gains: Floats,
@@ -101,11 +118,12 @@ def _sure_gains(
     sizes: Floats,
 ) -> None:
     nature, direction = game.nature, np.sign(rounding)
+    slack = Slack(8 * ROUNDOFF * direction, 2 * ROUNDOFF, 0.0)  # covers the keys' own rounding
     for state in range(begin, end):
         for pair in row_range(game.pairs.first_pair, state):
             row = u32(game.pairs.row_of_pair[pair])
             first, count = extent(game.pairs, row)
-            fill_keys(game, u32(state), first, count, values, rounding / 8, 0.0, keys, sizes)
+            fill_keys(game, u32(state), first, count, values, slack, keys, sizes)
             mean, pivot, extra = least_mean(nature, row, first, count, keys, 0)
             write_reply(nature, row, first, count, keys, pivot, extra, chances)
             size = abs(keys[pivot]) * nature.spare[row] if extra else 0.0

@@ -79,14 +79,19 @@ def replies(
     for pair in range(u64(pairs.first_pair[begin]), u64(pairs.first_pair[end])):
         row = u32(pairs.row_of_pair[pair])
         first, count = extent(pairs, row)
+        size = 0.0
         for at in range(count):
             keys[at] = factor * values[u32(pairs.targets[first + at])]
+            size += abs(keys[at])
         if len(paid):
             for at in range(count):
                 keys[at] += nature.side * paid[first + at]
+        elif size == 0 and not len(chances):  # no value has come so far yet
+            means[pair] = 0.0
+            continue
         mean, pivots[pair], extra = least_mean(nature, row, first, count, keys, pivots[pair])
         means[pair] = nature.side * mean
-        if extra > 0 and abs(keys[u32(pivots[pair])]) * nature.spare[row] > worst * abs(mean):
+        if (abs(keys[u32(pivots[pair])]) * nature.spare[row] > worst * abs(mean)) & (extra > 0):
             worst = abs(keys[u32(pivots[pair])] * nature.spare[row] / mean)
         if len(chances):
             write_reply(nature, row, first, count, keys, pivots[pair], extra, chances)
@@ -108,7 +113,7 @@ def least_mean(
     if not count:
         return 0.0, 0, 0.0
     spare, pivot, under, over = nature.spare[row], i64(hint), -np.inf, np.inf
-    noise = 4 * ROUNDOFF * count * max(spare, nature.least_scale)
+    noise = 4 * ROUNDOFF * i64(count) * max(spare, nature.least_scale)
     while True:
         level, mean, filled, tied = keys[u32(pivot)], 0.0, 0.0, 0.0
         for at in range(count):
@@ -117,7 +122,7 @@ def least_mean(
             tied += room if key == level else 0.0
             filled, mean = filled + taken, mean + (nature.lower[first + at] + taken) * key
         extra = spare - filled
-        if -noise <= extra <= tied + noise:
+        if (-noise <= extra) & (extra <= tied + noise):
             break
         under, over = (under, level) if extra < 0 else (level, over)
         other = _middle_one(count, keys, under, over)

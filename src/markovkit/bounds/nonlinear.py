@@ -26,7 +26,7 @@ from markovkit.numerics.arrays import (
     offsets_from,
     row_indices,
 )
-from markovkit.numerics.double_double import ROUNDOFF, underflow
+from markovkit.numerics.double_double import ROUNDOFF, DoubleDouble, underflow
 from markovkit.numerics.jit import inline, kernel, u32, u64
 from markovkit.numerics.pairs import Pairs, row_range, target_of
 from markovkit.numerics.policy_weights import PolicyWeights, induced_chain
@@ -45,6 +45,7 @@ class NonlinearProblem(Problem):
     # By pair: the most that an outcome pays before anything cancels, and a random policy's weight.
     paid_sizes: Floats = field(default_factory=NOTHING.view)
     shares: Floats = field(default_factory=NOTHING.view)
+    reward_errors: Floats = field(default_factory=NOTHING.view)  # beyond their own rounding
     first_step: int = 0
     is_linear: ClassVar[bool] = False
 
@@ -64,9 +65,12 @@ class NonlinearProblem(Problem):
             np.maximum.at(by_row, row_indices(pairs.first_outcome), sizes)
             more = operator["paid_sizes"] = by_row[pairs.row_of_pair] * len(reward.terms())
             operator["paid"] = frozen(sign * paid, np.float64)
-        if more.any():
+        errors = _errors_of(rewards)
+        if more.any():  # the least of them gives a scale where all that is chosen pays nothing
+            is_live = (np.diff(pairs.first_outcome) > 0)[pairs.row_of_pair]
+            more = more.clip(more[more > 0].min()) * is_live
             rewards = rewards._replace(abs_sum=rewards.sizes + more)
-        return cls(pairs, rewards, **operator)
+        return cls(pairs, rewards, reward_errors=errors, **operator)
 
     def under(self, mixture: PolicyWeights) -> "NonlinearProblem":
         """The pairs that the policy uses stay apart, since their mean is not that of their rows."""
@@ -74,9 +78,27 @@ class NonlinearProblem(Problem):
             self,
             pairs=self.pairs.select(mixture.pairs, mixture.offsets),
             rewards=self.rewards.take(mixture.pairs),
+            reward_errors=self.reward_errors[mixture.pairs],
             paid_sizes=self.paid_sizes[mixture.pairs] if len(self.paid) else NOTHING,
             shares=NOTHING if mixture.is_deterministic else mixture.weights,
         )
+
+    def less(self, base: Floats, discount: float) -> "NonlinearProblem":
+        """Nature must see what each outcome changes, so there the differences are paid by outcome."""
+        if self.nature is None:
+            rewards = self.advantages(DoubleDouble(base), discount)
+            return replace(self, rewards=rewards, reward_errors=_errors_of(rewards))
+        first, outcomes, targets, _ = self.pairs.transitions()
+        pair_of, here = row_indices(first), base[self.pairs.state_of_pair()]
+        ahead = DoubleDouble(here * (np.diff(first) > 0)).times(discount)
+        rewards = self.rewards.plus(ahead).plus(DoubleDouble(-here))
+        paid, sizes = np.zeros(self.pairs.n_outcomes), np.zeros(self.pairs.n_pairs)
+        paid[outcomes] = discount * (base[targets] - here[pair_of])
+        np.maximum.at(sizes, pair_of, np.abs(paid[outcomes]))
+        if len(self.paid):
+            paid, sizes = paid + self.paid, sizes + self.paid_sizes
+        changed: Any = {"paid": frozen(paid, np.float64), "paid_sizes": sizes}
+        return replace(self, rewards=rewards, reward_errors=_errors_of(rewards), **changed)
 
     def bellman(self, discount: float, threads: int | None) -> "NonlinearBellman":
         return NonlinearBellman(self, discount, threads)
@@ -96,6 +118,11 @@ class NonlinearProblem(Problem):
         return np.where(risks != 0, np.copysign(np.inf, risks), finite)
 
 
+def _errors_of(rewards: DoubleDouble) -> Floats:
+    errors = rewards.roundings * (ROUNDOFF**2 * rewards.sizes + underflow() * (rewards.sizes > 0))
+    return np.where(errors > ROUNDOFF * np.abs(rewards.high), errors, 0.0)
+
+
 class NonlinearBellman(Bellman):
     """A value for every pair, and then one for every state. No pair is skipped."""
 
@@ -105,7 +132,7 @@ class NonlinearBellman(Bellman):
         self.problem, self.pairs, self.comm = problem, problem.pairs, problem.comm
         self.discount, self.threads, pairs = discount, threads, problem.pairs
         self.rewards, self._blocks = frozen(problem.rewards.high, np.float64), pairs.blocks(threads)
-        self._reward_error = problem.rewards.cancellation_error()
+        self._reward_error = float(problem.reward_errors.max())
         self._longest, self._most_pairs = pairs.longest_row(), int(np.diff(pairs.first_pair).max())
         is_mixed = len(problem.shares) or problem.temperature
         self._base = 4 * row_rounding(self._longest + self._most_pairs * bool(is_mixed))

@@ -30,7 +30,7 @@ class Problem:
     comm: RowDistribution = SERIAL  # on a rank, only the own states' rows are there
     source: Callable[[int], Row] | None = None  # of exact rows, unless the numbers here are so
     weights: Floats | None = None  # of the outcomes, exactly, where the probabilities are rounded
-    is_linear: ClassVar[bool] = True  # so that there are exact rows, and `advantages`
+    is_linear: ClassVar[bool] = True  # so that it has exact rows
 
     def under(self, mixture: PolicyWeights) -> "Problem":
         """What is left when a policy makes the choices."""
@@ -108,11 +108,12 @@ class Problem:
         self.comm.allgather_rows(is_terminal := self.pairs.terminal())
         return np.flatnonzero(is_terminal).astype(np.int32)
 
-    def advantages(self, values: DoubleDouble, discount: float) -> DoubleDouble:
-        """What each pair and then `values` earn, less its state's value, to twice the precision.
+    def less(self, base: Floats, discount: float) -> "Problem":
+        """The problem in which every policy is worth what it was, less `base`."""
+        return Problem(self.pairs, self.advantages(DoubleDouble(base), discount), comm=self.comm)
 
-        With these as rewards, every policy is worth what it was less `values`.
-        """
+    def advantages(self, values: DoubleDouble, discount: float) -> DoubleDouble:
+        """What each pair and then `values` earn, less its state's value, to twice the precision."""
         if self.unmixed is not None:
             source, mixture = self.unmixed
             return mixture.mean(source.advantages(values, discount))

@@ -17,7 +17,13 @@ from markovkit.html_report.log import FROM_A_SAMPLE, add_evidence, add_improveme
 from markovkit.html_report.mdp import add_decisions
 from markovkit.html_report.page import Report
 from markovkit.html_report.wording import ASSUMPTIONS
-from markovkit.models.build.from_table.roles import EXPECTED, RATE_TITLES, REMARKS, TITLES
+from markovkit.models.build.from_table.roles import (
+    EXPECTED,
+    RATE_TITLES,
+    REMARKS,
+    TITLES,
+    limit_titles,
+)
 from markovkit.models.build.from_table.square import Square
 from markovkit.models.model import Model
 from markovkit.models.objectives import Objective
@@ -60,7 +66,7 @@ def report(
         raise ModelError(f"report takes a model, mk.fit(log) or a file, not {subject!r:.60}.")
     page = Report(title or "Report")
     if isinstance(subject, Model):
-        subject._require_all_rows()
+        subject._require_chances("The report")
         _add_model(page, subject, objective, options, ASSUMPTIONS)
     else:
         _add_log(page, subject, objective, options)
@@ -81,6 +87,8 @@ def is_log(source: str, sheet: str | None = None) -> bool:
         return False
     table = read_table(source, expected=[*EXPECTED, *_OF_A_LOG], sheet=sheet, is_long=True)
     if not len(table) or table.find(*TITLES["probability"]) is not None or Square.of(table):
+        return False
+    if all(limit_titles(table)) and table.find(*TITLES["next_state"]) is not None:
         return False
     is_ordered = any(table.find(*LOG_TITLES[role]) is not None for role in ("episode", "sort_by"))
     if not is_ordered and None not in (table.find(*RATE_TITLES), table.find(*TITLES["next_state"])):

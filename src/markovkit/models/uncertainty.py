@@ -8,11 +8,12 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.models.build.coerce import as_array, is_sparse
-from markovkit.models.build.validation import ROW_TOLERANCE
+from markovkit.models.build.draft import Draft
+from markovkit.models.build.intervals import fitting_limits, with_checked_limits
 from markovkit.models.model import Model
 from markovkit.models.rewards import Reward
 from markovkit.numerics.arrays import Floats, Integers, Mask, row_indices
-from markovkit.numerics.double_double import ROUNDOFF, group_sums
+from markovkit.numerics.double_double import group_sums
 from markovkit.numerics.pairs import Pairs
 
 _SIZES = ("relative", "absolute", "total_variation")
@@ -81,7 +82,7 @@ class Uncertainty:
 
 def uncertainty_of(model: Model, given: Any) -> Uncertainty | None:
     """From what `uncertainty=` was given, and what the model carries."""
-    is_carried = model.lower_chances is not None
+    is_carried = model.has_intervals
     if given is None:
         return Uncertainty() if is_carried else None
     found = given if isinstance(given, Uncertainty) else Uncertainty(intervals=given)
@@ -145,20 +146,8 @@ def ambiguity_of(model: Model, uncertainty: Uncertainty) -> Ambiguity:
 
 
 def _between(model: Model, lower: Floats, upper: Floats) -> Ambiguity:
-    """Rows that miss 1 by as little as plain rows may are rescaled, as those are."""
-    first, sizes = model.pairs.first_outcome, np.diff(model.pairs.first_outcome)
-    least, most = group_sums(first, lower), group_sums(first, upper).high
-    gaps = np.maximum(least.high - 1, 1 - most) * (sizes > 0)
-    if gaps.max() > ROW_TOLERANCE:
-        pair = int(gaps.argmax())
-        side, total = ("lower", least.high[pair]) if most[pair] > 1 else ("upper", most[pair])
-        raise _fault(
-            model, pair, f"the {side} limits sum to {total:.6g}, so no row between them sums to 1"
-        )
-    if (is_off := gaps > 2 * ROUNDOFF * sizes).any():
-        scale = np.repeat(np.where(is_off, np.where(least.high > 1, least.high, most), 1), sizes)
-        lower, upper = lower / scale, upper / scale
-        least = group_sums(first, lower)
+    first = model.pairs.first_outcome
+    least, sizes = group_sums(first, lower), np.diff(first)
     assert least.low is not None
     spare = ((1 - least.high) - least.low).clip(min=0) * (sizes > 0)
     return Ambiguity(model, lower, upper - lower, spare, lower[:0], not lower.all())
@@ -175,27 +164,33 @@ def _from_matrices(model: Model, lower: Any, upper: Any) -> Ambiguity:
             f"for every pair and a column for every state, {shape}, as model.to_arrays()[0] has."
         )
     lower, upper = (_without_rows(each, ~is_live) for each in (lower, upper))
-    least, rows = _entries_at(upper, lower), upper.indptr
-    if np.count_nonzero(least) < lower.nnz or (least > upper.data).any():
-        pair, state = (int(each[0]) for each in (lower > upper).nonzero())
-        what = f"the lower limit for {model.states[state]!r} is above the upper"
-        raise _fault(model, pair, what)
-    if len(empty := np.flatnonzero(is_live & (np.diff(rows) == 0))):
-        raise _fault(model, int(empty[0]), "all upper limits are 0")
+    either = upper if np.count_nonzero(_entries_at(upper, lower)) == lower.nnz else upper + lower
+    rows, live = either.indptr, np.flatnonzero(is_live)
+    draft = Draft(
+        model.states,
+        pairs.state_of_pair()[live],
+        np.append(rows[live], rows[-1]),
+        either.indices,
+        _entries_at(either, upper),
+        lower=_entries_at(either, lower),
+        actions=model.actions,
+        action_of_pair=model.action_of_pair[live] if model.actions else None,
+    )
+    least, most = fitting_limits(with_checked_limits(draft), normalize=False)
     rewards, guessed = dict(model.rewards), []
     if by_outcome := [name for name, one in rewards.items() if one.of_outcome is not None]:
         merged = _merged(model, by_reward=False)
         numbered = np.arange(1.0, merged.pairs.n_outcomes + 1)
         places = csr_array((numbered, merged.pairs.targets, merged.pairs.first_outcome), shape)
-        place = _entries_at(upper, places).astype(np.int64) - 1
+        place = _entries_at(either, places).astype(np.int64) - 1
         for name in by_outcome:
             one: Any = merged.rewards[name]
             means = Reward(of_outcome=one.of_outcome).expected(merged.pairs).high
             paid = np.where(place < 0, means[row_indices(rows)], one.of_outcome[place])
             rewards[name] = Reward(one.of_state, one.of_pair, paid)
         guessed = by_outcome if (place < 0).any() else []
-    support = _with_rows(model, rows, upper.indices, upper.data, rewards)
-    return _between(support, least, upper.data)._replace(guessed=tuple(guessed))
+    support = _with_rows(model, rows, either.indices, most, rewards)
+    return _between(support, least, most)._replace(guessed=tuple(guessed))
 
 
 def _as_csr(given: Any, what: str) -> Any:
@@ -263,12 +258,4 @@ def _with_rows(
         "pairs": Pairs.of(first, targets, chances, first_pair=model.pairs.first_pair),
         "rewards": {name: one.frozen() for name, one in rewards.items()},
     }
-    without = dict.fromkeys(("lower_chances", "upper_chances"))
-    return model._from_fields(model._fields() | changes | without)
-
-
-def _fault(model: Model, pair: int, what: str) -> ModelError:
-    place = f"state {model.states[model.pairs.state_of_pair()[pair]]!r}"
-    if model.actions:
-        place += f", action {model.actions[model.action_of_pair[pair]]!r}"
-    return ModelError(f"In {place} (row {pair}), {what}. Correct that row of lower= and upper=.")
+    return model._from_fields(model.middle()._fields() | changes)

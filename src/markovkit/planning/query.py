@@ -63,9 +63,8 @@ class Query:
         """The plain question that is nearest, to be answered roughly as a first guess."""
         options = self.options.by_default()
         options.uncertainty = options.temperature = options.risk_aversion = options.atol = None
-        options.rtol, options.progress, fields = 1e-2, None, self.model._fields()
-        model = self.model._from_fields(fields | dict.fromkeys(("lower_chances", "upper_chances")))
-        return replace(self, model=model, options=options)
+        options.rtol, options.progress = 1e-2, None
+        return replace(self, model=self.model.middle(), options=options)
 
     def signed(self, numbers: Floats) -> Floats:
         """From the user's sign to the solvers', or back."""

@@ -26,7 +26,7 @@ def timed_intervals(place: object = None) -> ModelError:
 
 def with_middle(draft: Draft, normalize: bool) -> tuple[Draft, dict[str, Floats]]:
     """The draft with checked rows between its limits, and the model's fields for those limits."""
-    lower, upper = _fitting(with_checked_limits(draft), normalize)
+    lower, upper = fitting_limits(with_checked_limits(draft), normalize)
     middle = _middle(draft.first_outcome.astype(np.int64), lower, upper)
     draft = with_checked_rows(
         replace(draft, probabilities=middle, lower=None, rounding=None), False
@@ -76,7 +76,7 @@ def binding_limits(draft: Draft, sums: Floats) -> Floats:
     return np.where(are_over, draft.lower, draft.probabilities)
 
 
-def _fitting(draft: Draft, normalize: bool) -> tuple[Floats, Floats]:
+def fitting_limits(draft: Draft, normalize: bool) -> tuple[Floats, Floats]:
     """The limits. A row that misses 1 by rounding becomes the one distribution nearest to it."""
     assert draft.lower is not None
     gaps = np.abs((sums := nearest_sums(draft)) - 1)

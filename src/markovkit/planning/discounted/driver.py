@@ -15,18 +15,17 @@ from markovkit.bounds.rational import solve_discounted_exactly
 from markovkit.bounds.tolerance import Bounds, Check, Tolerance
 from markovkit.models.objectives import Discounted
 from markovkit.numerics.arrays import Floats
-from markovkit.numerics.double_double import DoubleDouble
 from markovkit.options import Options
 from markovkit.planning.convergence import LazyCheck, Stall, converge
 from markovkit.planning.discounted.auto import auto
 from markovkit.planning.discounted.modified_policy_iteration import sweeps_needed
-from markovkit.planning.discounted.newton import newton
 from markovkit.planning.discounted.textbook import (
     direct,
     linear_program,
     policy_iteration,
     value_iteration,
 )
+from markovkit.planning.doubt.discounted import nonlinear_steps
 from markovkit.planning.query import Query
 from markovkit.planning.solution import Iterate, Solution
 
@@ -94,12 +93,11 @@ def iterate_bounds(
             wanted[0] = max(step.rounding, 0.5 * (1 - discount) * check.error / check.error_ratio)
         else:
             return
-        if not (left and problem.is_linear):
+        if not left:
             return
         options.trace.begin("iterative refinement")
         base = full_check().bounds.values
-        advantages = problem.advantages(DoubleDouble(base), discount)
-        rest = Problem(problem.pairs, advantages, comm=problem.comm)
+        rest = problem.less(base, discount)
 
 
 def discounted_iterates(query: Query, objective: Discounted) -> Iterator[Iterate]:
@@ -126,7 +124,7 @@ def _steps(
     bellman = problem.bellman(discount, options.threads)
     yield (first := bellman.first_backup() if start is None else bellman.backup(start))
     if method == "auto":
-        propose: Any = auto if problem.is_linear else newton
+        propose: Any = auto if problem.is_linear else nonlinear_steps
         yield from propose(bellman, first, options, lambda: wanted[0])
         return
     span = np.inf

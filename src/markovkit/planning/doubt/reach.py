@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from markovkit.bounds.game import Attractors, Game, Region
+from markovkit.bounds.game import Attractors, Game, Precise, Slack
 from markovkit.bounds.nature import NOTHING
 from markovkit.bounds.nonlinear import NonlinearProblem
 from markovkit.bounds.tolerance import Bounds, Check, Tolerance
@@ -23,17 +23,16 @@ from markovkit.numerics.double_double import ROUNDOFF, DoubleDouble
 from markovkit.numerics.graph.scc import strong_components
 from markovkit.numerics.pairs import Pairs
 from markovkit.options import Options, OutOfTime
-from markovkit.planning.doubt.strategy_iteration import Slack, Strategies, StrategyIteration
+from markovkit.planning.doubt.strategy_iteration import Strategies, StrategyIteration
 from markovkit.planning.horizon.bounded_reach import BoundedReach
 from markovkit.planning.query import Query
 from markovkit.planning.solution import Solution
-from markovkit.planning.undiscounted.reachability import goal_and_ends, solve_reach
-from markovkit.planning.undiscounted.total_reward import solve_cost_to_reach
+from markovkit.planning.undiscounted.reachability import goal_and_ends
 
 _SMALLEST_CHANCE = 1e-250  # that gets digits of its own
 _NEVER = -1e280  # stands for an infinite cost, so that no chance of it times it is 0
-_SHARES = (1e-4, 1e-6, 0.0)  # of rtol, for the slack
-_PLATEAUS = (1e2, 1e4, 1.0)  # in slacks, the change of value that counts as level
+_SLACKS = (1e-4, 1.0), (1e-3, 1e-4), (0.0, 32 * ROUNDOFF)  # the share, in rtols, and `flat`
+_PLATEAUS = (1e2, 1e5, 1.0)  # in slacks, the change of value that counts as level
 
 
 def solve_game(query: Query, objective: Reach | CostToReach) -> Solution:
@@ -51,7 +50,9 @@ def solve_game(query: Query, objective: Reach | CostToReach) -> Solution:
         ).solve()
     solver = _Solver(query, goal, ends, query.options)
     rewards, atol = query.problem().rewards, _SMALLEST_CHANCE if is_chance else None
-    check = solver.enclose(Tolerance.of(query.options, rewards, atol))
+    sizes = rewards.sizes[rewards.sizes > 0]  # the least gives a scale where all costs are 0
+    tolerance = Tolerance.of(query.options, rewards, atol)
+    check = solver.enclose(tolerance._replace(other_scale=sizes.min() if len(sizes) else 1.0))
     notes = []
     if (missed := np.isinf(check.bounds.values)).any():
         notes.append(f"The cost from {query.naming(missed)} is +inf: the goal may be missed.")
@@ -80,15 +81,19 @@ class _Solver:
         sure, owners = regions.sure.states, game.pairs.state_of_pair()
         self._is_open = regions.possible.states & ~sure if self._is_chance else sure & ~goal
         self._known = np.where(sure, 1.0, 0.0) if self._is_chance else np.where(sure, 0.0, _NEVER)
-        is_kept = self._is_chance | regions.safe | ~self._is_open[owners]
-        self._game, self._origins = game.only(is_kept)
-        self._place = (np.cumsum(is_kept) - 1).astype(np.int32)
-        self._held = self._way(regions.possible if self._is_chance else regions.sure)
         if not self._is_chance:
             self._refuse_refunds()
+        is_useful = (self._is_chance | regions.safe) & _may_move(game)
+        is_kept = is_useful | ~self._is_open[owners]
+        self._game, self._origins = game.only(is_kept)
+        self._place = (np.cumsum(is_kept) - 1).astype(np.int32)
+        way = regions.possible if self._is_chance else regions.sure
+        self._heights, chances = way.heights, np.zeros(game.pairs.n_outcomes)
+        game.nature.means(game.pairs, way.heights, chances=chances)
+        self._held = Strategies(self._kept(way.choices), chances)
 
     def enclose(self, tolerance: Tolerance) -> Check:
-        """The first bounds that are accurate enough, or else the best."""
+        """The first bounds that are accurate enough, or else the best. It starts from below."""
         game, is_open, known = self._game, self._is_open, self._known
         lower, upper = np.where(is_open, -np.inf, known), np.where(is_open, np.inf, known)
         best = tolerance.check(self._bounds(lower, upper, self._held.choices))
@@ -97,16 +102,20 @@ class _Solver:
         finest, held = 16 * game.nature.rounding(game.pairs), self._held.copy()
         iteration = StrategyIteration(game, is_open, self._options, self._held)
         with suppress(OutOfTime):
-            values = self._first_guess(held)
-            for share in dict.fromkeys(max(x * min(tolerance.rtol, 1e-3), finest) for x in _SHARES):
-                largest = largest_magnitude(values[is_open])
-                floor = _SMALLEST_CHANCE if self._is_chance else tolerance.negligible(largest)
-                slack = Slack(-share, max(floor, _SMALLEST_CHANCE))
+            costliest = largest_magnitude(game.rewards) + largest_magnitude(game.paid)
+            start = np.where(is_open, -costliest * len(known), known).astype(np.complex128)
+            iteration.sweep(start, held, Slack(-finest, 1.0, 0.0), self._heights)
+            for share, flat in _SLACKS:
+                values = start.copy()  # too large a slack may have driven them far off
+                floor = 0.0 if self._is_chance else 1e-3 * tolerance.other_scale
+                share = max(share * min(tolerance.rtol, 1e-3), finest)
+                slack = Slack(-share, flat, max(floor, _SMALLEST_CHANCE))
                 iteration.settle(values, held, slack)
                 if not self._is_lower(values, held.choices):
                     continue
-                for upper in self._uppers(values, held, slack):
-                    check = tolerance.check(self._bounds(values, upper, held.choices))
+                lower = _rounded(values, -np.inf)
+                for upper in self._uppers(iteration, values, held, slack):
+                    check = tolerance.check(self._bounds(lower, upper, held.choices))
                     if (check.error_ratio, check.error) < (best.error_ratio, best.error):
                         best, self._held = check, held.copy()
                     if best.converged:
@@ -123,50 +132,28 @@ class _Solver:
         chances[outcomes] = self._held.chances[outcomes]
         return self._query.ambiguity.with_chances(chances[: pairs.n_outcomes])
 
-    def _way(self, region: Region) -> Strategies:
-        game = self._game
-        chances = np.zeros(game.pairs.n_outcomes)
-        game.nature.means(game.pairs, region.heights, chances=chances)
-        return Strategies(self._kept(region.choices), chances)
-
     def _kept(self, choices: Indices) -> Indices:
         """As pairs of the game. One that was left out gives way to another of its state."""
         first = self._game.pairs.first_pair
         return np.array(self._place[choices].clip(first[:-1], first[1:] - 1), np.int32)
 
-    def _first_guess(self, held: Strategies) -> Floats:
-        """The plain solver's values and choices, and nature's reply to them."""
-        game, query = self._game, self._query.nominal()
-        objective, rough = query.objective, np.zeros(game.pairs.n_states)
-        with suppress(ModelError):  # it may be ill-posed where the game is not
-            if isinstance(objective, Reach):
-                found = solve_reach(query, replace(objective, within=None))
-            else:
-                found = solve_cost_to_reach(query, objective)  # type: ignore[arg-type]
-            rough[: self._count] = game.turn * query.signed(found.values)
-            if query.policy is None:
-                held.choices[:] = self._kept(found.policy.pair_weights.pairs)
-        finite = np.nan_to_num(rough, neginf=rough.min(initial=0, where=rough > -np.inf))
-        values = np.where(self._is_open, finite, self._known)
-        game.nature.means(game.pairs, values, game.paid, held.chances)
-        return values
-
-    def _is_lower(self, values: Floats, choices: Indices) -> bool:
+    def _is_lower(self, values: Precise, choices: Indices) -> bool:
         """The agent's choices must keep it if the agent seeks the goal, and otherwise all must."""
-        is_open = self._is_open & (values > 0) if self._is_chance else self._is_open
+        is_open = self._is_open & (values.real > 0) if self._is_chance else self._is_open
         holds = self._game.holds(values, -1.0, is_open)
         return bool((holds[choices] if self._game.turn > 0 else holds).all())
 
-    def _uppers(self, below: Floats, held: Strategies, slack: Slack) -> Iterator[Floats]:
+    def _uppers(
+        self, iteration: StrategyIteration, below: Precise, held: Strategies, slack: Slack
+    ) -> Iterator[Floats]:
         game, is_open = self._game, self._is_open
-        yield np.where(is_open, np.inf, below)
+        yield np.where(is_open, np.inf, self._known)
         kept = np.full(game.pairs.n_pairs, game.turn > 0)
         kept[held.choices] = True
         tried: list[Indices] = []
         for level in _PLATEAUS:
-            group_of = _plateaus(
-                game.only(kept)[0], is_open, below, level * -slack.share, slack.floor
-            )
+            share = level * -slack.share * slack.flat
+            group_of = _plateaus(game.only(kept)[0], is_open, below, share, slack.floor)
             if any(np.array_equal(group_of, other) for other in tried):
                 continue
             tried.append(group_of)
@@ -177,13 +164,14 @@ class _Solver:
             highest[group_of[order]] = order
             above, inside = below[highest], is_open[highest]
             start = Strategies(place[held.choices[highest]], held.chances.copy())
-            StrategyIteration(merged, inside, self._options).settle(
+            iteration.for_merged(merged, inside).settle(
                 above, start, slack._replace(share=-slack.share)
             )
             if self._is_chance:
-                above, inside = above.clip(0, 1), inside & (above < 1)
+                above[above > 1], inside = 1, inside & (above < 1)
+                above[above < 0] = 0
             if merged.holds(above, 1.0, inside).all():
-                yield above[group_of]
+                yield _rounded(above, np.inf)[group_of]
 
     def _bounds(self, lower: Floats, upper: Floats, choices: Indices) -> Bounds:
         game, is_open, known = self._game, self._is_open, self._known
@@ -208,7 +196,7 @@ class _Solver:
 
     def _refunds(self) -> Mask:
         """The pairs that may have a negative cost."""
-        game = self._game
+        game = self._whole
         nature = game.nature._replace(side=-1.0)
         most = nature.means(game.pairs, np.zeros(game.pairs.n_states), game.paid)
         return (
@@ -223,13 +211,13 @@ class _Solver:
         """A negative cost is served where nobody can keep the process from ending."""
         if not (refunds := self._refunds()).any():
             return
-        game, ends = self._game, ~self._is_open
+        game, ends = self._whole, ~self._is_open
         hostile = game._replace(turn=-1.0, nature=game.nature._replace(side=1.0))
         must_end = Attractors(hostile, ends, ends).possible.states
         stays = hostile.nature.means(game.pairs, must_end.astype(np.float64)) == 0
         if len(looping := np.flatnonzero(refunds & stays)):
             drawn = self._count * bool(len(self._problem.shares))
-            state = self._problem.pairs.state_of_pair()[self._origins[looping[0]] - drawn]
+            state = self._problem.pairs.state_of_pair()[looping[0] - drawn]
             raise ModelError(
                 f"State {self._query.model.states[state]!r} may have a negative cost on a cycle "
                 "that need never end, which is not served with uncertainty. Use Discounted or "
@@ -237,14 +225,24 @@ class _Solver:
             )
 
 
+def _may_move(game: Game) -> Mask:
+    """The pairs under which the seeker can leave the state, whatever nature does."""
+    first, outcomes, targets, _ = (pairs := game.pairs).transitions()
+    moves = np.zeros(pairs.n_outcomes)
+    moves[outcomes] = targets != pairs.state_of_pair()[row_indices(first)]
+    return game.nature.means(pairs, np.zeros(pairs.n_states), moves) > 0
+
+
+def _rounded(values: Precise, towards: float) -> Floats:
+    return np.where(values.imag == 0, values.real, np.nextafter(values.real, towards))
+
+
 def _game(query: Query, problem: NonlinearProblem) -> Game:
     assert problem.nature is not None
     turn, pairs = 1.0 if query.objective.is_probability != query.minimize else -1.0, problem.pairs
     nature = problem.nature._replace(side=problem.nature.side * turn)
     rewards, paid = turn * problem.rewards.high, turn * problem.paid
-    errors = np.zeros(pairs.n_pairs)
-    if problem.rewards.abs_sum is not None:  # a weighted sum, or several parts, may cancel
-        errors += problem.rewards.roundings * ROUNDOFF**2 * problem.rewards.abs_sum
+    errors = problem.reward_errors.copy()
     if len(paid) and not isinstance(query.options.reward, str | None):
         errors += 2 * ROUNDOFF * problem.paid_sizes
     if len(shares := problem.shares):
@@ -261,14 +259,15 @@ def _game(query: Query, problem: NonlinearProblem) -> Game:
     return Game(pairs, nature, turn, rewards, frozen(paid, np.float64), errors)
 
 
-def _plateaus(game: Game, is_open: Mask, values: Floats, share: float, floor: float) -> Indices:
+def _plateaus(game: Game, is_open: Mask, values: Precise, share: float, floor: float) -> Indices:
     """Each state's group, where a group can be toured among nearly equal values at nearly no cost."""
     pairs, owners = game.pairs, game.pairs.state_of_pair()
     first, outcomes, targets, _ = pairs.transitions()
     sources = owners[by_pair := row_indices(first)]
-    steps = np.abs(values[targets] - values[sources]) + np.abs(game.rewards[by_pair])
+    changes = values[targets] - values[sources]
+    steps = np.abs(changes.real + changes.imag) + np.abs(game.rewards[by_pair])
     steps += np.abs(game.paid[outcomes]) if len(game.paid) else 0.0
-    is_level = (steps <= share * (np.abs(values[sources]) + floor)) & is_open[targets]
+    is_level = (steps <= share * (np.abs(values.real[sources]) + floor)) & is_open[targets]
     off = np.zeros(pairs.n_outcomes)
     off[outcomes] = ~is_level
     nature = game.nature._replace(side=1.0)
