@@ -1,8 +1,8 @@
 """Nature's best reply within an ambiguity set (Nilim and El Ghaoui 2005).
 
 It fills the outcomes in the order of their values, so all below a pivot get their most and all
-above their least. Ours never sorts: one pass checks the last pivot, and quickselect finds a new one.
-What is left for the pivot counts as nothing if it is within rounding of that.
+above their least. Ours never sorts: one pass checks the last pivot, and quickselect finds
+a new one. What is left for the pivot counts as nothing if it is within rounding of that.
 """
 
 from typing import Any, NamedTuple
@@ -109,7 +109,7 @@ def extent(pairs: Pairs, row: Any) -> tuple[Any, Any]:
 def least_mean(
     nature: Nature, row: Any, first: Any, count: Any, keys: Floats, hint: Any
 ) -> tuple[float, int, float]:
-    """The least mean of the keys, its pivot, and what the pivot and its equals get beyond `lower`."""
+    """The least mean of the keys, its pivot, and what that and its equals get beyond `lower`."""
     if not count:
         return 0.0, 0, 0.0
     spare, pivot, under, over = nature.spare[row], i64(hint), -np.inf, np.inf

@@ -1,8 +1,8 @@
 """Robust, logit and risk-averse backups: the Bellman operator with another mean or maximum.
 
-    robust        (Tv)(s) = max over a of min over p of E[r + g v]             (Iyengar 2005)
-    logit         (Tv)(s) = t log sum over a of exp(E[r + g v] / t)            (Rust 1987)
-    risk-averse   (Tv)(s) = max over a of -log E exp(-b (r + g v)) / b         (Howard and Matheson 1972)
+    robust        (Tv)(s) = max over a of min over p of E[r + g v]        (Iyengar 2005)
+    logit         (Tv)(s) = t log sum over a of exp(E[r + g v] / t)       (Rust 1987)
+    risk-averse   (Tv)(s) = max over a of -log E exp(-b (r + g v)) / b    (Howard and Matheson 1972)
 
 Each keeps order, and T(v + c) = Tv + g c. MacQueen's bounds and backward induction need no more.
 """
@@ -84,7 +84,7 @@ class NonlinearProblem(Problem):
         )
 
     def less(self, base: Floats, discount: float) -> "NonlinearProblem":
-        """Nature must see what each outcome changes, so there the differences are paid by outcome."""
+        """Nature must see what each outcome changes, so it is paid the differences of `base`."""
         if self.nature is None:
             rewards = self.advantages(DoubleDouble(base), discount)
             return replace(self, rewards=rewards, reward_errors=_errors_of(rewards))

@@ -7,7 +7,7 @@ such plateaus become single states first, which can only raise it.
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -45,9 +45,8 @@ def solve_game(query: Query, objective: Reach | CostToReach) -> Solution:
         each = np.full(model.pairs.n_pairs, 0.0 if is_chance else 1.0)
         query = replace(query, reward_override=DoubleDouble(each))
     if (steps := objective.step_limit) is not None:
-        return BoundedReach(
-            query, steps, goal, ends, partial(_unlimited, query, goal, ends)
-        ).solve()
+        unlimited = partial(_unlimited, query, goal, ends)
+        return BoundedReach(query, steps, goal, ends, unlimited).solve()
     solver = _Solver(query, goal, ends, query.options)
     rewards, atol = query.problem().rewards, _SMALLEST_CHANCE if is_chance else None
     sizes = rewards.sizes[rewards.sizes > 0]  # the least gives a scale where all costs are 0
@@ -179,7 +178,7 @@ class _Solver:
         if self._is_chance:
             lower, upper = lower.clip(0, 1), upper.clip(0, 1)
         else:
-            if not self._has_refunds():
+            if not self._refunds.any():
                 upper = upper.clip(max=0)
             lower, upper = (np.where(known == _NEVER, -np.inf, x) for x in (lower, upper))
         if game.turn < 0:
@@ -194,28 +193,23 @@ class _Solver:
             bounds.values[(bounds.lower <= 0) & (bounds.upper >= 0)] = 0.0
         return bounds
 
+    @cached_property
     def _refunds(self) -> Mask:
         """The pairs that may have a negative cost."""
-        game = self._whole
+        game, is_open = self._whole, self._is_open[self._whole.pairs.state_of_pair()]
         nature = game.nature._replace(side=-1.0)
         most = nature.means(game.pairs, np.zeros(game.pairs.n_states), game.paid)
-        return (
-            np.asarray(game.rewards + most + game.reward_errors > 0)
-            & self._is_open[game.pairs.state_of_pair()]
-        )
-
-    def _has_refunds(self) -> bool:
-        return bool(self._refunds().any())
+        return np.asarray(is_open & (game.rewards + most + game.reward_errors > 0))
 
     def _refuse_refunds(self) -> None:
         """A negative cost is served where nobody can keep the process from ending."""
-        if not (refunds := self._refunds()).any():
+        if not self._refunds.any():
             return
         game, ends = self._whole, ~self._is_open
         hostile = game._replace(turn=-1.0, nature=game.nature._replace(side=1.0))
         must_end = Attractors(hostile, ends, ends).possible.states
         stays = hostile.nature.means(game.pairs, must_end.astype(np.float64)) == 0
-        if len(looping := np.flatnonzero(refunds & stays)):
+        if len(looping := np.flatnonzero(self._refunds & stays)):
             drawn = self._count * bool(len(self._problem.shares))
             state = self._problem.pairs.state_of_pair()[looping[0] - drawn]
             raise ModelError(
@@ -260,7 +254,7 @@ def _game(query: Query, problem: NonlinearProblem) -> Game:
 
 
 def _plateaus(game: Game, is_open: Mask, values: Precise, share: float, floor: float) -> Indices:
-    """Each state's group, where a group can be toured among nearly equal values at nearly no cost."""
+    """Each state's group, which can be toured among nearly equal values at nearly no cost."""
     pairs, owners = game.pairs, game.pairs.state_of_pair()
     first, outcomes, targets, _ = pairs.transitions()
     sources = owners[by_pair := row_indices(first)]
