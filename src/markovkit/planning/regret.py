@@ -19,7 +19,8 @@ from markovkit.numerics.graph.traversal import among, reachable
 from markovkit.numerics.policy_weights import PolicyWeights, induced_chain
 from markovkit.planning.solution import Estimate, Solution
 
-_SAME = 1e-9  # relative differences this small, in chances or from a limit, come from rounding
+_SAME = 1e-9  # chances that differ by less do so by rounding
+_WITHIN = 3e-8  # of a total: a random policy meets a limit, and its optimum, only so closely
 
 
 class Regret(NamedTuple):
@@ -65,6 +66,8 @@ def regret(
     # The principle fails where limits tie the states together, or nature keeps away from some.
     if is_robust or limits or math.isinf(start.value):
         found = [_shortfall(np.array([start]).T, np.array([kept.start]).T, best.minimize)]
+        if limits and math.isfinite(start.value):
+            found = [Regret(found[0].size, found[0].error + _WITHIN * abs(start.value))]
         found += [_excess(kept.totals[name], limit, sign) for sign, name, limit in limits]
     else:
         found = []
@@ -92,7 +95,7 @@ def _shortfall(best: Floats, kept: Floats, minimize: bool) -> Regret:
 
 def _excess(total: Estimate, limit: float, sign: int) -> Regret:
     width = total.upper - total.lower if math.isfinite(total.value) else 0.0
-    return Regret(sign * (total.value - limit), width + _SAME * abs(limit))
+    return Regret(sign * (total.value - limit), width + _WITHIN * abs(limit))
 
 
 class _Rule(NamedTuple):

@@ -164,13 +164,15 @@ class _Study:
     ) -> None:
         self._build, self._values, self._objective = build, values, objective
         self._options = options | {"warm_start": None}
+        self._has_limits = bool(options.get("at_most") or options.get("at_least"))
         with _naming(values):
             self.base = solve(model := self._model({}), objective, **options)
-            self._rtol, self._scale = _fine_tolerance(self.base)
+            self._rtol, self._scale = _fine_tolerance(self.base, self._has_limits)
             if model.actions:
                 finest = self._finely(solve, model, self.base.values)
                 self._first = model.states, finest.values
-                if self._regret(finest).is_sure:  # it was best only to the accuracy asked
+                # The first is best, and within any limits, only to the accuracy that was asked.
+                if self._has_limits or self._regret(finest).is_sure:
                     self.base = finest
 
     def swing(self, name: str, three: tuple[Any, ...], points: int | None) -> Swing:
@@ -277,7 +279,7 @@ class _Study:
     def _warm(self, guess: Floats | None, model: Model) -> dict[str, Any]:
         """The option, if this question takes it."""
         objective = self._objective or default_objective(model.discount)
-        takes = objective and objective.is_contraction and not model.is_timed
+        takes = objective and objective.is_contraction and not (model.is_timed or self._has_limits)
         return {"warm_start": guess} if takes and guess is not None else {}
 
     def _finely(self, call: Any, model: Model, guess: Floats | None, **changes: Any) -> Solution:
@@ -287,20 +289,27 @@ class _Study:
         try:
             found: Solution = call(model, objective=self._objective, **options | fine)
         except NotConverged as error:
-            call(model, objective=self._objective, **options)
-            found = error.solution
-        if not found.converged or any("fractions" in entry.method for entry in found.trace):
+            asked = call(model, objective=self._objective, **options)
+            found = min(asked, error.solution or asked, key=_width)
+            self._rtol = min(30 * self._rtol, _ROUGHEST)
+        if any("fractions" in entry.method for entry in found.trace):
             self._rtol = min(30 * self._rtol, _ROUGHEST)  # last resorts are too slow to repeat
         return found
 
 
-def _fine_tolerance(base: Solution) -> tuple[float, float]:
+def _width(solution: Solution) -> float:
+    _, lower, upper = solution.start or (0, 0, 0)
+    return upper - lower if lower < upper else 0.0
+
+
+def _fine_tolerance(base: Solution, has_limits: bool) -> tuple[float, float]:
     """The search's first `rtol`, and the size of value for its `atol`, or 0 for the default.
 
     A switch is late by the values' error over the regret's slope. The size is that at the start,
     lest a penalty elsewhere blunt the search.
     """
-    if base.policy.horizon is not None:  # exact but for rounding, unless it stops early
+    # A horizon is exact but for rounding, unless it stops early.
+    if has_limits or base.policy.horizon is not None:
         return 1e3 * _FINE, 0.0
     sizes = np.where(np.isfinite(base.values), np.abs(base.values), 0)
     scale = max(float(sizes @ np.asarray(base.model.start)), 1e-3 * largest_magnitude(sizes))
@@ -359,7 +368,8 @@ def _switch(
         if slope:
             way = min(found.size / slope, width)
             if found.size * _SHORT < 2 * found.error:  # any nearer, and it would pass for a tie
-                return outside - outwards * found.size / slope, max(accuracy, found.error / slope)
+                likely = _SHORT * found.error  # bounds are far wider than the errors in them
+                return outside - outwards * found.size / slope, max(accuracy, likely / slope)
             step = max((1 - _SHORT) * way, 0.9 * accuracy)
         value, slope = outside - outwards * step, 0.0
         if not (here := trial(value)).is_sure:
