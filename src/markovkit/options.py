@@ -1,7 +1,7 @@
 """The options of one run, its deadline, and the record of what it did."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, NamedTuple, TypedDict
@@ -61,7 +61,7 @@ class Trace:
 class SolveOptions(TypedDict, total=False):
     """The keywords of `solve`, which says what they mean."""
 
-    reward: str | None
+    reward: str | Mapping[str, float] | None
     minimize: bool | None
     rtol: float | None
     atol: float | None
@@ -71,6 +71,11 @@ class SolveOptions(TypedDict, total=False):
     progress: Callable[[Progress], None] | None
     warm_start: Any
     communicator: Any
+    at_most: Mapping[str, float] | None
+    at_least: Mapping[str, float] | None
+    uncertainty: Any
+    temperature: float | None
+    risk_aversion: float | None
 
 
 class OutOfTime(Exception):
@@ -81,7 +86,7 @@ class OutOfTime(Exception):
 class Options:
     """The options of one run, and its clock."""
 
-    reward: str | None = None
+    reward: str | Mapping[str, float] | None = None
     minimize: bool | None = None
     rtol: float | None = None
     atol: float | None = None
@@ -91,6 +96,11 @@ class Options:
     progress: Callable[[Progress], None] | None = None
     warm_start: Any = None
     communicator: Any = None
+    at_most: Mapping[str, float] | None = None
+    at_least: Mapping[str, float] | None = None
+    uncertainty: Any = None
+    temperature: float | None = None
+    risk_aversion: float | None = None
     reached: Progress = field(default=Progress(0), init=False)
 
     def __post_init__(self) -> None:
@@ -100,6 +110,9 @@ class Options:
                 raise ModelError(f"{name} is {given!r}. Give a number that is at least 0.")
         if self.rtol == 0 and self.atol == 0:
             raise ModelError("rtol and atol are both 0, which rounding rules out. Raise one.")
+        for name in ("reward", "at_most", "at_least"):  # a solution reads them again later
+            if isinstance(given := getattr(self, name), Mapping):
+                setattr(self, name, dict(given))
         if self.threads is not None:
             self.threads = checked_count(self.threads, "threads= (--threads)")
         self.comm = RowDistribution(self.communicator)

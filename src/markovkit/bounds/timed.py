@@ -8,7 +8,8 @@ the backups allow for, and fractions go back to the rates. The long run is by un
 from collections import defaultdict
 from decimal import Context, Decimal
 from fractions import Fraction
-from functools import partial
+from functools import partial, reduce
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,21 @@ _DIGITS = Context(prec=80)
 def force_of_interest(discount: float) -> Fraction:
     """-log(discount), to 80 digits."""
     return -Fraction(_DIGITS.ln(Decimal(discount)))
+
+
+def rounded_once(reward: Reward) -> Reward:
+    """Each number of a weighted sum to within two roundings, however its terms cancel."""
+    parts = {}
+    for name in reward.parts():
+        terms = [(w, x) for w, one in reward.terms() if (x := getattr(one, name)) is not None]
+        total = reduce(DoubleDouble.plus, (DoubleDouble(x).times(w) for w, x in terms))
+        parts[name] = total.high.copy()
+        if (is_lost := total.roundings * ROUNDOFF * total.sizes > np.abs(total.high)).any():
+            rows, which = np.unique([x[is_lost] for _, x in terms], axis=1, return_inverse=True)
+            weights = [Fraction(w) for w, _ in terms]
+            exact = [float(sum(map(mul, weights, map(Fraction, row)))) for row in rows.T]
+            parts[name][is_lost] = np.take(exact, which)
+    return Reward(**parts)
 
 
 class Timed:
@@ -70,9 +86,9 @@ class Timed:
         probabilities = (weights / totals.high[owner]).clip(underflow())
         pairs = Pairs.of(first, pairs.targets, probabilities, first_pair=pairs.first_pair)
         if self.has_rates:
-            rewards = _per_stay(
-                self._padded(reward) if discount < 1 else reward, pairs, weights, scales, totals
-            )
+            terms = ((w, self._padded(x) if discount < 1 else x) for w, x in reward.terms())
+            means = (_per_stay(x, pairs, weights, scales, totals).times(w) for w, x in terms)
+            rewards = reduce(DoubleDouble.plus, means)
         else:  # they are paid at the decision
             rewards = reward.expected(self.pairs)
             if discount < 1:
@@ -126,22 +142,33 @@ class Timed:
             power = _DIGITS.power(Decimal(discount), Decimal(durations[pair]))
             kept = Fraction(max(power, Decimal("1e-1000")) if discount else 0)
             return earned, {to: kept * p for to, p in moves.items()} | {pairs.n_states: 1 - kept}
-        earned = stored_row(pairs, Reward(reward.of_state, reward.of_pair), 1, pair)[0]
         rates: Any = self.model.rates if force else self.weights
         moves = defaultdict[int, Fraction](Fraction, {pairs.n_states: force} if force else {})
         for outcome, target in enumerate(targets.tolist(), outcomes.start):
-            moves[target] += (rate := Fraction(rates[outcome]))
-            earned += (
-                0 if reward.of_outcome is None else rate * Fraction(reward.of_outcome[outcome])
-            )
+            moves[target] += Fraction(rates[outcome])
+        earned = Fraction(0)
+        for weight, one in reward.terms():
+            amount = stored_row(pairs, Reward(one.of_state, one.of_pair), 1, pair)[0]
+            if one.of_outcome is not None:
+                paid = zip(rates[outcomes], one.of_outcome[outcomes], strict=True)
+                amount += sum(Fraction(rate) * Fraction(x) for rate, x in paid)
+            earned += Fraction(weight) * amount
         total = sum(moves.values())
         return sign * earned / total, {target: rate / total for target, rate in moves.items()}
 
+    def _speed(self) -> float:
+        fastest = 1 / self.mean_stays()[self.is_live].min(initial=np.inf)
+        return float(np.ldexp(1.0, np.frexp(1.01 * fastest)[1]))
+
+    def per_unit_time(self, per_stay: DoubleDouble) -> DoubleDouble:
+        """The rewards of `uniformised`."""
+        scales = np.where(self.is_live, 1 / self.mean_stays(), self._speed())
+        high, sizes = per_stay.high * scales, per_stay.sizes * scales
+        return DoubleDouble(high, None, sizes, per_stay.roundings)
+
     def uniformised(self) -> tuple[Pairs, float]:
         """A model whose steps are all of one length, and how many make a unit of time."""
-        pairs, stays = self.pairs, self.mean_stays()
-        fastest = 1 / stays[self.is_live].min(initial=np.inf)
-        speed = float(np.ldexp(1.0, np.frexp(1.01 * fastest)[1]))
+        pairs, stays, speed = self.pairs, self.mean_stays(), self._speed()
         moves = self.weights / speed
         if not self.has_rates:
             moves /= stays[self.pair_of_outcome]

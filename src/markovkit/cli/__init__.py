@@ -12,6 +12,7 @@ from markovkit.cli.commands.analyze import analyze
 from markovkit.cli.commands.compare import compare
 from markovkit.cli.commands.convert import convert
 from markovkit.cli.commands.fit import fit
+from markovkit.cli.commands.frontier import frontier
 from markovkit.cli.commands.improve import improve
 from markovkit.cli.commands.learn import learn
 from markovkit.cli.commands.report import report
@@ -33,6 +34,7 @@ app = typer.Typer(
 for command in (
     solve,
     evaluate,
+    frontier,
     sensitivity,
     analyze,
     simulate,

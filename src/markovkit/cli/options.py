@@ -1,5 +1,6 @@
 """The options that commands share, each declared once, and what they turn into."""
 
+import re
 import warnings
 from dataclasses import dataclass
 from decimal import Decimal
@@ -15,6 +16,7 @@ from markovkit.tables.name_text import name_from_text
 
 _POLICY = "A table of state, action and perhaps probability; one action's name; or 'uniform'."
 _LIKE_INTEREST = 0.25  # few people mean so low a discount
+_ENDS_IN_NUMBER = re.compile(r"=\s*[-+]?[\d.,]+(e[-+]?\d+)?\s*%?\s*$", re.IGNORECASE)
 PolicyOption = Annotated[str | None, Option("--policy", metavar="POLICY", help=_POLICY)]
 OtherwiseOption = Annotated[
     str | None, Option(metavar="POLICY", help="What to do in the states that --policy leaves out.")
@@ -55,6 +57,25 @@ def parsed_rate(text: str) -> float:
         )
     except ArithmeticError:
         raise BadParameter(f"{text!r} is no rate. Write one like 3% or 0.03.") from None
+
+
+def numbers_by_name(given: list[str] | None, spelling: str) -> dict[str, float] | None:
+    """From NAME=X, where X may be a percentage. A comma could be either mark, and is refused."""
+    found: dict[str, float] = {}
+    for text in given or ():
+        name, _, number = (part.strip() for part in text.rpartition("="))
+        try:
+            value = parsed_rate(number) if name and "," not in number else None
+        except BadParameter:
+            value = None
+        if value is None:
+            raise ModelError(
+                f"{spelling} {text}: write a reward's name, = and a number without commas, such as "
+                "short=0.2 or fill=95%."
+            )
+        if found.setdefault(name, value) is not value:
+            raise ModelError(f"{spelling} names {name!r} twice. Keep one.")
+    return found or None
 
 
 def _discount(text: str) -> float:
@@ -154,7 +175,8 @@ class ObjectiveFlags:
     ] = None
     average: Annotated[bool, flag("--average", "The long-run reward per step.")] = False
     reward: Annotated[
-        list[str] | None, Option(metavar="NAME", help="The reward, if the model has several.")
+        list[str] | None,
+        Option(metavar="NAME[=WEIGHT]", help="The reward, if there are several. Repeat for a sum."),
     ] = None
     minimize: Annotated[bool, flag("--minimize", "Seek the lowest value.")] = False
     maximize: Annotated[bool, flag("--maximize", "Seek the highest value.")] = False
@@ -162,13 +184,18 @@ class ObjectiveFlags:
     def keywords(self, discount: float | None) -> dict[str, Any]:
         if self.minimize and self.maximize:
             raise ModelError("--minimize and --maximize contradict each other. Give one of them.")
-        if self.reward and len(set(self.reward)) > 1:
-            raise ModelError("A model is solved for one reward at a time. Give --reward once.")
         return {
             "objective": self._objective(discount),
-            "reward": self.reward[0] if self.reward else None,
+            "reward": self._reward(),
             "minimize": self.minimize if self.minimize or self.maximize else None,
         }
+
+    def _reward(self) -> str | dict[str, float] | None:
+        given = list(dict.fromkeys(self.reward or ()))
+        if len(given) == 1 and not _ENDS_IN_NUMBER.search(given[0]):
+            return given[0]
+        weighted = [text if _ENDS_IN_NUMBER.search(text) else f"{text}=1" for text in given]
+        return numbers_by_name(weighted, "--reward")
 
     def _objective(self, discount: float | None) -> "mk.Objective | None":
         if not self.reach and (self.avoid or self.within is not None):
@@ -191,6 +218,24 @@ class ObjectiveFlags:
                 f"{next(iter(asked))} takes no discount. Leave out --discount and --rate."
             )
         return next(iter(asked.values()), None)
+
+
+def _limit(way: str) -> Any:
+    return Option(metavar="NAME=X", help=f"Keep this reward's total, or a ratio A/B, at {way} X.")
+
+
+@dataclass(frozen=True)
+class LimitFlags:
+    """Each may be repeated."""
+
+    at_most: Annotated[list[str] | None, _limit("most")] = None
+    at_least: Annotated[list[str] | None, _limit("least")] = None
+
+    def keywords(self) -> dict[str, Any]:
+        return {
+            "at_most": numbers_by_name(self.at_most, "--at-most"),
+            "at_least": numbers_by_name(self.at_least, "--at-least"),
+        }
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """What solving gives back."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from markovkit.options import TraceEntry
 if TYPE_CHECKING:
     import polars as pl
 
-_LARGEST_Q_TABLE = 500_000_000
+_LARGEST_TABLE = 500_000_000
 
 
 class Estimate(NamedTuple):
@@ -46,11 +46,19 @@ class Iterate(NamedTuple):
     policy: Policy
 
 
+class Ledger(Protocol):
+    """Works out what a solution's policy does from the start."""
+
+    def totals(self, solution: "Solution") -> Mapping[str, Estimate]: ...
+    def occupancy(self, solution: "Solution", table: Floats) -> Floats: ...
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(ReadOnly):
     """The value of every state, in the order of `model.states`.
 
-    The true value, and what `policy` really earns, both lie between `lower` and `upper`.
+    The true value, and what `policy` really earns, both lie between `lower` and `upper`. Under
+    limits, which hold from the start alone, those are the policy's, and `start` has the optimum.
     """
 
     model: Model
@@ -69,6 +77,12 @@ class Solution(ReadOnly):
     notes: tuple[str, ...] = ()
     _later: Callable[[int], "Solution"] | None = None
     _bias: Callable[[], Floats | str] | None = None  # or why there is none
+    _nature: Callable[["Solution"], Model] | None = None
+
+    _ledger: Ledger | None = None
+    _start: Estimate | None = None  # the rest is what limits add
+    _prices: tuple[tuple[str, float], ...] = ()
+    _totals: tuple[tuple[str, Estimate], ...] = ()
 
     __iter__ = None  # or Python would try the states 0, 1, 2 and so on
 
@@ -79,17 +93,41 @@ class Solution(ReadOnly):
     @cached_property
     def start(self) -> Estimate | None:
         """The value at the model's start, or None if it has none."""
-        if self.model.start is None:
-            return None
+        if self._start is not None or self.model.start is None:
+            return self._start
         states = (self.model.start > 0).nonzero()[0]
         if len(states) == 1:
             return self[self.model.states[states[0]]]
         weights = self.model.start[states]
         return Estimate(
-            _mean(self.values[states], weights, 0),
-            _mean(self.lower[states], weights, -1),
-            _mean(self.upper[states], weights, +1),
+            weighted_mean(self.values[states], weights, 0),
+            weighted_mean(self.lower[states], weights, -1),
+            weighted_mean(self.upper[states], weights, +1),
         )
+
+    @cached_property
+    def totals(self) -> Mapping[str, Estimate]:
+        """What the policy earns of each named reward from the start, summed as the objective sums.
+
+        Each is worked out when it is first asked for. "sold/demand" gives the ratio of two.
+        """
+        assert self._ledger is not None
+        return self._ledger.totals(self)
+
+    @kept
+    def occupancy(self) -> Floats:
+        """The visits [state, action] expected from the start, discounted as the objective is.
+
+        With rates they are times, and under `Average` shares of time. Terminal states and goals
+        take no action, and count none.
+        """
+        assert self._ledger is not None
+        return self._ledger.occupancy(self, self._table(0.0, "Use totals instead."))
+
+    @property
+    def prices(self) -> dict[str, float]:
+        """For each limit, what one more unit of room in it is worth at the start."""
+        return dict(self._prices)
 
     @kept
     def bias(self) -> Floats:
@@ -99,6 +137,13 @@ class Solution(ReadOnly):
         if isinstance(bias := self._bias(), str):
             raise NotConverged(f"{bias} The values and their bounds are not affected.", self)
         return bias
+
+    @cached_property
+    def nature(self) -> Model:
+        """Under uncertainty: the model with the chances that nature picks, at the first step."""
+        if self._nature is None:
+            raise AttributeError("Only a solution with uncertainty= has nature's chances.")
+        return self._nature(self)
 
     @kept
     def pair_values(self) -> Floats:
@@ -113,14 +158,17 @@ class Solution(ReadOnly):
         own value throughout. Under `Average` it is the reward less the gain, plus the bias after,
         and infinite for an action that changes the gain.
         """
-        shape = len(self.model.states), max(len(self.model.actions), 1)
-        if math.prod(shape) > _LARGEST_Q_TABLE:
-            raise ModelError(f"A table of shape {shape} is too large. Use q_of(state) instead.")
-        table = np.full(shape, np.inf if self.minimize else -np.inf)
+        table = self._table(np.inf if self.minimize else -np.inf, "Use q_of(state) instead.")
         table[self.model.pairs.state_of_pair(), self.model.action_of_pair] = self.pair_values
         ends = self.model.terminal
         table[ends] = self.pair_values[self.model.pairs.first_pair[:-1][ends], None]
         return table
+
+    def _table(self, filler: float, remedy: str) -> Floats:
+        shape = len(self.model.states), max(len(self.model.actions), 1)
+        if math.prod(shape) > _LARGEST_TABLE:
+            raise ModelError(f"A table of shape {shape} is too large. {remedy}")
+        return np.full(shape, filler)
 
     def q_of(self, state: Any) -> dict[Any, float]:
         """One state's row of `q`, by the names of the actions that it allows."""
@@ -131,7 +179,9 @@ class Solution(ReadOnly):
 
     def at(self, step: int) -> "Solution":
         """The solution from a step on, counted from 0. It differs only where steps are limited."""
-        return self if self._later is None or step == 0 else self._later(step)
+        if self._later is None or step == 0:
+            return self
+        return replace(self._later(step), _ledger=self._ledger)
 
     def to_frame(self) -> "pl.DataFrame":
         """A Polars row for each state. A random policy gets one for each action that it uses.
@@ -186,7 +236,7 @@ class NotConverged(RuntimeError):
         return type(self), (str(self), self.solution)
 
 
-def _mean(numbers: Floats, weights: Floats, direction: int) -> float:
+def weighted_mean(numbers: Floats, weights: Floats, direction: int) -> float:
     """The weighted mean, rounded downwards, to the nearest, or upwards."""
     infinite = set(numbers[np.isinf(numbers)].tolist())
     if len(infinite) == 2 and not direction:

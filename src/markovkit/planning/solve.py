@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, Unpack, overload
 
 import numpy as np
@@ -26,6 +27,8 @@ from markovkit.models.pomdp import POMDP, refuse_hidden
 from markovkit.numerics.parallel import RowDistribution
 from markovkit.options import Options, SolveOptions
 from markovkit.planning.discounted.driver import TEXTBOOK, discounted_iterates, solve_discounted
+from markovkit.planning.doubt.reach import solve_game
+from markovkit.planning.doubt.served import refuse_unserved
 from markovkit.planning.horizon.by_step import solve_by_step
 from markovkit.planning.horizon.driver import solve_horizon
 from markovkit.planning.pomdp.solution import BeliefSolution
@@ -34,6 +37,8 @@ from markovkit.planning.query import Query, refuse_subnormals
 from markovkit.planning.solution import Iterate, NotConverged, Solution
 from markovkit.planning.timed.reductions import average_in_time, discounted_in_time, with_idle_pairs
 from markovkit.planning.timed.within import horizon_in_time, reach_in_time
+from markovkit.planning.tradeoffs.constrained import solve_within_limits
+from markovkit.planning.tradeoffs.ledger import Ledger
 from markovkit.planning.undiscounted.average_reward import solve_average
 from markovkit.planning.undiscounted.reachability import solve_reach
 from markovkit.planning.undiscounted.total_reward import solve_cost_to_reach, solve_total
@@ -63,6 +68,7 @@ _IN_TIME: dict[type[Objective], _Solver] = {
     Average: _Solver(average_in_time, ["auto"]),
 }
 _BY_STEP = _Solver(solve_by_step, ["auto", "value_iteration"])
+_GAME = _Solver(solve_game, ["auto"])  # against nature, until a goal
 
 
 @overload
@@ -82,7 +88,12 @@ def solve(
     Without an objective, the model's own discount is used, and all the steps of a model that
     changes with the step. The options are:
 
-    - `reward`: which of several named rewards to use.
+    - `reward`: which of several named rewards to use, or a mapping from names to weights.
+    - `at_most`, `at_least`: limits on the totals of named rewards, or on ratios of two such as
+      "sold/demand", expected from the start. The solution's `prices` tell what they cost.
+    - `uncertainty`: an `Uncertainty` or a fit's intervals, to solve for the worst chances.
+    - `temperature`: choose by the logit of the action values over this.
+    - `risk_aversion`: maximise -log E exp(-b x return) / b over a horizon, with this as b.
     - `minimize`: True or False, to overrule the model's `costs`.
     - `rtol`, `atol`: every value ends within `max(atol, rtol * |value|)` of the truth. `rtol` is
       1e-6 by default, and `atol` follows the size of the values.
@@ -102,7 +113,7 @@ def solve(
     if isinstance(model, POMDP):
         return solve_pomdp(model, objective, Options(**options))
     with RowDistribution(options.get("communicator")).collective_errors():
-        query = _query(model, objective, None, options)
+        query = checked_query(model, objective, None, options)
     return _answer(query)
 
 
@@ -120,7 +131,7 @@ def evaluate(
     `policy` and `otherwise` are as `Policy` takes them, and the options are those of `solve`.
     """
     with RowDistribution(options.get("communicator")).collective_errors():
-        query = _query(mdp, objective, Policy(mdp, policy, otherwise), options)
+        query = checked_query(mdp, objective, Policy(mdp, policy, otherwise), options)
     return _answer(query)
 
 
@@ -134,15 +145,17 @@ def iterates(
     """
     refuse_hidden(model, "iterates")
     options["method"] = options.get("method") or "value_iteration"
-    query = _query(model, objective, None, options)
+    query = checked_query(model, objective, None, options)
     query.model._require_steps("iterates")
     if not isinstance(query.objective, Discounted):
         raise ModelError("iterates needs Discounted. Without a discount, iterate k is Horizon(k).")
+    if _has_limits(query.options):
+        raise ModelError("iterates takes no at_most= or at_least=. Give those to solve.")
     _partition_states(query)
     return discounted_iterates(query, query.objective)
 
 
-def _query(
+def checked_query(
     model: Model, objective: Objective | None, policy: Policy | None, options: SolveOptions
 ) -> Query:
     if not isinstance(model, Model):
@@ -175,12 +188,15 @@ def _objective_of(model: Model, objective: Objective | None) -> Objective:
 def _solver_of(query: Query) -> _Solver:
     if isinstance(query.model, ByStep):
         return _BY_STEP
+    if query.uncertainty and query.objective.stops_at:
+        return _GAME
     solvers = _SOLVERS | _IN_TIME if query.model.is_timed else _SOLVERS
     return next(solver for kind, solver in solvers.items() if isinstance(query.objective, kind))
 
 
 def _check_options(query: Query) -> None:
     objective, options = query.objective, query.options
+    refuse_unserved(query)
     methods = _solver_of(query).methods
     if options.method not in (None, *methods):
         raise ModelError(
@@ -199,10 +215,24 @@ def _check_options(query: Query) -> None:
         raise ModelError("warm_start= (--warm-start) serves only Discounted. Leave it out.")
 
 
+def _has_limits(options: Options) -> bool:
+    return any(
+        not (x is None or (isinstance(x, dict) and not x))
+        for x in (options.at_most, options.at_least)
+    )
+
+
+def solved(query: Query) -> Solution:
+    """Without limits, and whether or not it converged."""
+    return with_idle_pairs(query, _solver_of(query).solve(query, query.objective))
+
+
 def _answer(query: Query) -> Solution:
     with query.options.comm.collective_errors():
         _partition_states(query)
-        solution = with_idle_pairs(query, _solver_of(query).solve(query, query.objective))
+        ledger, has_limits = Ledger.of(query, solved), _has_limits(query.options)
+        solution = solve_within_limits(query, ledger) if has_limits else solved(query)
+        solution = replace(solution, _ledger=ledger)
     if solution.converged or query.options.seconds is not None:
         return solution
     raise _not_converged(solution)

@@ -1,37 +1,46 @@
 """markovkit solve and markovkit evaluate"""
 
 import shlex
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Exit
 
 import markovkit as mk
 from markovkit.cli.options import (
+    LimitFlags,
     ObjectiveFlags,
     OtherwiseOption,
     PolicyOption,
     ScaleFlags,
     SolverFlags,
     Source,
+    flag,
 )
 from markovkit.cli.output import Output
 from markovkit.cli.session import NOT_CONVERGED, session_on_ranks
 from markovkit.cli.terminal import aligned, note, tell
 
-ExplainOption = Annotated[
-    bool, Option("--explain", help="Tell which methods were tried, and what each cost.")
-]
+
+@dataclass(frozen=True)
+class Extras:
+    occupancy: Annotated[
+        bool, flag("--occupancy", "Give how much each state and action is used from the start.")
+    ] = False
+    explain: Annotated[
+        bool, flag("--explain", "Tell which methods were tried, and what each cost.")
+    ] = False
 
 
 def solve(
     source: Source,
     objective: ObjectiveFlags,
+    limits: LimitFlags,
     solver: SolverFlags,
     scale: ScaleFlags,
     output: Output,
-    explain: ExplainOption = False,
+    extras: Extras,
 ) -> None:
     """Find the best policy, and the value of every state."""
     with session_on_ranks(scale.mpi) as world:
@@ -40,8 +49,8 @@ def solve(
             output.check([".npz"], source.model)
         else:
             output.check_table(source.model, or_json=True)
-        call = partial(mk.solve, model, **scale.keywords(model, world))
-        _answer(call, source, objective, solver, output, explain, world)
+        call = partial(mk.solve, model, **limits.keywords(), **scale.keywords(model, world))
+        _answer(call, source, objective, solver, output, extras, world)
 
 
 def evaluate(
@@ -53,7 +62,7 @@ def evaluate(
     solver: SolverFlags,
     scale: ScaleFlags,
     output: Output,
-    explain: ExplainOption = False,
+    extras: Extras,
 ) -> None:
     """Find the value of every state under a policy of your own."""
     with session_on_ranks(scale.mpi) as world:
@@ -63,16 +72,16 @@ def evaluate(
         model = source.read(world)
         chosen = read_policy(model, policy, otherwise)
         call = partial(mk.evaluate, model, chosen, **scale.keywords(model, world))
-        _answer(call, source, objective, solver, output, explain, world)
+        _answer(call, source, objective, solver, output, extras, world)
 
 
 def _answer(
-    call: Callable[..., "mk.Solution | mk.BeliefSolution"],
+    call: "partial[mk.Solution | mk.BeliefSolution]",
     source: Source,
     objective: ObjectiveFlags,
     solver: SolverFlags,
     output: Output,
-    explain: bool,
+    extras: Extras,
     world: Any,
 ) -> None:
     from markovkit.cli.progress import showing_progress
@@ -83,17 +92,20 @@ def _answer(
             keywords = objective.keywords(source.discount) | vars(solver)
             solution = call(**keywords, progress=progress)
     except mk.NotConverged as error:
-        solution = error.solution
+        if (solution := error.solution) is None:
+            raise
     for sentence in (*solution.notes, *_time_limit_notes(source, objective)):
         note(sentence)
     if isinstance(solution, mk.BeliefSolution):
+        if extras.occupancy:
+            raise mk.ModelError("--occupancy is for models whose state is seen. Leave it out.")
         show_belief_solution(solution, output)
     elif world is None or world.rank == 0:
-        show_solution(solution, keywords["reward"], output)
+        show_solution(solution, call.keywords | keywords, output, extras.occupancy)
     elif output.out is not None:
         for step in steps_to_write(solution):  # rank 0 needs help to work them out again
             solution.at(step)
-    if explain:
+    if extras.explain:
         rows = [
             {"method": method, "calls": f"{calls:,}", "ms": f"{1000 * seconds:,.1f}"}
             | {"outcome": "gave way" * gave_way}
@@ -103,7 +115,12 @@ def _answer(
     if not solution.converged:
         tell(_advice(solver, isinstance(solution, mk.BeliefSolution)))
         can_resume = isinstance(solution, mk.Solution) and solution.objective.is_contraction
-        if can_resume and solver.seconds is not None and output.out is not None:
+        if (
+            can_resume
+            and not solution.prices
+            and solver.seconds is not None
+            and output.out is not None
+        ):
             tell(f"To go on from these values, add --warm-start {shlex.quote(str(output.out))}")
         raise Exit(NOT_CONVERGED)
 

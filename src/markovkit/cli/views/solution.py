@@ -1,12 +1,15 @@
 """A solution as a short table for people, as one JSON object, or as a file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from markovkit.cli.output import Output
 from markovkit.cli.terminal import caption, first_states, note
+from markovkit.cli.views.accounts import Accounts
 from markovkit.cli.views.json import add_choices, array, line, numbers, opening, record
 from markovkit.display import outward, supported
 from markovkit.planning.pomdp.solution import BeliefSolution
@@ -21,22 +24,33 @@ _MOST_STEPS_WRITTEN = 10_000
 MOST_ROWS_OF_STEPS = 1_000_000
 
 
-def show_solution(solution: Solution, reward: str | None, output: Output) -> None:
+def show_solution(
+    solution: Solution, keywords: Mapping[str, Any], output: Output, has_occupancy: bool
+) -> None:
+    """`keywords` are those that it was solved with."""
+    accounts = Accounts(solution, keywords, has_occupancy)
     if output.out is not None:
         steps = steps_to_write(solution)
-        json = _json(solution, map(solution.at, steps[1:]))
-        output.write(lambda: _frame(solution, steps), json)
-    output.print(_json(solution), _summary(solution, reward))
+        frame = accounts.frame if has_occupancy else partial(_frame, solution, steps)
+        output.write(frame, _json(solution, accounts, map(solution.at, steps[1:])))
+    output.print(_json(solution, accounts), _summary(solution, keywords["reward"], accounts))
 
 
-def _summary(solution: Solution, reward: str | None) -> Iterator[str]:
+def _summary(solution: Solution, reward: Any, accounts: Accounts) -> Iterator[str]:
     is_chosen = solution.model.pairs.has_choices and solution.is_optimal
     best = f"{'least' if solution.minimize else 'greatest'} " * is_chosen
     asked = solution.objective.caption("" if reward else best)
-    yield "; ".join(filter(None, [caption(solution.model), reward and f"{best}{reward!r}", asked]))
+    if isinstance(reward, dict):
+        reward = " + ".join(f"{weight:g} x {name!r}" for name, weight in reward.items())
+    elif reward:
+        reward = repr(reward)
+    yield "; ".join(filter(None, [caption(solution.model), reward and best + reward, asked]))
     yield ""
     yield from first_states(len(solution.model.states), partial(_row, solution))
     yield ""
+    if solution.prices and solution.policy.horizon is None:
+        yield from _draws(solution)
+    yield from accounts.lines()
     if (start := solution.start) is not None:
         text = supported(start.value, start.lower, start.upper)
         if not solution.converged:
@@ -46,6 +60,17 @@ def _summary(solution: Solution, reward: str | None) -> Iterator[str]:
         yield "Every value is right to within one in its last digit."
     else:
         yield "Not converged. Every value lies between its bounds."
+
+
+def _draws(solution: Solution) -> Iterator[str]:
+    """The few states in which limits make a policy random may be far down the table."""
+    states = np.flatnonzero(np.diff(solution.policy.pair_weights.offsets) > 1).tolist()
+    for at in states[:_MOST_ACTIONS]:
+        name = name_to_text(solution.model.states[at])
+        yield f"In state {name}, draw the action by lot. {_choice(solution, at)}"
+    if len(states) > _MOST_ACTIONS:
+        yield f"... and in {len(states) - _MOST_ACTIONS:,} more."
+    yield from [""] * bool(states)
 
 
 def _row(solution: Solution, position: int) -> dict[str, str]:
@@ -74,7 +99,9 @@ def _choice(solution: Solution, position: int) -> str:
     return f"{shares}, ..." if len(actions) > len(names) else shares
 
 
-def _json(solution: Solution, later_steps: Iterable[Solution] = ()) -> Iterator[bytes]:
+def _json(
+    solution: Solution, accounts: Accounts, later_steps: Iterable[Solution] = ()
+) -> Iterator[bytes]:
     objective = solution.objective
     head = {
         "converged": bool(solution.converged),
@@ -86,8 +113,9 @@ def _json(solution: Solution, later_steps: Iterable[Solution] = ()) -> Iterator[
         "rounds": int(solution.rounds),
         "notes": list(solution.notes),
     }
-    yield opening(head, "states")
+    yield opening(head | accounts.facts(), "states")
     yield from _states(solution)
+    yield from accounts.occupancy_json()
     opened = False
     for step in later_steps:
         yield b"," if opened else b',"later_steps":['

@@ -59,12 +59,9 @@ def average_in_time(query: Query, objective: Average) -> Solution:
     """Schweitzer's (1971) transformation: each step earns the reward of a unit of time."""
     timed, model, given = Timed(query.model), query.model, query.policy
     (pairs, speed), stays = timed.uniformised(), timed.mean_stays()
-    scales = np.where(timed.is_live, 1 / stays, speed)
     reward = timed.model.reward(query.options.reward)
     per_stay = timed.problem(reward, -1 if query.minimize else 1).rewards
-    rewards = DoubleDouble(
-        per_stay.high * scales, None, per_stay.sizes * scales, per_stay.roundings
-    )
+    rewards = timed.per_unit_time(per_stay)
     earned = {"reward": Reward(of_pair=query.signed(rewards.high)).frozen()}
     changes = {"pairs": pairs, "rewards": earned, "rates": None, "durations": None}
     stepped, policy = model._from_fields(model._fields() | changes), None

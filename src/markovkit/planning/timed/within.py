@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from markovkit import tuning
-from markovkit.bounds.timed import force_of_interest
+from markovkit.bounds.timed import force_of_interest, rounded_once
 from markovkit.bounds.tolerance import Bounds, Check, Tolerance
 from markovkit.bounds.transient import Flow, Interval, by_squaring, by_ticks, can_square, squarings
 from markovkit.checks import checked_number
@@ -34,7 +34,8 @@ _SMALLEST_CHANCE = 1e-280  # that still gets digits of its own
 def horizon_in_time(query: Query, objective: Horizon) -> Solution:
     chain, discount = _chain(query, "Horizon"), objective.discount_or(query.model.discount)
     check_discount(discount)
-    reward, pairs, ended = chain.reward(query.options.reward), chain.pairs, chain.terminal
+    pairs, ended = chain.pairs, chain.terminal
+    reward = rounded_once(chain.reward(query.options.reward))
     accruing = [query.signed(x) for x in (reward.of_state, reward.of_pair) if x is not None]
     final = final_values(query, objective) + sum(accruing) * ended * (objective.steps > 0)
     parts: list[tuple[Any, Any]] = []

@@ -50,9 +50,7 @@ _ONLY_GAIN = (
 
 def solve_average(query: Query, objective: Average) -> Solution:
     problem, options = query.problem(), query.options
-    tolerance = Tolerance.of(options, problem.rewards)
-    way = _by_sweeps if problem.pairs.n_transitions() > _SWEPT_FROM else _by_graph
-    check, has_best_bias = way(problem, tolerance, options)
+    check, has_best_bias = optimal_gains(problem, Tolerance.of(options, problem.rewards), options)
     return query.solution(
         check,
         partial(_relative_values, query, check.bounds),
@@ -61,8 +59,13 @@ def solve_average(query: Query, objective: Average) -> Solution:
     )
 
 
-def _by_sweeps(problem: Problem, tolerance: Tolerance, options: Options) -> tuple[Check, bool]:
+def optimal_gains(problem: Problem, tolerance: Tolerance, options: Options) -> tuple[Check, bool]:
     """The bounds, and whether the policy has the best bias."""
+    way = _by_sweeps if problem.pairs.n_transitions() > _SWEPT_FROM else _by_graph
+    return way(problem, tolerance, options)
+
+
+def _by_sweeps(problem: Problem, tolerance: Tolerance, options: Options) -> tuple[Check, bool]:
     pairs, patience = problem.pairs, _ENDLESS
     with suppress(TooLargeToExpand):
         pairs.check_expansion(_GRAPH_BYTES)

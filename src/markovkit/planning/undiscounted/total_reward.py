@@ -30,7 +30,7 @@ def solve_total(query: Query, objective: Total) -> Solution:
     own_rewards = problem.rewards.high[problem.pairs.first_pair[:-1]]
     ssp = ShortestPath.of(problem, query.model.terminal, own_rewards)
     tolerance = Tolerance.of(options, problem.rewards)
-    check = _best_sum(ssp, False, tolerance, options, partial(_check_total, query))
+    check = best_sum(ssp, False, tolerance, options, partial(_check_total, query))
     values = check.bounds.values
     pair_values = partial(query.pair_values, 1.0, None)
     return query.solution(check, pair_values, notes=_why_total_is_infinite(query, values))
@@ -47,7 +47,7 @@ def solve_cost_to_reach(query: Query, objective: CostToReach) -> Solution:
     is_relative = not (has_refunds or problem.rewards.cancellation_error())
     tolerance = Tolerance.of(options, problem.rewards, SMALLEST_ATOL if is_relative else None)
     if query.minimize and problem.pairs.has_choices:
-        check = _best_sum(ssp, True, tolerance, options, partial(_check_cost, query))
+        check = best_sum(ssp, True, tolerance, options, partial(_check_cost, query))
     else:
         fix_misses(ssp, goal, -np.inf if query.minimize else np.inf)
         check = _finite_sum(ssp, tolerance, options)
@@ -56,7 +56,7 @@ def solve_cost_to_reach(query: Query, objective: CostToReach) -> Solution:
     return query.solution(check, pair_values, notes=_why_cost_is_infinite(query, values))
 
 
-def _best_sum(
+def best_sum(
     ssp: ShortestPath,
     must_end: bool,
     tolerance: Tolerance,
