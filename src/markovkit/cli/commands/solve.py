@@ -76,7 +76,7 @@ def evaluate(
 
 
 def _answer(
-    call: "partial[mk.Solution | mk.BeliefSolution]",
+    call: "partial[Any]",
     source: Source,
     objective: ObjectiveFlags,
     solver: SolverFlags,

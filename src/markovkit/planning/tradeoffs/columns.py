@@ -61,8 +61,8 @@ class Master:
         programme, used = self.programme, np.flatnonzero(shares > 0)
         programme.options.trace.begin("column generation")
         flow = programme.flow(shares) if loop is None else Flow(loop, 0 * loop)
-        amounts = (shares[used] * by_state[programme.owner[used]] for by_state in flow)
-        column = Column(used, *amounts, programme.earned(shares, flow), loop is not None)
+        passing, staying = (shares[used] * by_state[programme.owner[used]] for by_state in flow)
+        column = Column(used, passing, staying, programme.earned(shares, flow), loop is not None)
         place = len(self.columns) if column.is_loop else 0  # loops come last
         self._amounts = np.insert(self._amounts, place, float(not self.columns))
         self.columns.insert(place, column)
@@ -96,7 +96,9 @@ class Master:
 
     def ask(self, weights: Floats, atol: float, guess: Floats | None = None) -> Reply:
         """Its bound is kept."""
+        options, rounds = self.programme.options, self.programme.options.reached.rounds
         reply = self.programme.reply(weights, atol, guess)
+        options.reached = Progress(rounds + 1)
         bound = dual_bound(reply.upper, weights, self.goal.floors)
         self.is_refuted |= not weights[0] and bound < 0
         self.bound = min(self.bound, bound if weights[0] else np.inf)
@@ -113,7 +115,10 @@ class Master:
         gap = np.inf
         for _ in range(_MOST_ROUNDS * len(self.programme.table)):
             weights, totals = (vertex := self.solve()).weights, self.totals
-            sought, size = self.goal.sought(totals, weights), weights @ self.goal.sizes(totals)
+            sought, size = (
+                self.goal.sought(totals, weights),
+                float(weights @ self.goal.sizes(totals)),
+            )
             needed = 0.3 * sought[0] if weights[0] else 0.05 * (weights * sought)[weights > 0].min()
             needed = max(needed, rtol * size * weights[0])
             atol = max(0.2 * needed, _ROUGH * min(gap, size))
@@ -121,8 +126,8 @@ class Master:
             if reply.values is not None:
                 self._last, guesses[weights[0]] = reply, reply.values
             known = max(weights @ one.totals.values for one in self.columns if not one.is_loop)
-            gap = reply.upper - known
-            options.reached = Progress(options.reached.rounds + 1, float(gap))
+            gap = reply.upper - float(known)
+            options.reached = options.reached._replace(error=gap if weights[0] else None)
             options.check_deadline()
             if gap > needed:
                 new = self.add(reply.shares, reply.loop)

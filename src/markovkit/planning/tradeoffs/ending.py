@@ -82,7 +82,7 @@ class Ending(Programme):
                 "are infinite. Use a discount, a horizon or Average (--average)."
             )
 
-        is_kept = live & graph.pairs_of(is_safe) & (pairs.expect(1.0 * ~is_safe) == 0)
+        is_kept = live & graph.pairs_of(is_safe) & (pairs.expect((~is_safe).astype(float)) == 0)
         is_over = ends | ~is_safe
         is_kept[pairs.first_pair[:-1][is_over]] = True
         graph.choose(rests.inner, resting := np.full(pairs.n_states, -1, np.int32))
@@ -203,7 +203,7 @@ class Ending(Programme):
             if astray[~is_routed].any():
                 return None
             way = self.towards(is_home, is_free)
-            visits = self.equations(ended(self.chain(way), ~is_routed)).visits(astray)
+            visits = self.equations(ended(self.chain(way), ~is_routed)).visits(astray.astype(float))
             shares = self.normalised(
                 amounts * ~is_rest + way * (visits * is_routed)[self.owner], shares
             )

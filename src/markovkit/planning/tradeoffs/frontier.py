@@ -169,7 +169,8 @@ class _Search:
         self._programme = programme_of(query, streams, "A frontier")
         self._goal = goal = Goal.of([], self._programme.table, query.options)
         self._rtol = min(goal.rtol, goal.finest) if query.options.rtol is None else goal.rtol
-        self._sizes, self._guess = goal.least, None
+        self._sizes = goal.least
+        self._guess: Floats | None = None
         ledger = Ledger.of(query, solved)
         self._ledger = replace(ledger, effort=ledger.effort | {"rtol": 0.1 * min(self._rtol, 1e-6)})
         if goal.atol is not None:
@@ -182,7 +183,7 @@ class _Search:
         corners = [self._corner(unhurried.reply(weights, 0.0)) for weights in np.eye(2)]
         self._sizes = np.abs([self._sizes, *(corner.point for corner in corners)]).max(axis=0)
         order = count()
-        waiting = [(0.0, next(order), *corners)]
+        waiting = [(0.0, next(order), corners[0], corners[1])]
         try:
             while waiting:
                 options.reached = Progress(len(corners))
@@ -190,7 +191,10 @@ class _Search:
                 _, _, left, right = heapq.heappop(waiting)
                 if (weights := self._weights(left, right)) is None:
                     continue
-                tolerance, line = weights @ self._tolerance(left, right), weights @ left.point
+                tolerance, line = (
+                    float(weights @ self._tolerance(left, right)),
+                    weights @ left.point,
+                )
                 reply = self._programme.reply(weights, 0.1 * tolerance, self._guess)
                 if reply.upper - line <= tolerance:
                     continue
@@ -199,7 +203,7 @@ class _Search:
                     continue
                 corners.append(new)
                 for side in ((left, new), (new, right)):
-                    heapq.heappush(waiting, (-gain, next(order), *side))
+                    heapq.heappush(waiting, (-float(gain), next(order), *side))
         except OutOfTime:
             is_proved = False
         _, policies, totals = zip(*self._hull(corners), strict=True)
@@ -212,7 +216,7 @@ class _Search:
                 "The frontier has no end: going round a loop gains ever more of one reward. Solve "
                 "with a limit on the other, or use a discount or a horizon."
             )
-        self._guess, policy = reply.values, self._programme.policy(reply.shares)  # type: ignore[assignment]
+        self._guess, policy = reply.values, self._programme.policy(reply.shares)
         assert policy is not None
         totals = RewardTotals(self._ledger, policy, self._query.objective, {})
         return _Corner(self._signs * [totals[name].value for name in self._names], policy, totals)

@@ -13,6 +13,7 @@ import numpy as np
 from markovkit import tuning
 from markovkit.numerics.arrays import Floats, largest_magnitude
 from markovkit.options import Options, OutOfTime, Progress
+from markovkit.planning.convergence import Stall
 from markovkit.planning.tradeoffs.columns import MARGIN, Proposal, count_splits
 from markovkit.planning.tradeoffs.limits import Goal
 from markovkit.planning.tradeoffs.programme import Programme
@@ -38,7 +39,7 @@ def proposals(
 
 
 def _rounds(run: "_Run", options: Options) -> Iterator[Proposal]:
-    setbacks = 0
+    setbacks, stall = 0, Stall(patience=6, factor=0.8)
     for _ in range(_ROUNDS):
         options.check_deadline()
         options.trace.begin("policy iteration with limits")
@@ -52,7 +53,7 @@ def _rounds(run: "_Run", options: Options) -> Iterator[Proposal]:
         elif run.has_landed():
             yield run.proposal()
             run.needs_values[:], run.is_settled, setbacks = True, False, setbacks + _SETBACKS // 2
-        if setbacks > _SETBACKS:
+        if setbacks > _SETBACKS or stall.is_reached([run.moved], 0.0, 0.0):
             return
 
 
@@ -70,7 +71,7 @@ class _Run:
         # A floor that is far off is served by the visits alone.
         self.needs_values = (np.arange(len(table)) == 0) | (not self._is_large)
         self.is_settled = False  # so that only the floors are left to meet
-        self._moved, (self._surplus, self._step) = 1.0, np.zeros((2, len(goal.floors)))
+        self.moved, (self._surplus, self._step) = 1.0, np.zeros((2, len(goal.floors)))
 
     def evaluate(self) -> bool:
         programme, weights, values = self._programme, self._weights, self._values
@@ -135,17 +136,17 @@ class _Run:
         vertex = self._vertex(amounts, self._surplus - was)
         changes = vertex.amounts - amounts
         self._amounts, steps = vertex.amounts, np.einsum("ij,j", advantages, changes)
-        self._moved, self._step = np.abs(changes).sum() / (2 * visits.sum()), steps[1:]
+        self.moved, self._step = np.abs(changes).sum() / (2 * visits.sum()), steps[1:]
         self.before, self.shares = self.shares, programme.normalised(vertex.amounts, self.shares)
         if not vertex.weights[0]:
-            self._moved = 1.0
+            self.moved = 1.0
             return False
         gain = max(self._weights @ steps, self._noise * visits.sum())
         if not self.is_settled:
             self._weights = vertex.weights
-        is_busy = self._is_large and self._moved * len(visits) > 10
+        is_busy = self._is_large and self.moved * len(visits) > 10
         self.is_settled |= bool(is_busy and gain < 0.5 * self._sought[0])
-        share = tuning.EVALUATION_SCALE * self._moved**tuning.EVALUATION_POWER
+        share = tuning.EVALUATION_SCALE * self.moved**tuning.EVALUATION_POWER
         self._reduction = min(max(share, _TIGHTEST), _LOOSEST)
         return True
 
@@ -157,7 +158,7 @@ class _Run:
             reduced = np.einsum("i,ij", weights, table)
             table[0] -= reduced + np.abs(reduced) * (amounts == 0)
             linear = linear._replace(table=table)
-        if not (self._is_large and self._moved * len(self._visits) > 2):
+        if not (self._is_large and self.moved * len(self._visits) > 2):
             return linear.solve(amounts, threshold)
         if self.is_settled:  # a switch changes its own state's visits, which a secant allows for
             step = self._step / linear.scales

@@ -168,7 +168,7 @@ class Programme:
     def policy(self, shares: Floats) -> Policy | None:
         """In the model's terms, if any policy that goes by the state alone does the same."""
         model, own = self.model, self.pairs.first_pair[len(self.model.states)]
-        found = np.bincount(self.origin[:own], shares[:own], model.pairs.n_pairs)
+        found: Any = np.bincount(self.origin[:own], shares[:own], model.pairs.n_pairs)
         used = np.flatnonzero(found > 0)
         if (found[used][model._idle_pairs()[used]] < 1).any():
             return None  # an action without rates is drawn only once

@@ -33,7 +33,8 @@ def out_of_reach(
         nearest = [(x, x.sign * value) for x, value, short in missed if short > 0]
         if not any(limit.ratio for limit, _ in nearest):
             listed = " and ".join(f"{x.name!r} at {_usable(value, x)}" for x, value in nearest)
-            facts.append(f"Beside the others, the best that can be is {listed}.")
+            lead = "Beside the others, the best" if len(nearest) == 1 else "The nearest"
+            facts.append(f"{lead} that can be is {listed}.")
     return ModelError(
         f"The limits cannot be met. {' '.join(facts)} Loosen at_most= or at_least= (--at-most, "
         "--at-least)."

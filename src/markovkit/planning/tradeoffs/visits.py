@@ -155,7 +155,7 @@ def stationary_shares(
     inside = np.flatnonzero(classes >= 0)
     labels, is_warm = classes[inside], guess is not None
     if guess is None:
-        guess = Equations(chain, 0.999, options).visits((classes >= 0) * 1.0, None, 0.01)
+        guess = Equations(chain, 0.999, options).visits((classes >= 0).astype(float), None, 0.01)
     for _ in range(3):
         ranked = np.lexsort((np.nan_to_num(guess[inside], nan=np.inf), labels))
         pins = inside[ranked[np.cumsum(np.bincount(labels)) - 1]].astype(np.int32)

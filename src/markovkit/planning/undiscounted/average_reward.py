@@ -155,7 +155,10 @@ def _with_best_bias(
     """A proposed policy is evaluated for a lower bound of its own."""
     scale = recurrent_scale(problem, found.check.bounds.choices)
     # Large rewards on the way loosen the default tolerance, and must not pass for ties.
-    for_ties = Tolerance(problem.rewards, rtol, max(rtol * scale, SMALLEST_ATOL))
+    # Where nothing recurs, only fractions could tell a gain of exactly 0.
+    sizes = problem.rewards.sizes
+    least = scale or rtol * float(sizes.min(initial=sizes.max(), where=sizes > 0))
+    for_ties = Tolerance(problem.rewards, rtol, max(rtol * least, SMALLEST_ATOL))
     if not for_ties.check(found.check.bounds).converged:
         finer = _best_average(problem, for_ties.times(1e-3), options)
         found = finer if finer.check.error < found.check.error else found
