@@ -5,13 +5,13 @@
 Needs stormpy. Each case is discounted by 0.99 from a uniform start. Storm has no discount here, so
 it gets the same model with a chance of ending. Only solving is timed: ours as the best of three at
 its default of 1e-6, Storm's once at its default of 1e-4. The answers must agree to that.
+Storm's warnings are many: add `| grep -v WARN`.
 """
 
 import argparse
 import math
 import statistics
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,6 +19,7 @@ import numpy as np
 import scipy.sparse as sp
 from families import FAMILIES
 from families.problem import Problem
+from scale import timed
 
 import markovkit as mk
 
@@ -34,7 +35,6 @@ def handed_to_storm(model: mk.Model):
     """Through the binary exchange format, which Storm loads fastest."""
     import stormpy
 
-    stormpy.set_loglevel_error()
     with tempfile.TemporaryDirectory() as folder:
         mk.write(model, path := Path(folder, "model.umb"))
         return stormpy.build_model_from_umb(str(path))
@@ -83,17 +83,11 @@ def storm(problem: Problem, rewards: dict, limits: dict[str, float]) -> Callable
     return lambda: float(stormpy.model_checking(model, query, **terms).get_value(states + 1))
 
 
-def timed(solve: Callable[[], float]) -> tuple[float, float]:
-    started = time.perf_counter()
-    value = solve()
-    return time.perf_counter() - started, value
-
-
 def race(case: tuple[str, int, int]) -> float:
     asked = question(*case)
-    theirs, expected = timed(storm(*asked))
+    expected, theirs = timed(storm(*asked))
     solve = markovkit(*asked)
-    ours, value = min(timed(solve) for _ in range(3))
+    value, ours = min((timed(solve) for _ in range(3)), key=lambda lap: lap[1])
     assert math.isclose(value, expected, rel_tol=1e-4), (value, expected)
     print(
         f"{case[0]} {case[1]:7,} x {case[2]}  {value:.6f}  storm {theirs:6.2f} s"

@@ -203,6 +203,8 @@ def _check_refusal(message, case, truth):
     if "no optimum" in message:
         assert truth.status in (3, 4)
     else:
-        assert "without end" in message or "can miss the goal" in message, message
+        assert any(x in message for x in ("without end", "miss the goal", "told from zero")), (
+            message
+        )
     assert case.ends
     return "endless"

@@ -12,6 +12,7 @@ from occupancy import KINDS, check_limits, random_case
 from scipy.optimize import linprog
 
 import markovkit as mk
+from markovkit.numerics.pairs import Pairs
 from markovkit.planning.tradeoffs import constrained, limits, newton, visits
 
 
@@ -250,6 +251,40 @@ def test_loops_under_total_count_only_as_far_as_the_limit_allows(table, value):
     assert solution.start.lower <= value <= solution.start.upper
     assert solution.start.value == pytest.approx(value)
     assert solution.totals["c"].value <= 10 + 1e-5
+
+
+def test_a_limited_reward_may_cancel_round_every_loop():
+    table = {
+        "low": {"up": ("high", 1, 1), "out": ("end", 5, 0)},
+        "high": {"down": ("low", 1, -1), "out": ("end", 1, 0)},
+    }
+    model, objective = steps(table), mk.CostToReach("end")
+    solution = mk.solve(model, objective, reward="r", at_most={"c": 0.25})
+    assert solution.start.lower <= 4.25 <= solution.start.upper
+    assert solution.prices == {"c": pytest.approx(3)}
+    assert mk.solve(model, objective, reward="r", at_least={"c": 1}).start.value == pytest.approx(2)
+    with pytest.raises(mk.ModelError, match="cannot be met.* at 1\\. "):
+        mk.solve(model, objective, reward="r", at_least={"c": 1.5})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("objective", [mk.Horizon(6), mk.CostToReach(0), mk.Average()])
+def test_shared_and_shifted_rows_give_what_plain_ones_do(objective):
+    stock, order = np.divmod(np.arange(120), 2)
+    moves = np.zeros((120, 60))
+    for demand, chance in enumerate([0.2, 0.3, 0.5]):
+        np.add.at(moves, (np.arange(120), (stock + 2 * order - demand).clip(0, 59)), chance)
+    rewards = {"r": 0.1 * stock + order, "c": (stock < 9) * (1.0 - order)}
+    plain = mk.MDP.from_pairs(moves, rewards, stock, order, start=5, costs=True)
+    inside = (stock >= 2) & (stock < 58)
+    rows, shifts = np.where(inside, 4 + order, np.arange(120)), np.where(inside, stock - 2, 0)
+    terms = {"first_pair": plain.pairs.first_pair, "row_of_pair": rows, "shift_of_pair": shifts}
+    shifted = plain._from_fields(plain._fields() | {"pairs": Pairs.of(*plain.pairs[2:5], **terms)})
+    free = mk.solve(plain, objective, reward="r").totals["c"].value
+    kept = {"at_least": {"c": 1.1 * free}} if objective.stops_at else {"at_most": {"c": 0.9 * free}}
+    one, other = (mk.solve(x, objective, reward="r", **kept) for x in (plain, shifted))
+    assert one.start.value == pytest.approx(other.start.value)
+    assert one.occupancy == pytest.approx(other.occupancy, abs=1e-7)
 
 
 def test_an_infinite_optimum_is_an_answer_if_the_plain_policy_keeps_the_limits():

@@ -27,6 +27,7 @@ from markovkit.numerics.double_double import (
     underflow,
 )
 from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.policy_weights import PolicyWeights
 
 _DIGITS = Context(prec=80)
 
@@ -165,6 +166,18 @@ class Timed:
         scales = np.where(self.is_live, 1 / self.mean_stays(), self._speed())
         high, sizes = per_stay.high * scales, per_stay.sizes * scales
         return DoubleDouble(high, None, sizes, per_stay.roundings)
+
+    def by_time(self, mixture: PolicyWeights) -> PolicyWeights:
+        """For `uniformised`. Drawn at each jump, an action takes time in proportion to its stay."""
+        shares = mixture.weights * self.mean_stays()[mixture.pairs]
+        owner = row_indices(mixture.offsets)
+        return PolicyWeights.of(*mixture[:2], shares / np.bincount(owner, shares)[owner])
+
+    def with_end(self, mixture: PolicyWeights) -> PolicyWeights:
+        """For `problem` with a discount."""
+        offsets, pairs, weights = mixture
+        ended = np.append(offsets, len(pairs) + 1), np.append(pairs, self.pairs.n_pairs)
+        return PolicyWeights.of(*ended, np.append(weights, 1))
 
     def uniformised(self) -> tuple[Pairs, float]:
         """A model whose steps are all of one length, and how many make a unit of time."""

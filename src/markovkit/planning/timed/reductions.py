@@ -18,9 +18,8 @@ from markovkit.errors import ModelError
 from markovkit.models.objectives import Average, Discounted
 from markovkit.models.policy import Policy
 from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import Floats, Mask, row_indices
+from markovkit.numerics.arrays import Floats, Mask
 from markovkit.numerics.double_double import DoubleDouble
-from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.planning.query import Query
 from markovkit.planning.solution import Solution
 from markovkit.planning.undiscounted.average_reward import solve_average
@@ -39,9 +38,7 @@ def discounted_in_time(query: Query, objective: Discounted) -> Solution:
     reward = timed.model.reward(options.reward)
     problem = whole = timed.problem(reward, -1 if query.minimize else 1, objective.discount)
     if query.policy is not None:
-        offsets, pairs, weights = query.fixed_weights()
-        ended = np.append(offsets, len(pairs) + 1), np.append(pairs, whole.pairs.n_pairs - 1)
-        problem = whole.under(PolicyWeights.of(*ended, np.append(weights, 1)))
+        problem = whole.under(timed.with_end(query.fixed_weights()))
     own_rewards = problem.rewards.high[problem.pairs.first_pair[:-1]]
     fix_zeros(ssp := ShortestPath.of(problem, problem.pairs.terminal(), own_rewards))
     check = solve_ssp(ssp, Tolerance.of(options, problem.rewards), options)
@@ -65,11 +62,8 @@ def average_in_time(query: Query, objective: Average) -> Solution:
     earned = {"reward": Reward(of_pair=query.signed(rewards.high)).frozen()}
     changes = {"pairs": pairs, "rewards": earned, "rates": None, "durations": None}
     stepped, policy = model._from_fields(model._fields() | changes), None
-    if given is not None:  # drawn at each jump, an action takes time in proportion to its stay
-        mixture = query.fixed_weights()
-        shares, owner = mixture.weights * stays[mixture.pairs], row_indices(mixture.offsets)
-        shares /= np.bincount(owner, shares)[owner]
-        policy = Policy.from_weights(stepped, PolicyWeights.of(*mixture[:2], shares))
+    if given is not None:
+        policy = Policy.from_weights(stepped, timed.by_time(query.fixed_weights()))
     options = query.options.by_default()
     options.reward = None
     asked, high = Query(stepped, objective, policy, options), rewards.high[timed.is_live]

@@ -22,6 +22,7 @@ MARGIN = 0.2  # of a limit's tolerance: how far inside it a policy aims
 KINK = 2e-6  # of a limit's scale
 _FORGIVEN = 0.6  # of that tolerance: how far out of reach it may be
 _ROUGH = 0.05  # of the gap: the accuracy of the next reply
+_TILT = 1e-8  # the weight of a reward without a price, once a loop has cancelled in all the others
 _MOST_ROUNDS = 300  # for each reward
 
 
@@ -39,6 +40,10 @@ class Column(NamedTuple):
     staying: Floats
     totals: Totals
     is_loop: bool
+
+    def values(self, margin: float) -> Floats:
+        values, sizes = self.totals
+        return np.where(values != 0, values + margin * self.is_loop * sizes, 0.0)
 
 
 def count_splits(linear: Linear, amounts: Floats) -> int:
@@ -62,7 +67,10 @@ class Master:
         programme.options.trace.begin("column generation")
         flow = programme.flow(shares) if loop is None else Flow(loop, 0 * loop)
         passing, staying = (shares[used] * by_state[programme.owner[used]] for by_state in flow)
-        column = Column(used, passing, staying, programme.earned(shares, flow), loop is not None)
+        totals = programme.earned(shares, flow)
+        if loop is not None:  # going round very often must not make something of rounding
+            totals.values[np.abs(totals.values) <= 10 * LOOP_MARGIN * totals.sizes] = 0
+        column = Column(used, passing, staying, totals, loop is not None)
         place = len(self.columns) if column.is_loop else 0  # loops come last
         self._amounts = np.insert(self._amounts, place, float(not self.columns))
         self.columns.insert(place, column)
@@ -78,14 +86,13 @@ class Master:
         return np.bincount(self.programme.owner, flow.passing) > 0
 
     def _linear(self, margin: float) -> Linear:
-        table = [x.totals.values + margin * x.is_loop * x.totals.sizes for x in self.columns]
+        table = np.transpose([one.values(margin) for one in self.columns])
         first = np.array([0, sum(not one.is_loop for one in self.columns)])
-        return Linear(first, np.transpose(table), self.goal.floors, self.goal.scales(self.totals))
+        return Linear(first, table, self.goal.floors, self.goal.scales(self.totals))
 
     def solve(self) -> Vertex:
-        vertex = self._linear(LOOP_MARGIN).solve(
-            self._amounts, 1e-14 * self.goal.sizes(self.totals)[0]
-        )
+        threshold = 1e-14 * self.goal.sizes(self.totals)[0]
+        vertex = self._linear(LOOP_MARGIN).solve(self._amounts, threshold)
         if not vertex.is_bounded:
             raise Unposed(
                 "There is no optimum: going round a loop gains ever more, within the limits. Add "
@@ -99,9 +106,8 @@ class Master:
         options, rounds = self.programme.options, self.programme.options.reached.rounds
         reply = self.programme.reply(weights, atol, guess)
         options.reached = Progress(rounds + 1)
-        bound = dual_bound(reply.upper, weights, self.goal.floors)
-        self.is_refuted |= not weights[0] and bound < 0
-        self.bound = min(self.bound, bound if weights[0] else np.inf)
+        if weights[0] == 1:
+            self.bound = min(self.bound, dual_bound(reply.upper, weights, self.goal.floors))
         return reply
 
     def run(self, rtol: float = 0.0) -> Vertex:
@@ -112,35 +118,39 @@ class Master:
         options, guesses = self.programme.options, dict[float, Floats]()  # for each phase
         if not self.columns:
             self.add(self.programme.first_policy())
-        gap = np.inf
+        gap, tilt = np.inf, 0.0
         for _ in range(_MOST_ROUNDS * len(self.programme.table)):
-            weights, totals = (vertex := self.solve()).weights, self.totals
-            sought, size = (
-                self.goal.sought(totals, weights),
-                float(weights @ self.goal.sizes(totals)),
-            )
-            needed = 0.3 * sought[0] if weights[0] else 0.05 * (weights * sought)[weights > 0].min()
-            needed = max(needed, rtol * size * weights[0])
+            prices, totals = (vertex := self.solve()).weights, self.totals
+            sought, sizes = self.goal.sought(totals, prices), self.goal.sizes(totals)
+            size = float(prices @ sizes)
+            needed = 0.05 * float((prices * sought)[prices > 0].min())
+            needed = max(0.3 * float(sought[0]), rtol * size) if prices[0] else needed
+            weights = np.where(prices > 0, prices, tilt * size / np.where(sizes > 0, sizes, np.inf))
             atol = max(0.2 * needed, _ROUGH * min(gap, size))
-            reply = self.ask(weights, atol, guesses.get(weights[0]))
+            reply = self.ask(weights, atol, guesses.get(prices[0]))
             if reply.values is not None:
-                self._last, guesses[weights[0]] = reply, reply.values
-            known = max(weights @ one.totals.values for one in self.columns if not one.is_loop)
-            gap = reply.upper - float(known)
-            options.reached = options.reached._replace(error=gap if weights[0] else None)
+                self._last, guesses[prices[0]] = reply, reply.values
+            known = max(float(weights @ x.totals.values) for x in self.columns if not x.is_loop)
+            gap = reply.upper - known
+            options.reached = options.reached._replace(error=gap if prices[0] else None)
             options.check_deadline()
             if gap > needed:
                 new = self.add(reply.shares, reply.loop)
-                gain = weights @ new.totals.values - known
-                if new.is_loop:
-                    gain = weights @ (new.totals.values + 0.75 * LOOP_MARGIN * new.totals.sizes)
-                if gain > (0 if new.is_loop else 0.1 * needed):
+                to_beat = 0.0 if new.is_loop else known + 0.1 * needed
+                if weights @ new.values(0.75 * LOOP_MARGIN) > to_beat:
                     continue
-                if atol > 0.2 * needed:
-                    gap = 0.0
+                if new.is_loop and tilt:
+                    raise Unposed(
+                        "A policy can go round a loop with rewards of both signs whose mean cannot "
+                        "be told from zero. Use a discount, a horizon or Average (--average)."
+                    )
+                if new.is_loop or atol > 0.2 * needed:
+                    gap, tilt = 0.0, _TILT if new.is_loop else tilt
                     continue
-            promised = self.goal.promised(totals, weights)[1:]
-            if weights[0] or (vertex.shortfall > _FORGIVEN * promised).any():
+            forgiven = _FORGIVEN * self.goal.promised(totals, prices)[1:]
+            if prices[0] or (vertex.shortfall > forgiven).any():
+                beyond = reply.upper - float((weights - prices) @ totals.values)
+                self.is_refuted = not prices[0] and dual_bound(beyond, prices, self.goal.floors) < 0
                 break
             self.goal, gap = self.goal._replace(floors=self.goal.floors - vertex.shortfall), np.inf
         return vertex

@@ -239,7 +239,7 @@ class _Search:
                         prices[at] = weights[1 + at]
         return prices
 
-    def _finished(self, solution: Solution, prices: Floats | None) -> Solution:
+    def _priced(self, solution: Solution, prices: Floats | None) -> Solution:
         """Without an optimum there are no prices."""
         found = dict.fromkeys((limit.name for limit in self._limits), 0.0)
         for at, limit in enumerate(self._limits):
@@ -247,12 +247,11 @@ class _Search:
             if price > 0 and limit.ratio:  # one unit of a ratio is a whole denominator
                 price *= self._ledger.total(solution.policy, solution.objective, limit.ratio[1])[0]
             found[limit.name] += price
-        if hasattr(self, "_master"):
-            options = self._master.programme.options
-            solution = replace(
-                solution, rounds=options.reached.rounds, trace=options.trace.finish()
-            )
         return replace(solution, _prices=tuple(found.items()))
+
+    def _finished(self, solution: Solution, prices: Floats | None) -> Solution:
+        solution, options = self._priced(solution, prices), self._master.programme.options
+        return replace(solution, rounds=options.reached.rounds, trace=options.trace.finish())
 
     def _so_far(self) -> _Judged:
         """When the time is up: the latest mixture, or else any policy."""
@@ -275,4 +274,4 @@ class _Search:
         totals = self._ledger.totals(solution)
         if any(x.sign * end < x.sign * x.bound for x in self._limits for end in totals[x.name]):
             return None
-        return self._finished(solution, np.zeros(len(self._limits)))
+        return self._priced(solution, np.zeros(len(self._limits)))

@@ -19,12 +19,11 @@ from markovkit.bounds.shortest_path import ShortestPath
 from markovkit.bounds.tolerance import Bounds, Tolerance
 from markovkit.models.policy import Policy
 from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import Floats, Indices, Mask, offsets_from
+from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, offsets_from
 from markovkit.numerics.double_double import DoubleDouble
 from markovkit.numerics.graph.end_components import EndComponents
 from markovkit.numerics.graph.reachability import Graph
 from markovkit.numerics.pairs import Pairs
-from markovkit.options import Options
 from markovkit.planning.query import Query
 from markovkit.planning.tradeoffs.programme import (
     Programme,
@@ -52,59 +51,28 @@ class Ending(Programme):
 
     @classmethod
     def of(cls, query: Query, streams: Sequence[Stream], **terms: Any) -> Self:
-        model, objective, options = query.model, query.objective, terms["options"]
-        problems = [in_steps(model, objective, reward) for reward, _ in streams]
+        problems = [in_steps(query.model, query.objective, reward) for reward, _ in streams]
         base, (table, errors) = problems[0], table_of(problems, streams)
-        pairs, graph, terminal = base.pairs, Graph(base.pairs), base.pairs.terminal()
-        start = np.pad(terms.pop("start"), (0, pairs.n_states + 1 - len(model.states)))
-        ends = model.select(objective.stops_at[0]) if objective.stops_at else terminal
-        live = graph.pairs_of(~(ends | terminal))
-        loops = graph.end_components(live)
-        may_rest = loops.inner & ~table.any(axis=0) & (not objective.stops_at)
-        rests = graph.end_components(may_rest)
-        targets = ends | (rests.labels >= 0)
-        onward = live & ~graph.pairs_of(targets)
-        is_safe = graph.surely_reach(targets, onward, graph.end_components(onward))[0]
-        is_reached = reachable(pairs, live, start[:-1] > 0)
-        inner = loops.inner & graph.pairs_of(is_reached)
-        leaves_out = bool((inner & ~rests.inner).any() or (is_reached & ~is_safe).any())
-        if not objective.stops_at:
-            _refuse_endless_gain(query, graph, table, inner, options)
-        elif leaves_out and min(sign for _, sign in streams) > 0:
+        pairs, graph, stops_at = base.pairs, Graph(base.pairs), query.objective.stops_at
+        start = np.pad(terms["start"], (0, pairs.n_states - len(query.model.states)))
+        ends = query.model.select(stops_at[0]) if stops_at else pairs.terminal()
+        is_safe, rests, leaves_out = _finite_part(query, graph, table, ends, start > 0)
+        if stops_at and leaves_out and min(sign for _, sign in streams) > 0:
             raise Unposed(
                 "A policy can miss the goal, and every total is then +inf. Minimise a reward, or "
                 "give one an upper limit."
             )
-        if len(doomed := np.flatnonzero((start[:-1] > 0) & ~is_safe)):
-            fate = "miss the goal" if objective.stops_at else "go on earning or paying for ever"
-            raise Unposed(
-                f"From state {model.states[doomed[0]]!r} every policy may {fate}, so the totals "
-                "are infinite. Use a discount, a horizon or Average (--average)."
-            )
-
-        is_kept = live & graph.pairs_of(is_safe) & (pairs.expect((~is_safe).astype(float)) == 0)
         is_over = ends | ~is_safe
+        is_kept = graph.pairs_of(~is_over) & (pairs.expect((~is_safe).astype(float)) == 0)
         is_kept[pairs.first_pair[:-1][is_over]] = True
-        graph.choose(rests.inner, resting := np.full(pairs.n_states, -1, np.int32))
-        kept, resting = np.flatnonzero(is_kept), resting[resting >= 0]
-        origin = np.concatenate([kept, resting, [0]])
-        owner = np.append(graph.owner[origin[:-1]], pairs.n_states)
-        rows = np.pad(pairs.row_of_pair[kept], (0, len(resting) + 1), constant_values=pairs.n_rows)
-        shifts, order = pairs.shift_of_pair, np.argsort(owner, kind="stable")
-        extended = Pairs.of(
-            np.append(pairs.first_outcome, pairs.n_outcomes + 1),
-            np.append(pairs.targets, pairs.n_states),
-            np.append(pairs.probabilities, 1.0),
-            first_pair=offsets_from(np.bincount(owner)),
-            row_of_pair=rows[order],
-            shift_of_pair=None
-            if shifts is None
-            else (shifts[origin] * (rows < pairs.n_rows))[order],
-        )
-        is_paid = np.append(is_safe & ~(ends & bool(objective.stops_at)), False)
-        terms |= {"table": table.take(origin[order], 1) * is_paid[owner[order]], "errors": errors}
-        terms |= {"pairs": ended(extended, np.append(is_over, True)[owner[order]]), "start": start}
-        found = cls(origin=origin[order], base=base, leaves_out=leaves_out, **terms)
+        extended, origin = _with_rests(graph, np.flatnonzero(is_kept), rests)
+        owner, is_paid = extended.state_of_pair(), ~is_over if stops_at else is_safe
+        terms |= {
+            "pairs": ended(extended, np.append(is_over, True)[owner]),
+            "table": table.take(origin, 1) * np.append(is_paid, False)[owner],
+            "start": np.append(start, 0.0),
+        }
+        found = cls(errors=errors, origin=origin, base=base, leaves_out=leaves_out, **terms)
         return found._without_far_loops()
 
     def _without_far_loops(self) -> Self:
@@ -212,14 +180,59 @@ class Ending(Programme):
         return super().policy(shares)
 
 
+def _finite_part(
+    query: Query, graph: Graph, table: Floats, ends: Mask, starts: Mask
+) -> tuple[Mask, EndComponents, bool]:
+    """Where some policy keeps the totals finite, where it may rest, and whether any does not."""
+    must_arrive, live = (
+        bool(query.objective.stops_at),
+        graph.pairs_of(~ends & ~graph.pairs.terminal()),
+    )
+    loops = graph.end_components(live)
+    rests = graph.end_components(loops.inner & ~table.any(axis=0) & (not must_arrive))
+    targets = ends | (rests.labels >= 0)
+    onward = live & ~graph.pairs_of(targets)
+    is_safe = graph.surely_reach(targets, onward, graph.end_components(onward))[0]
+    is_reached = reachable(graph.pairs, live, starts)
+    inner = loops.inner & graph.pairs_of(is_reached)
+    if not must_arrive:
+        _refuse_endless_gain(query, graph, table, inner)
+    if len(doomed := np.flatnonzero(starts & ~is_safe)):
+        fate = "miss the goal" if must_arrive else "go on earning or paying for ever"
+        raise Unposed(
+            f"From state {query.model.states[doomed[0]]!r} every policy may {fate}, so the totals "
+            "are infinite. Use a discount, a horizon or Average (--average)."
+        )
+    return is_safe, rests, bool((inner & ~rests.inner).any() or (is_reached & ~is_safe).any())
+
+
+def _with_rests(graph: Graph, kept: Integers, rests: EndComponents) -> tuple[Pairs, Integers]:
+    """These pairs, and one to a new last state wherever resting is possible; and their origins."""
+    pairs, shifts = graph.pairs, graph.pairs.shift_of_pair
+    graph.choose(rests.inner, resting := np.full(pairs.n_states, -1, np.int32))
+    origin = np.concatenate([kept, resting[resting >= 0], [0]])
+    owner, is_new = (
+        np.append(graph.owner[origin[:-1]], pairs.n_states),
+        np.arange(len(origin)) >= len(kept),
+    )
+    order = np.argsort(owner, kind="stable")
+    origin, is_new = origin[order], is_new[order]
+    return Pairs.of(
+        np.append(pairs.first_outcome, pairs.n_outcomes + 1),
+        np.append(pairs.targets, pairs.n_states),
+        np.append(pairs.probabilities, 1.0),
+        first_pair=offsets_from(np.bincount(owner)),
+        row_of_pair=np.where(is_new, pairs.n_rows, pairs.row_of_pair[origin]),
+        shift_of_pair=None if shifts is None else shifts[origin] * ~is_new,
+    ), origin
+
+
 def _refuse_gaining(ill_posed: IllPosed) -> None:
     if ill_posed.gaining.any() or ill_posed.undecided.any():
         raise _Gaining
 
 
-def _refuse_endless_gain(
-    query: Query, graph: Graph, table: Floats, inner: Mask, options: Options
-) -> None:
+def _refuse_endless_gain(query: Query, graph: Graph, table: Floats, inner: Mask) -> None:
     """Leaving out the endless policies is right only if each makes some total infinitely bad."""
     while True:
         loops = graph.end_components(inner)
@@ -229,6 +242,7 @@ def _refuse_endless_gain(
     if not table[:, inner].any():
         return
     problems = [Problem(graph.pairs, DoubleDouble(row)) for row in table]
+    options = query.options.by_default(more_seconds=1.0)  # nothing can be said without these
     gains = [best_gains(x, loops, Tolerance(x.rewards, 0.1, None), options) for x in problems]
     may_hold = np.all([found.upper >= 0 for found in gains], axis=0)
     may_grow = np.any([found.lower > 0 for found in gains], axis=0)

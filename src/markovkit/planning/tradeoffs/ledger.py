@@ -16,7 +16,6 @@ from markovkit.models.policy import Policy
 from markovkit.models.rewards import Reward
 from markovkit.numerics.arrays import Floats, Mask, frozen, row_indices
 from markovkit.numerics.double_double import group_sums
-from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.options import Options
 from markovkit.planning.query import Query
 from markovkit.planning.solution import Estimate, NotConverged, Solution
@@ -174,16 +173,13 @@ def _by_step(
 def _in_all(
     policy: Policy, objective: Objective, start: Floats, is_over: Mask
 ) -> Iterator[tuple[Model, Any, Floats]]:
-    model, (offsets, used, weights), options = policy.model, policy.pair_weights, Options()
-    pairs, owner = in_steps(model, objective, Reward()).pairs, row_indices(offsets)
-    discount = objective.discount_or(None)
-    if model.is_timed and objective.is_per_step:  # an action takes time in proportion to its stay
-        weights = weights * Timed(model).mean_stays()[used]
-        weights /= np.bincount(owner, weights)[owner]
-    mixture = PolicyWeights.of(offsets, used, weights)
-    if extra := pairs.n_states - len(start):  # the state in which a discount ends it
-        terms = np.append(offsets, len(used) + 1), np.append(used, pairs.n_pairs - 1)
-        mixture = PolicyWeights.of(*terms, np.append(weights, 1))
+    model, mixture, options = policy.model, policy.pair_weights, Options()
+    if model.is_timed and objective.is_per_step:
+        mixture = Timed(model).by_time(mixture)
+    owner, used, weights = row_indices(mixture.offsets), mixture.pairs, mixture.weights
+    pairs, discount = in_steps(model, objective, Reward()).pairs, objective.discount_or(None)
+    if extra := pairs.n_states - len(start):
+        mixture = Timed(model).with_end(mixture)
     chain = ended(chain_of(pairs, mixture), np.pad(is_over, (0, extra)))
     start = np.pad(start, (0, extra))
     if objective.is_per_step:

@@ -52,7 +52,7 @@ def _rounds(run: "_Run", options: Options) -> Iterator[Proposal]:
             setbacks += 1
         elif run.has_landed():
             yield run.proposal()
-            run.needs_values[:], run.is_settled, setbacks = True, False, setbacks + _SETBACKS // 2
+            run.is_careful, run.is_settled, setbacks = True, False, setbacks + _SETBACKS // 2
         if setbacks > _SETBACKS or stall.is_reached([run.moved], 0.0, 0.0):
             return
 
@@ -68,8 +68,7 @@ class _Run:
         self._reduction = _LOOSEST if weights is None else 1e-6
         self._values = np.zeros((len(table), programme.pairs.n_states))
         self._advantages, self._base, self._visits = table.copy(), np.zeros(len(table)), np.zeros(0)
-        # A floor that is far off is served by the visits alone.
-        self.needs_values = (np.arange(len(table)) == 0) | (not self._is_large)
+        self.is_careful = not self._is_large  # or else a floor that is far off needs no values
         self.is_settled = False  # so that only the floors are left to meet
         self.moved, (self._surplus, self._step) = 1.0, np.zeros((2, len(goal.floors)))
 
@@ -80,8 +79,11 @@ class _Run:
         self._totals = programme.totals(self.shares, self._visits)
         self._sought = self._goal.sought(self._totals, weights)
         self._least = 0.12 * self._sought[0] / self._visits.sum()  # a gain that is worth a switch
-        self.needs_values[1:] |= (weights[1:] > 0) | (self._totals.values[1:] < self._goal.floors)
-        rows, used = np.flatnonzero(self.needs_values), np.flatnonzero(self.shares > 0)
+        room = self._totals.values[1:] - self._goal.floors - 0.02 * self._totals.sizes[1:]
+        self._rows = rows = np.flatnonzero(
+            (weights > 0) | np.append(True, room < 0) | self.is_careful
+        )
+        used = np.flatnonzero(self.shares > 0)
         residuals, owners, shares = np.zeros_like(values), programme.owner[used], self.shares[used]
         for row in rows:
             residuals[row] = np.bincount(owners, self._advantages[row][used] * shares)
@@ -175,10 +177,10 @@ class _Run:
         jump = np.abs(self.shares[used] - self.before[used]).max(initial=0.01, where=counts)
         if jump > 0.3 or (self._noise > 2 * self._least and not self.is_settled):
             return False
-        rows = self._advantages[self.needs_values]
+        rows = self._advantages[self._rows]
         left = np.array([np.abs(np.bincount(owner, row * self._amounts)).sum() for row in rows])
         room = np.maximum(MARGIN * self._sought, np.append(0, self._surplus + self._step))
-        return bool((jump * left <= 0.3 * room[self.needs_values]).all())
+        return bool((jump * left <= 0.3 * room[self._rows]).all())
 
     def proposal(self) -> Proposal:
         linear, (values, sizes) = self._linear, self._totals

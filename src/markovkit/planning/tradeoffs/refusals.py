@@ -28,12 +28,15 @@ def out_of_reach(
         if best is not None and limit.sign * (best - limit.bound) < 0:
             facts.append(f"{who} keeps {limit}: the best that can be is {_usable(best, limit)}.")
     if not facts:
-        facts.append(f"{who} keeps {' and '.join(map(str, limits))} together.")
+        together = " together" * (len(limits) > 1)
+        facts.append(f"{who} keeps {' and '.join(map(str, limits))}{together}.")
         missed = zip(limits, master.totals.values[1:], shortfall, strict=True)
         nearest = [(x, x.sign * value) for x, value, short in missed if short > 0]
         if not any(limit.ratio for limit, _ in nearest):
             listed = " and ".join(f"{x.name!r} at {_usable(value, x)}" for x, value in nearest)
-            lead = "Beside the others, the best" if len(nearest) == 1 else "The nearest"
+            lead = (
+                "Beside the others, the best" if len(nearest) == 1 and together else "The nearest"
+            )
             facts.append(f"{lead} that can be is {listed}.")
     return ModelError(
         f"The limits cannot be met. {' '.join(facts)} Loosen at_most= or at_least= (--at-most, "
@@ -82,9 +85,12 @@ def refuse_unless_stationary(master: Master, mixture: Proposal, sign: int) -> No
         tolerance = np.maximum(master.goal.promised(mixture.totals, mixture.weights), 1e-8 * sizes)
         if (own >= values - tolerance).all():
             return
+    remedy = "Use a horizon or a discount near 1"
+    if programme.model._idle_pairs().any():
+        remedy = "An action whose rates are all 0 is kept to for ever. Give it a rate"
     raise ModelError(
         f"No stationary policy attains the best value within the limits, which is "
         f"{sign * values[0] + 0:.7g}. It mixes ways of going on that do not lead to each other, so "
-        "one would have to be drawn by lot, once, and kept to. Use a horizon or a discount near 1, "
-        "or pick among the corners of mk.frontier."
+        f"one would have to be drawn by lot, once, and kept to. {remedy}, or pick among the "
+        "corners of mk.frontier."
     )
