@@ -64,10 +64,13 @@ from .models.objectives import Reach as Reach
 from .models.objectives import Total as Total
 from .models.policy import Policy as Policy
 from .models.pomdp import POMDP as POMDP
+from .models.uncertainty import Uncertainty as Uncertainty
 from .options import Progress as Progress
 from .options import TraceEntry as TraceEntry
 from .planning.pomdp.policy import BeliefPolicy as BeliefPolicy
 from .planning.pomdp.solution import BeliefSolution as BeliefSolution
+from .planning.sensitivity import Sensitivity as Sensitivity
+from .planning.sensitivity import sensitivity as sensitivity
 from .planning.solution import Estimate as Estimate
 from .planning.solution import Iterate as Iterate
 from .planning.solution import NotConverged as NotConverged
@@ -75,6 +78,8 @@ from .planning.solution import Solution as Solution
 from .planning.solve import evaluate as evaluate
 from .planning.solve import iterates as iterates
 from .planning.solve import solve as solve
+from .planning.tradeoffs.frontier import Frontier as Frontier
+from .planning.tradeoffs.frontier import frontier as frontier
 from .plots.plot import plot as plot
 from .simulation.agents import Agent as Agent
 from .simulation.agents import BeliefAgent as BeliefAgent
