@@ -2,21 +2,20 @@
 
     python benchmarks/intervals.py [STATES]
 
-Needs stormpy. Each chance may be off by a fifth of its distance from 0 or 1, whichever is less. Only
-solving is timed, after a first run on a small instance. The gap is the most by which Storm's values lie
-outside our bounds.
+Needs stormpy. Each chance may be off by a fifth of its distance from 0 or 1, whichever is less.
+Only solving is timed, after a first run on a small instance. The gap is the most by which Storm's
+values lie outside our bounds.
 """
 
 import statistics
 import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
 import stormpy
 from families import FAMILIES
+from limits import handed_to_storm
 from scale import timed
 
 import markovkit as mk
@@ -46,9 +45,7 @@ def with_intervals(family, states):
 
 
 def race(model, within):
-    with tempfile.TemporaryDirectory() as folder:
-        mk.write(model, path := Path(folder, "model.umb"))
-        theirs = stormpy.build_model_from_umb(str(path))
+    theirs = handed_to_storm(model)
     formula = stormpy.parse_property(f'Pmax=? [F{f"<={within}" if within else ""} "goal"]')
     robust = {"uncertainty_resolution_mode": stormpy.UncertaintyResolutionMode.ROBUST}
     result, their_time = timed(lambda: stormpy.model_checking(theirs, formula, **robust))

@@ -56,7 +56,7 @@ def parsed_rate(text: str) -> float:
             Decimal(text.replace(",", ".").removesuffix("%")) / (100 if "%" in text else 1)
         )
     except ArithmeticError:
-        raise BadParameter(f"{text!r} is no rate. Write one like 3% or 0.03.") from None
+        raise BadParameter(f"{text!r} is no number. Write one like 3% or 0.03.") from None
 
 
 def numbers_by_name(given: list[str] | None, spelling: str) -> dict[str, float] | None:
@@ -236,6 +236,32 @@ class LimitFlags:
             "at_most": numbers_by_name(self.at_most, "--at-most"),
             "at_least": numbers_by_name(self.at_least, "--at-least"),
         }
+
+
+def _share(help: str) -> Any:
+    return Option(metavar="X", parser=parsed_rate, help=f"Solve for the worst case if {help}.")
+
+
+@dataclass(frozen=True)
+class DoubtFlags:
+    """What takes the place of plain expectations, or of the best choice."""
+
+    relative: Annotated[float | None, _share("each chance may be off by this share, as 10%")] = None
+    absolute: Annotated[float | None, _share("each chance may be off by this much")] = None
+    total_variation: Annotated[float | None, _share("this much of each row may move")] = None
+    optimistic: Annotated[bool, flag("--optimistic", "The best case, not the worst.")] = False
+    temperature: Annotated[
+        float | None, Option(metavar="T", help="Choose by the logit of the values over T.")
+    ] = None
+    risk_aversion: Annotated[
+        float | None, Option(metavar="B", help="With --horizon: exponential aversion to risk.")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        given = dict(vars(self))
+        others = {name: given.pop(name) for name in ("temperature", "risk_aversion")}
+        is_asked = any(each is not None and each is not False for each in given.values())
+        return others | {"uncertainty": mk.Uncertainty(**given) if is_asked else None}
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,10 @@ def report(
         subject.refuse("mk.report")
     if not isinstance(subject, Model | Fit):
         raise ModelError(f"report takes a model, mk.fit(log) or a file, not {subject!r:.60}.")
+    asked: dict[str, Any] = dict(options)
+    for name in ("at_most", "at_least", "uncertainty", "temperature", "risk_aversion"):
+        if asked.get(name) is not None:
+            raise ModelError(f"The report does not take {name}=. Use mk.solve for that.")
     page = Report(title or "Report")
     if isinstance(subject, Model):
         subject._require_chances("The report")

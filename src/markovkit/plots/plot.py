@@ -28,9 +28,11 @@ from markovkit.planning.pomdp.policy import BeliefPolicy
 from markovkit.planning.pomdp.solution import BeliefSolution
 from markovkit.planning.sensitivity import Sensitivity
 from markovkit.planning.solution import Iterate, Solution
+from markovkit.planning.tradeoffs.frontier import Frontier
 from markovkit.plots.by_state import draw_alpha_vectors, draw_policy, draw_values
 from markovkit.plots.cohorts import draw_comparison, draw_trace
 from markovkit.plots.curves import draw_convergence, draw_evolution, draw_learning, draw_regret
+from markovkit.plots.frontier import draw_frontier
 from markovkit.plots.grid import draw_grid
 from markovkit.plots.layout import cells_of
 from markovkit.plots.logs import draw_fit, draw_improvement
@@ -106,6 +108,8 @@ def _picture(thing: Any, options: dict[str, Any]) -> _Drawing:
             return _with(draw_trace, thing)
         case Comparison():
             return _with(draw_comparison, thing, options.pop("measure", None))
+        case Frontier():
+            return _with(draw_frontier, thing)
         case Sensitivity():
             return _with(draw_tornado, thing)
         case Model() if "steps" in options:

@@ -27,6 +27,7 @@ _Edges = dict[tuple[int, int, int], float]
 
 
 def draw_diagram(ax: Axes, model: Model) -> None:
+    model._require_chances("A picture of the model itself")
     sample = sample_transitions(model)
     if (edges := _edges(model, sample)) is None:
         _draw_matrix(ax, model, sample)

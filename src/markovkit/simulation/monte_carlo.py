@@ -118,7 +118,7 @@ def monte_carlo(
     """
     count, key = checked_count(episodes, "episodes="), key_of(seed)
     confidence = checked_confidence(confidence)
-    process = process_of(_weighed(model, options.get("reward")), policy, options)
+    process = process_of(model, policy, options)
     model = process.model
     model._require_steps("monte_carlo, unlike simulate(...).returns(),")
     model.reward(options.get("reward"))  # a chain has no value
@@ -139,15 +139,6 @@ def monte_carlo(
     lower, upper = lower - truncation - rounding, upper + truncation + rounding
     for_tails = possible, model.costs, rounding, moments, model.mean_rewards
     return MonteCarlo(value, lower, upper, confidence, returns, limit, truncation, *for_tails)
-
-
-def _weighed(model: Model | POMDP, reward: Any) -> Model | POMDP:
-    """A POMDP's rewards by observation stand beside its only reward, and share its weight."""
-    if not (isinstance(model, POMDP) and model.sighting_rewards is not None):
-        return model
-    ((weight, _),) = model.mdp.reward(reward).terms()
-    parts = model.mdp, model.observations, model.emissions
-    return POMDP.from_parts(*parts, weight * model.sighting_rewards)
 
 
 def _truncation(process: Process, steps: Any, discount: float) -> tuple[int | None, float]:

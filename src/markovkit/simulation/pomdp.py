@@ -120,6 +120,10 @@ def process_of(model: Model | POMDP, policy: Any, options: SamplingOptions) -> P
             "policy of its solution, one action's name, or 'uniform'."
         )
     base = Process.of(model.mdp, policy, options)
+    if model.sighting_rewards is not None:  # they share the weight of its only reward
+        ((weight, _),) = model.mdp.reward(options.get("reward")).terms()
+        parts = model.mdp, model.observations, model.emissions
+        model = model if weight == 1 else POMDP.from_parts(*parts, weight * model.sighting_rewards)
     return POMDPProcess(**vars(base), pomdp=model, belief_policy=belief_policy)
 
 

@@ -1,6 +1,6 @@
 """A model, a policy and a start, ready to run episodes; and the checks on what sampling takes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -43,7 +43,7 @@ class SamplingOptions(TypedDict, total=False):
     """`simulate` says what they mean."""
 
     start: Any
-    reward: str | None
+    reward: str | Mapping[str, float] | None
     threads: int | None
     progress: Callable[[int], None] | None
 

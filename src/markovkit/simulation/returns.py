@@ -5,6 +5,7 @@ the square of the discount, of a reward process that pays Var(R + discount * V(S
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -114,7 +115,7 @@ def return_variance(
     *,
     steps: int | None = None,
     discount: float | None = None,
-    reward: str | None = None,
+    reward: str | Mapping[str, float] | None = None,
 ) -> Variance:
     """The variance of the return from every state; +inf where the mean is infinite.
 
@@ -141,7 +142,11 @@ def return_variance(
 
 
 def _backward_induction(
-    limit: int, model: Model, policy: Policy | None, reward: str | None, discount: float
+    limit: int,
+    model: Model,
+    policy: Policy | None,
+    reward: str | Mapping[str, float] | None,
+    discount: float,
 ) -> tuple[Floats, Floats]:
     variances, means = np.zeros((2, len(model.states)))
     for step in reversed(range(limit)):
@@ -154,7 +159,9 @@ def _backward_induction(
     return variances, means
 
 
-def _reward_process(model: Model, policy: Policy | None, reward: str | None) -> MRP:
+def _reward_process(
+    model: Model, policy: Policy | None, reward: str | Mapping[str, float] | None
+) -> MRP:
     process = model if policy is None else MRP._from_fields(induced_mrp(policy))
     process = _with_reward(process, process.reward(reward))
     return process if process.pairs.shift_of_pair is None else process._unshared()

@@ -7,7 +7,14 @@ from typing import Annotated, Any
 from typer import BadParameter, Option
 
 import markovkit as mk
-from markovkit.cli.options import ObjectiveFlags, SolverFlags, Source, parsed_rate
+from markovkit.cli.options import (
+    DoubtFlags,
+    LimitFlags,
+    ObjectiveFlags,
+    SolverFlags,
+    Source,
+    parsed_rate,
+)
 from markovkit.cli.output import Output
 from markovkit.cli.session import session
 from markovkit.cli.terminal import aligned
@@ -59,6 +66,8 @@ def sensitivity(
     source: Source,
     varied: Varied,
     objective: ObjectiveFlags,
+    limits: LimitFlags,
+    doubt: DoubtFlags,
     solver: SolverFlags,
     output: Output,
     points: Annotated[

@@ -3,12 +3,14 @@
 import shlex
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Exit
+from typer import Exit, Option
 
 import markovkit as mk
 from markovkit.cli.options import (
+    DoubtFlags,
     LimitFlags,
     ObjectiveFlags,
     OtherwiseOption,
@@ -17,8 +19,9 @@ from markovkit.cli.options import (
     SolverFlags,
     Source,
     flag,
+    local_path,
 )
-from markovkit.cli.output import Output
+from markovkit.cli.output import Output, check_target
 from markovkit.cli.session import NOT_CONVERGED, session_on_ranks
 from markovkit.cli.terminal import aligned, note, tell
 
@@ -31,12 +34,24 @@ class Extras:
     explain: Annotated[
         bool, flag("--explain", "Tell which methods were tried, and what each cost.")
     ] = False
+    nature: Annotated[
+        Path | None,
+        Option(metavar="FILE", parser=local_path, help="Write the model of the worst chances."),
+    ] = None
+
+    def check(self, model: Any, doubt: DoubtFlags, *inputs: str | None) -> None:
+        if self.nature is None:
+            return
+        if not (doubt.keywords()["uncertainty"] or getattr(model, "has_intervals", False)):
+            raise mk.ModelError("--nature needs chances that are not sure. Add --relative 10%.")
+        check_target(self.nature, *inputs)
 
 
 def solve(
     source: Source,
     objective: ObjectiveFlags,
     limits: LimitFlags,
+    doubt: DoubtFlags,
     solver: SolverFlags,
     scale: ScaleFlags,
     output: Output,
@@ -49,7 +64,9 @@ def solve(
             output.check([".npz"], source.model)
         else:
             output.check_table(source.model, or_json=True)
-        call = partial(mk.solve, model, **limits.keywords(), **scale.keywords(model, world))
+        extras.check(model, doubt, source.model)
+        asked = limits.keywords() | doubt.keywords() | scale.keywords(model, world)
+        call = partial(mk.solve, model, **asked)
         _answer(call, source, objective, solver, output, extras, world)
 
 
@@ -59,6 +76,7 @@ def evaluate(
     policy: PolicyOption,
     otherwise: OtherwiseOption = None,
     objective: ObjectiveFlags,
+    doubt: DoubtFlags,
     solver: SolverFlags,
     scale: ScaleFlags,
     output: Output,
@@ -71,7 +89,9 @@ def evaluate(
         output.check_table(source.model, policy, otherwise, or_json=True)
         model = source.read(world)
         chosen = read_policy(model, policy, otherwise)
-        call = partial(mk.evaluate, model, chosen, **scale.keywords(model, world))
+        extras.check(model, doubt, source.model, policy, otherwise)
+        asked = doubt.keywords() | scale.keywords(model, world)
+        call = partial(mk.evaluate, model, chosen, **asked)
         _answer(call, source, objective, solver, output, extras, world)
 
 
@@ -105,6 +125,8 @@ def _answer(
     elif output.out is not None:
         for step in steps_to_write(solution):  # rank 0 needs help to work them out again
             solution.at(step)
+    if extras.nature is not None:
+        mk.write(solution.nature, extras.nature)
     if extras.explain:
         rows = [
             {"method": method, "calls": f"{calls:,}", "ms": f"{1000 * seconds:,.1f}"}

@@ -12,6 +12,7 @@ from markovkit.cli.terminal import caption, first_states, note
 from markovkit.cli.views.accounts import Accounts
 from markovkit.cli.views.json import add_choices, array, line, numbers, opening, record
 from markovkit.display import outward, supported
+from markovkit.models.uncertainty import uncertainty_of
 from markovkit.planning.pomdp.solution import BeliefSolution
 from markovkit.planning.solution import Solution
 from markovkit.tables.name_text import name_to_text
@@ -33,10 +34,11 @@ def show_solution(
         steps = steps_to_write(solution)
         frame = accounts.frame if has_occupancy else partial(_frame, solution, steps)
         output.write(frame, _json(solution, accounts, map(solution.at, steps[1:])))
-    output.print(_json(solution, accounts), _summary(solution, keywords["reward"], accounts))
+    output.print(_json(solution, accounts), _summary(solution, keywords, accounts))
 
 
-def _summary(solution: Solution, reward: Any, accounts: Accounts) -> Iterator[str]:
+def _summary(solution: Solution, keywords: Mapping[str, Any], accounts: Accounts) -> Iterator[str]:
+    reward = keywords["reward"]
     is_chosen = solution.model.pairs.has_choices and solution.is_optimal
     best = f"{'least' if solution.minimize else 'greatest'} " * is_chosen
     asked = solution.objective.caption("" if reward else best)
@@ -44,7 +46,12 @@ def _summary(solution: Solution, reward: Any, accounts: Accounts) -> Iterator[st
         reward = " + ".join(f"{weight:g} x {name!r}" for name, weight in reward.items())
     elif reward:
         reward = repr(reward)
-    yield "; ".join(filter(None, [caption(solution.model), reward and best + reward, asked]))
+    facts = [caption(solution.model), reward and best + reward, asked]
+    if doubt := uncertainty_of(solution.model, keywords.get("uncertainty")):
+        facts.append(str(doubt))
+    for name in ("temperature", "risk_aversion"):
+        facts.append(keywords.get(name) and f"{name.replace('_', ' ')} {keywords[name]:g}")
+    yield "; ".join(filter(None, facts))
     yield ""
     yield from first_states(len(solution.model.states), partial(_row, solution))
     yield ""

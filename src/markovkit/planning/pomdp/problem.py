@@ -64,7 +64,8 @@ class BeliefProblem:
         lost = self.query.whole.rewards.cancellation_error()
         if (seen := self.model.sighting_rewards) is not None:
             # The MDP holds their rounded means, in which gains and losses may have cancelled.
-            cancelled = min(seen.max(initial=0.0), -seen.min(initial=0.0))
+            ((weight, _),) = self.model.mdp.reward(self.query.options.reward).terms()
+            cancelled = abs(weight) * min(seen.max(initial=0.0), -seen.min(initial=0.0))
             lost += 8 * (self.dynamics.emissions.longest() + 2) * ROUNDOFF * cancelled
         return Rounding.of(self.dynamics, len(self.model.states), lost)
 
