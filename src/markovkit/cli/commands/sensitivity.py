@@ -90,6 +90,7 @@ def sensitivity(
         if len(discounts) > 1:
             raise ModelError("Give one of --discount, --rate, --vary-discount and --vary-rate.")
         keywords = objective.keywords(next(iter(discounts), None)) | vars(solver)
+        keywords |= limits.keywords() | doubt.keywords()
         model = source.read()
         build, keywords["reward"] = _builder(model, keywords["reward"], parameters)
         with showing_progress() as update:
