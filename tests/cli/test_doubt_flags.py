@@ -35,6 +35,11 @@ def test_the_worst_chances_are_named_and_written():
     assert "the worst case of chances up to 10% off" in printed
     assert mk.solve(mk.read("worst.csv"), mk.Total())["a"].value == pytest.approx(4.5)
     assert "Add --relative" in run(f"solve {ASKED} --nature worst.csv", 2).output
+    assert "one file" in run(f"solve {ASKED} --relative 1% --nature x.csv --out x.csv", 2).output
+
+
+def test_the_plain_mean_stands_beside_a_value_that_is_none():
+    assert answer(f"solve {ASKED} --risk-aversion 0.01")["totals"]["reward"]["value"] == 5
 
 
 def test_sensitivity_takes_the_same_flags():

@@ -194,10 +194,7 @@ def doubt_case(rng, describe):
     for name, truth in {"earned": earned, "best": earned if given else best}.items():
         for low, value, high in zip(solution.lower, truth, solution.upper, strict=True):
             assert float(low) <= value <= float(high), (name, low, float(value), high)
-    if not steps:
-        again = mk.evaluate(solution.nature, solution.policy, objective, minimize=minimize)
-        scale = np.abs(solution.values[np.isfinite(solution.values)]).max()
-        np.testing.assert_allclose(
-            again.values, solution.values, rtol=1e-4, atol=1e-7 * scale + 1e-12
-        )
+    again = mk.evaluate(solution.nature, solution.policy, objective, minimize=minimize)
+    scale = np.abs(solution.values[np.isfinite(solution.values)]).max()
+    np.testing.assert_allclose(again.values, solution.values, rtol=1e-4, atol=1e-7 * scale + 1e-12)
     totals["checked"] += 1

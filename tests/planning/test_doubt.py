@@ -190,7 +190,7 @@ def test_a_model_whose_steps_are_alike_gives_what_the_plain_one_does(option):
         assert found.at(step).q == pytest.approx(plain.at(step).q)
         assert found.policy.at(step).to_matrix() == pytest.approx(plain.policy.at(step).to_matrix())
     if "uncertainty" in option:
-        ours, theirs = (x.at(3).nature.to_arrays()[0].toarray() for x in (found, plain))
+        ours, theirs = (x.nature.at(3).to_arrays()[0].toarray() for x in (found, plain))
         assert ours == pytest.approx(theirs)
 
 
@@ -202,6 +202,12 @@ def test_bounds_hold_when_time_runs_out(objective):
     early = mk.solve(model, objective, uncertainty=TENTH, seconds=0)
     assert not early.converged
     assert ((early.lower <= truth.values) & (truth.values <= early.upper)).all()
+
+
+def test_a_move_that_the_model_lacks_earns_a_cost_that_is_the_same_for_all_outcomes():
+    model = mk.MDP.from_function(0, ["go"], lambda s, _: [(1, 1, 5 - 5 * s)], costs=True)
+    found = mk.solve(model, mk.Discounted(0.5), **between([[0, 0], [0, 1]], [[1, 1], [0, 1]]))
+    assert found.values == pytest.approx([10, 0])
 
 
 COIN = mk.MRP([[0.5, 0.5], [0, 1]], [[1, 2], [0, 0]], start=0)

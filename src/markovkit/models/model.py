@@ -165,8 +165,8 @@ class Model:
         if self.has_intervals:
             raise ModelError(
                 f"{task} needs one chance for each move, and this model has intervals. Solve or "
-                "evaluate it, and use solution.nature for the plain model of its worst case. Or "
-                "take the chances midway with model.middle() (markovkit convert --middle)."
+                "evaluate it, and use solution.nature for the plain model of its worst case "
+                "(--nature). Or take the chances midway with model.middle() (markovkit convert --middle)."
             )
 
     @property

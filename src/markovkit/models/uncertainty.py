@@ -11,7 +11,7 @@ from markovkit.models.build.coerce import as_array, is_sparse
 from markovkit.models.build.draft import Draft
 from markovkit.models.build.intervals import fitting_limits, with_checked_limits
 from markovkit.models.model import Model
-from markovkit.models.rewards import Reward
+from markovkit.models.rewards import Reward, common_values
 from markovkit.numerics.arrays import Floats, Integers, Mask, row_indices
 from markovkit.numerics.double_double import group_sums
 from markovkit.numerics.pairs import Pairs
@@ -188,7 +188,10 @@ def _from_matrices(model: Model, lower: Any, upper: Any) -> Ambiguity:
             means = Reward(of_outcome=one.of_outcome).expected(merged.pairs).high
             paid = np.where(place < 0, means[row_indices(rows)], one.of_outcome[place])
             rewards[name] = Reward(one.of_state, one.of_pair, paid)
-        guessed = by_outcome if (place < 0).any() else []
+            if (place < 0).any() and common_values(
+                one.of_outcome, merged.pairs.first_outcome
+            ) is None:
+                guessed.append(name)
     support = _with_rows(model, rows, either.indices, most, rewards)
     return _between(support, least, most)._replace(guessed=tuple(guessed))
 

@@ -11,6 +11,8 @@ import numpy as np
 from markovkit.display import notebook_table
 from markovkit.errors import ModelError
 from markovkit.models.build.draft import NO_ACTION
+from markovkit.models.by_step import stacked
+from markovkit.models.mdp import changing
 from markovkit.models.model import Model
 from markovkit.models.objectives import Objective
 from markovkit.models.policy import Policy
@@ -140,10 +142,20 @@ class Solution(ReadOnly):
 
     @cached_property
     def nature(self) -> Model:
-        """Under uncertainty: the model with the chances that nature picks, at the first step."""
+        """Under uncertainty: the model with nature's chances. Over a horizon it changes by step."""
         if self._nature is None:
             raise AttributeError("Only a solution with uncertainty= has nature's chances.")
-        return self._nature(self)
+        first, steps = self._nature(self), self.objective.step_limit or 0
+        if steps <= 1:
+            return first
+        if steps * (first.pairs.n_outcomes + _STEP_COST) > _MOST_OF_NATURE:
+            raise ModelError(
+                f"Nature's chances for {steps:,} steps would take too much room. Ask for those of "
+                "fewer, with solution.at(step).nature or a shorter horizon."
+            )
+        later = (self.at(step) for step in range(1, steps))
+        items = [first, *(each._nature(each) for each in later if each._nature)]
+        return changing((stacked(items), vars(first)))
 
     @kept
     def pair_values(self) -> Floats:

@@ -39,11 +39,13 @@ class Extras:
         Option(metavar="FILE", parser=local_path, help="Write the model of the worst chances."),
     ] = None
 
-    def check(self, model: Any, doubt: DoubtFlags, *inputs: str | None) -> None:
+    def check(self, model: Any, doubt: DoubtFlags, output: Output, *inputs: str | None) -> None:
         if self.nature is None:
             return
         if not (doubt.keywords()["uncertainty"] or getattr(model, "has_intervals", False)):
             raise mk.ModelError("--nature needs chances that are not sure. Add --relative 10%.")
+        if output.out is not None and output.out.resolve() == self.nature.resolve():
+            raise mk.ModelError("--nature and --out name one file. Give each its own.")
         check_target(self.nature, *inputs)
 
 
@@ -64,7 +66,7 @@ def solve(
             output.check([".npz"], source.model)
         else:
             output.check_table(source.model, or_json=True)
-        extras.check(model, doubt, source.model)
+        extras.check(model, doubt, output, source.model)
         asked = limits.keywords() | doubt.keywords() | scale.keywords(model, world)
         call = partial(mk.solve, model, **asked)
         _answer(call, source, objective, solver, output, extras, world)
@@ -89,7 +91,7 @@ def evaluate(
         output.check_table(source.model, policy, otherwise, or_json=True)
         model = source.read(world)
         chosen = read_policy(model, policy, otherwise)
-        extras.check(model, doubt, source.model, policy, otherwise)
+        extras.check(model, doubt, output, source.model, policy, otherwise)
         asked = doubt.keywords() | scale.keywords(model, world)
         call = partial(mk.evaluate, model, chosen, **asked)
         _answer(call, source, objective, solver, output, extras, world)

@@ -32,6 +32,8 @@ class Accounts:
                 )
         rewards, self._totals = solution.model.rewards, dict[str, Estimate | None]()
         others = [name for name in rewards if len(rewards) > 1 and name != keywords["reward"]]
+        if keywords.get("temperature") or keywords.get("risk_aversion"):  # the value is no mean
+            others = list(rewards)
         with suppress(ModelError):  # they have no meaning without a start, say
             totals = solution.totals
             self._totals = {name: _total(totals, name) for name in [*self._limits, *others]}

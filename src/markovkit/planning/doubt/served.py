@@ -11,6 +11,12 @@ _SERVED: dict[str, tuple[type[Objective], ...]] = {
     "temperature": (Discounted, Horizon),
     "risk_aversion": (Horizon,),
 }
+_FLAGS = {
+    Discounted: "--discount",
+    Horizon: "--horizon",
+    Reach: "--reach",
+    CostToReach: "--cost-to-reach",
+}
 
 
 def refuse_unserved(query: Query) -> None:
@@ -23,14 +29,14 @@ def refuse_unserved(query: Query) -> None:
         return
     given = vars(options) | {"uncertainty": query.uncertainty}
     name, *others = (each for each in (*_SERVED, "at_most", "at_least") if given[each])
-    asked = "A model with intervals" if getattr(options, name) is None else f"{name}="
+    asked = "A model with intervals" if getattr(options, name) is None else _spelt(name)
     if others:
         raise ModelError(
-            f"{asked} and {others[0]}= are not served together. Solve with one, and then evaluate "
+            f"{asked} and {_spelt(others[0])} are not served together. Solve with one, and then evaluate "
             "that policy with the other."
         )
     if not isinstance(objective, _SERVED[name]):
-        kinds = ", ".join(kind.__name__ for kind in _SERVED[name])
+        kinds = ", ".join(f"{kind.__name__} ({_FLAGS[kind]})" for kind in _SERVED[name])
         raise ModelError(f"{asked} is not served for {type(objective).__name__}. Use {kinds}.")
     if options.method not in (None, "auto", "value_iteration") or not options.comm.is_serial:
         raise ModelError(
@@ -43,6 +49,10 @@ def refuse_unserved(query: Query) -> None:
         raise not_served("Uncertainty with limits for each chance")
     if name != "temperature" and not isinstance(objective, Reach) and model.rewards:
         _require_rewards_by_outcome(query, asked)
+
+
+def _spelt(name: str) -> str:
+    return "Uncertainty" if name == "uncertainty" else f"{name}= (--{name.replace('_', '-')})"
 
 
 def _require_rewards_by_outcome(query: Query, asked: str) -> None:

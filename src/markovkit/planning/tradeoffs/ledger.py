@@ -65,7 +65,8 @@ class Ledger:
         if self.is_uncertain:
             raise ModelError(
                 f"Under uncertainty, {what.lower()} by chances that nature picks. Ask it of "
-                "mk.evaluate(solution.nature, solution.policy, solution.objective)."
+                "mk.evaluate(solution.nature, solution.policy, solution.objective), or of the "
+                "model that --nature writes."
             )
         if solution.model._local_states is not None:
             solution.model._require_all_rows()

@@ -20,8 +20,8 @@ TITLES = {
 }
 RATE_TITLES = ("rate", "rates", "transition_rate", "intensity")
 LIMIT_TITLES = (
-    ("lower", "lower_bound", "lower_probability", "low", "min", "p_min"),
-    ("upper", "upper_bound", "upper_probability", "high", "max", "p_max"),
+    ("lower", "lower_bound", "lower_probability", "min_probability", "lo", "low", "min", "p_min"),
+    ("upper", "upper_bound", "upper_probability", "max_probability", "hi", "high", "max", "p_max"),
 )
 EXPECTED = (*(title for titles in TITLES.values() for title in titles), "rate", "reward", "cost")
 REMARKS = {
@@ -142,7 +142,8 @@ class Columns:
             table.names(0)  # a failed formula may be why a square table's edges do not match
             raise ModelError(
                 f"{table.source} has no column {missing!r}; its columns are {table.listing()}. "
-                "Give it the columns state, action, next_state, probability (or rate) and reward "
+                "Give it the columns state, action, next_state, probability (or rate, or lower and "
+                "upper) and reward "
                 "(or cost), or make it a square table with the states on both edges."
             )
         refuse_amounts(table, unused if rewards.kinds else [])
