@@ -29,18 +29,20 @@ def regular_draft(
     *,
     actions: Sequence[Any],
     states: Sequence[Any] | None = None,
+    variables: tuple[str, ...] = (),
     name: str = "reward",
 ) -> Draft:
     """From `targets` [state, action, outcome], to which the other arrays are broadcast.
 
     `rewards` are by outcome if they have three axes, and otherwise [state, action].
+    `variables` name the parts of states that are tuples.
     """
     shape = n_states, n_actions, branching = np.shape(targets)
     by_outcome = np.ndim(rewards) == 3
     numbers = np.broadcast_to(rewards, shape if by_outcome else shape[:2]).astype(float).ravel()
     state_of_pair, action_of_pair = np.indices((n_states, n_actions), np.int32).reshape(2, -1)
     return Draft(
-        Names(range(n_states) if states is None else states),
+        Names(range(n_states) if states is None else states, titles=variables),
         state_of_pair,
         np.arange(n_states * n_actions + 1) * branching,
         np.asarray(targets, np.int32).ravel(),

@@ -2,6 +2,7 @@
 
 A clone of a good driver never learns to recover. A tutor does what it is paid for, which need not
 be what was wanted. A robot's senses are not Markov. Only eating tells how good a restaurant is.
+Random play seldom gets up a river.
 """
 
 from numbers import Real
@@ -12,6 +13,7 @@ from markovkit.checks import checked_count
 from markovkit.errors import ModelError
 from markovkit.examples.building import check_transitions, regular_draft
 from markovkit.models.mdp import MDP, MRP
+from markovkit.models.names import Names
 
 _PLACES = 5  # across the road; the outer two are the ditch
 
@@ -35,6 +37,7 @@ def lane(size: int = 30, *, wind: float = 0.1) -> MDP:
         1 - np.abs(offset)[:, None] / 2,
         actions=["left", "straight", "right"],
         states=list(zip(length.tolist(), offset.tolist(), strict=True)),
+        variables=("length", "offset"),
     )
     ends = (length == size) | (np.abs(offset) == _PLACES // 2)
     return MDP._from_draft(draft, terminal=ends, start=(0, 0), discount=1)
@@ -74,9 +77,9 @@ def corridor(size: int = 5, *, discount: float | None = 0.9) -> MRP:
     waits = 0.5 * at_wall
     onward = eye_array(count, k=1) + eye_array(count, k=1 - count)
     transitions = diags_array(waits) + diags_array(1 - waits) @ onward
-    labels = {"wall": at_wall}
+    labels, names = {"wall": at_wall}, Names(states, titles=("place", "heading"))
     return MRP(
-        transitions, 1.0 * at_wall, states=states, labels=labels, start=states[0], discount=discount
+        transitions, 1.0 * at_wall, states=names, labels=labels, start=states[0], discount=discount
     )
 
 
@@ -91,3 +94,21 @@ def restaurants(size: int = 10, *, discount: float | None = 0.9) -> MDP:
     weights, targets = np.column_stack([1 - good, good]), np.zeros((1, size, 2), np.int32)
     draft = regular_draft(targets, weights, [[[0, 1]]], actions=range(size), states=["hungry"])
     return MDP._from_draft(draft, discount=discount, start="hungry")
+
+
+def river_swim(size: int = 6, *, discount: float | None = 0.99) -> MDP:
+    """RiverSwim, with the chances of Osband, Russo and Van Roy (2013). Start at place 0.
+
+    "left" drifts down a place, and pays 0.005 at place 0. "right" pays 1 at the last place. It
+    gains a place with probability 0.35 and loses one with 0.05, but from the first place it gains
+    with 0.6, and from the last it loses with 0.4.
+    """
+    size = checked_count(size, "size=", least=2)
+    check_transitions(6 * size)
+    targets = (np.arange(size)[:, None, None] + [[-1, 0, 1]] * 2).clip(0, size - 1)
+    chances = np.tile([[1, 0, 0], [0.05, 0.6, 0.35]], (size, 1, 1))
+    chances[0, 1], chances[-1, 1] = (0, 0.4, 0.6), (0.4, 0.6, 0)
+    rewards = np.zeros((size, 2))
+    rewards[0, 0], rewards[-1, 1] = 0.005, 1
+    draft = regular_draft(targets, chances, rewards, actions=["left", "right"])
+    return MDP._from_draft(draft, discount=discount, start=0)

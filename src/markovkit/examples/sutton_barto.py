@@ -1,37 +1,22 @@
-"""Examples from Sutton and Barto 2018, "Reinforcement Learning: An Introduction"."""
+"""Examples from Sutton and Barto 2018, "Reinforcement Learning: An Introduction".
 
-from collections.abc import Iterable
+Their grid worlds and blackjack have modules of their own.
+"""
+
+from dataclasses import replace
 from itertools import product
+from math import comb
 
 import numpy as np
 
 from markovkit.checks import checked_count
 from markovkit.examples.building import check_transitions, regular_draft
-from markovkit.models.mdp import MDP
-from markovkit.numerics.arrays import Floats, Integers
+from markovkit.models.mdp import MDP, MRP
+from markovkit.numerics.arrays import Floats
 
-_DIRECTIONS = {"north": (-1, 0), "south": (1, 0), "east": (0, 1), "west": (0, -1)}
 _RENT, _MOVING_COST, _MOST_MOVED = 10, 2, 5
-_CLIFF_ROWS = 4
-
-
-def grid_world(size: int = 5, *, discount: float | None = 0.9) -> MDP:
-    """Example 3.5. States are (row, column), and walking off the edge pays -1.
-
-    Any move from the cell labelled A pays 10 and jumps to the bottom row; from B it pays 5 and
-    jumps to the middle row.
-    """
-    size = checked_count(size, "size=", least=4)
-    check_transitions(size * size * len(_DIRECTIONS))
-    cells = np.arange(size * size)
-    targets = _neighbours(size, size, _DIRECTIONS)
-    rewards = np.where(targets == cells[:, None], -1.0, 0.0)
-    a, b = 1, size - 2
-    targets[a], rewards[a] = (size - 1) * size + a, 10
-    targets[b], rewards[b] = size // 2 * size + b, 5
-    states = list(product(range(size), repeat=2))
-    draft = regular_draft(targets[..., None], 1, rewards, actions=list(_DIRECTIONS), states=states)
-    return MDP._from_draft(draft, discount=discount, labels={"A": cells == a, "B": cells == b})
+_SITES = ("cars_at_first", "cars_at_second")
+_TOSSES = 16  # of a coin, whose sum stands for normal noise
 
 
 def car_rental(size: int = 20, *, discount: float | None = 0.9) -> MDP:
@@ -52,7 +37,9 @@ def car_rental(size: int = 20, *, discount: float | None = 0.9) -> MDP:
     rewards = _RENT * (rented_1[morning_1] + rented_2[morning_2]) - _MOVING_COST * abs(moved)
     targets = np.broadcast_to(np.arange(count**2, dtype=np.int32), probabilities.shape)
     states = list(product(range(count), repeat=2))
-    draft = regular_draft(targets, probabilities, rewards, actions=transfers, states=states)
+    draft = regular_draft(
+        targets, probabilities, rewards, actions=transfers, states=states, variables=_SITES
+    )
     allowed = (moved <= first) & (-moved <= second)
     return MDP._from_draft(draft, allowed=allowed, discount=discount, start=(size // 2, size // 2))
 
@@ -74,26 +61,58 @@ def gambler(size: int = 100, *, heads: float = 0.4, discount: float | None = 1.0
     )
 
 
-def cliff(size: int = 12, *, discount: float | None = 1.0) -> MDP:
-    """Example 6.6. States are (row, column) in four rows of `size`. A step pays -1.
+def random_walk(size: int = 5, *, left: float = 0, discount: float | None = 1.0) -> MRP:
+    """Example 6.2. From the middle of the places 1 to `size`, step either way with equal chances.
 
-    The start and the "goal" are at the ends of the bottom row, with the "cliff" between them. A
-    step onto it pays -100, and leads back to the start.
+    The walk ends at `size + 1`, which pays 1, or at 0, which pays `left`. Example 7.1 has size 19
+    and `left=-1`.
     """
-    size = checked_count(size, "size=", least=3)
-    check_transitions(_CLIFF_ROWS * size * len(_DIRECTIONS))
-    cells = np.arange(_CLIFF_ROWS * size)
-    start, goal = cells[-size], cells[-1]
-    actions = ["north", "east", "south", "west"]
-    targets = _neighbours(_CLIFF_ROWS, size, actions)
-    labels = {"cliff": (start < cells) & (cells < goal), "goal": cells == goal}
-    falls = labels["cliff"][targets]
-    targets[falls] = start
-    states, rewards = list(product(range(_CLIFF_ROWS), range(size))), np.where(falls, -100, -1)
-    draft = regular_draft(targets[..., None], 1, rewards, actions=actions, states=states)
+    size = checked_count(size, "size=")
+    check_transitions(2 * size)
+    targets = (np.arange(size + 2)[:, None, None] + [-1, 1]).clip(0, size + 1)
+    draft = regular_draft(targets, 0.5, (targets > size) + left * (targets == 0), actions=())
+    draft = replace(draft, action_of_pair=None)
+    return MRP._from_draft(draft, terminal=[0, size + 1], start=(size + 1) // 2, discount=discount)
+
+
+def maximization_bias(size: int = 10, *, discount: float | None = 1.0) -> MDP:
+    """Example 6.7. From A, "right" ends with nothing, and "left" leads to B and its `size` bets.
+
+    Each bet ends the episode, and pays -0.1 on average with a standard deviation of 1. The book's
+    noise is normal; ours is binomial, on 17 values.
+    """
+    size = checked_count(size, "size=")
+    check_transitions(3 * (size + 2) * (_TOSSES + 1))
+    heads = np.arange(_TOSSES + 1)
+    targets, rewards = np.full((3, size + 2, len(heads)), 2), np.zeros((3, 1, len(heads)))
+    targets[0, 0], rewards[1] = 1, (2 * heads - _TOSSES) / _TOSSES**0.5 - 0.1
+    chances = [comb(_TOSSES, count) / 2**_TOSSES for count in heads]
+    actions = ["left", "right", *(f"bet {number + 1}" for number in range(size))]
+    draft = regular_draft(targets, chances, rewards, actions=actions, states=["A", "B", "end"])
+    is_bet = np.arange(size + 2) >= 2
+    allowed = np.array([~is_bet, is_bet, is_bet])
     return MDP._from_draft(
-        draft, start=states[start], terminal=labels["goal"], labels=labels, discount=discount
+        draft.merged(), allowed=allowed, terminal="end", start="A", discount=discount
     )
+
+
+def baird(*, discount: float | None = 0.99) -> MDP:
+    """Figure 11.1. "dashed" leads to any of the states 1 to 6, and "solid" to 7. Nothing is paid.
+
+    Every value is 0, yet off-policy updates of the weights of `baird_features` can diverge.
+    """
+    matrices = {"dashed": np.tile([1 / 6] * 6 + [0], (7, 1)), "solid": np.eye(7)[[6] * 7]}
+    states = range(1, 8)
+    return MDP.from_action_matrices(
+        matrices, np.zeros(7), states=states, start=list(states), discount=discount
+    )
+
+
+def baird_features(state: int) -> Floats:
+    """Eight features, by which state i is worth 2 w[i] + w[8], but state 7 is w[7] + 2 w[8]."""
+    features = np.zeros(8)
+    features[[state - 1, 7]] = (1, 2) if state == 7 else (2, 1)
+    return features
 
 
 def _site(size: int, requests: float, returns: float) -> tuple[Floats, Floats]:
@@ -114,11 +133,3 @@ def _drawn_down(size: int, mean: float) -> Floats:
     probabilities: Floats = np.tril(toeplitz(poisson))
     probabilities[:, 0] = gammainc(counts, mean)  # that the demand is at least the stock
     return probabilities
-
-
-def _neighbours(height: int, width: int, directions: Iterable[str]) -> Integers:
-    """The cell that each step [cell, direction] leads to. A step off the grid stays put."""
-    row, column = np.divmod(np.arange(height * width)[:, None], width)
-    down, across = np.transpose([_DIRECTIONS[direction] for direction in directions])
-    row, column = (row + down).clip(0, height - 1), (column + across).clip(0, width - 1)
-    return np.asarray(row * width + column)
