@@ -31,6 +31,7 @@ from markovkit.planning.doubt.reach import solve_game
 from markovkit.planning.doubt.served import refuse_unserved
 from markovkit.planning.horizon.by_step import solve_by_step
 from markovkit.planning.horizon.driver import solve_horizon
+from markovkit.planning.iterates import backward_iterates, improving, undiscounted_iterates
 from markovkit.planning.pomdp.solution import BeliefSolution
 from markovkit.planning.pomdp.solve import solve_pomdp
 from markovkit.planning.query import Query, refuse_subnormals
@@ -137,22 +138,40 @@ def evaluate(
 
 @checks_keywords
 def iterates(
-    model: Model, objective: Discounted | None = None, **options: Unpack[SolveOptions]
+    model: Model,
+    objective: Objective | None = None,
+    *,
+    policy: Any = None,
+    **options: Unpack[SolveOptions],
 ) -> Iterator[Iterate]:
     """Watch a method at work: its values after 0, 1, 2 and more rounds, until they are accurate.
 
-    The options are those of `solve`, and the method is "value_iteration" unless one is named.
+    The options are those of `solve`. The method is "value_iteration", unless another is named for
+    `Discounted`. A `policy` is evaluated, and each iterate then has the one that is greedy for
+    its values. Where steps are limited, iterate k is the solution with k of them left.
     """
     refuse_hidden(model, "iterates")
-    options["method"] = options.get("method") or "value_iteration"
-    query = checked_query(model, objective, None, options)
+    query = checked_query(
+        model, objective, None if policy is None else Policy(model, policy), options
+    )
     query.model._require_steps("iterates")
-    if not isinstance(query.objective, Discounted):
-        raise ModelError("iterates needs Discounted. Without a discount, iterate k is Horizon(k).")
+    objective, method = query.objective, options.get("method") or "value_iteration"
     if _has_limits(query.options):
         raise ModelError("iterates takes no at_most= or at_least=. Give those to solve.")
-    _partition_states(query)
-    return discounted_iterates(query, query.objective)
+    if isinstance(objective, Discounted):
+        query = checked_query(model, objective, query.policy, {**options, "method": method})
+        _partition_states(query)
+        return improving(query, discounted_iterates(query, objective), objective.discount)
+    if objective.is_per_step:
+        raise ModelError("Average has no iterates. Watch the totals grow with mk.Horizon(steps).")
+    if method != "value_iteration" or not query.options.comm.is_serial:
+        raise ModelError(
+            f"{type(objective).__name__} has the iterates of value iteration alone, in one "
+            "process. Leave out method= and communicator=."
+        )
+    if (steps := objective.step_limit) is not None:
+        return backward_iterates(_answer(query), steps)
+    return undiscounted_iterates(query, _answer(replace(query, options=query.options.by_default())))
 
 
 def checked_query(
