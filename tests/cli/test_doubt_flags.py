@@ -5,7 +5,8 @@ from command_line import answer, run
 
 import markovkit as mk
 
-BET = "state,action,next_state,probability,reward\na,bet,won,0.5,10\na,bet,lost,0.5,0\na,pass,lost,1,4\n"
+BET = "state,action,next_state,probability,reward\n"
+BET += "a,bet,won,0.5,10\na,bet,lost,0.5,0\na,pass,lost,1,4\n"
 ASKED = "bet.csv --terminal won --terminal lost --start a --horizon 1"
 
 

@@ -15,7 +15,7 @@ GOAL, TRAP = 0, 1
 
 
 def draw(rng):
-    """Rows of (chance, next state, reward) by state and action. Zero rewards and ties are common."""
+    """Rows of (chance, next state, reward) by state and action. Zeros and ties are common."""
     count, is_dyadic = rng.choice([3, 4, 5, 5]), rng.random() < 0.7
     amounts = rng.choice([[0, 0, 1], [0, 1, 2, 5], [1], [0.1, 3.7, 1e3], [-1, 0, 0.5, 2]])
     by_outcome, rows = rng.random() < 0.5, {}

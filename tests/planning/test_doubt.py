@@ -204,10 +204,33 @@ def test_bounds_hold_when_time_runs_out(objective):
     assert ((early.lower <= truth.values) & (truth.values <= early.upper)).all()
 
 
-def test_a_move_that_the_model_lacks_earns_a_cost_that_is_the_same_for_all_outcomes():
-    model = mk.MDP.from_function(0, ["go"], lambda s, _: [(1, 1, 5 - 5 * s)], costs=True)
-    found = mk.solve(model, mk.Discounted(0.5), **between([[0, 0], [0, 1]], [[1, 1], [0, 1]]))
-    assert found.values == pytest.approx([10, 0])
+def test_a_move_that_a_log_never_shows_earns_what_its_next_state_always_pays():
+    moves = ["aa", "ab", "ba", "bc", "ca", "ca"] * 25
+    log = {"state": [x[0] for x in moves], "next_state": [x[1] for x in moves]}
+    fit = mk.fit(log | {"reward": [-1000.0 * (x[1] == "c") for x in moves]})
+    most = fit.intervals().together(fit.model)[1][0, 2]
+    found = mk.solve(fit.model, mk.Horizon(1), uncertainty=fit.intervals())
+    assert found["a"].value == pytest.approx(-1000 * most)
+
+
+def test_risk_is_refused_where_a_fit_has_averaged_it_away(tmp_path):
+    log = {"state": ["a"] * 20, "next_state": ["a"] * 20, "reward": [-20.0, 30.0] * 10}
+    mk.write(mk.fit(log).model.replace(start="a"), tmp_path / "model.npz")
+    model = mk.read(tmp_path / "model.npz")
+    with pytest.raises(mk.ModelError, match="spread"):
+        mk.solve(model, mk.Horizon(1), risk_aversion=1)
+    with pytest.raises(mk.ModelError, match="spread"):
+        mk.monte_carlo(model, steps=1, episodes=10, seed=0).cvar(0.5)
+    assert mk.solve(model, mk.Horizon(1), uncertainty=TENTH).start.value == pytest.approx(5)
+    steady = mk.fit(log | {"reward": [0.1] * 20}).model
+    assert mk.solve(steady, mk.Horizon(1), risk_aversion=1).values[0] == pytest.approx(0.1)
+
+
+def test_a_ratio_is_not_met_by_nothing_over_nothing():
+    amounts = {"cost": [[0, 1.0]], "sold": [[0, 1.0]], "asked": [[0, 2.0]]}
+    model = mk.MDP(np.ones((1, 2, 1)), amounts, start=0, costs=True, discount=0.5)
+    with pytest.raises(mk.ModelError, match="0/0"):
+        mk.solve(model, reward="cost", at_least={"sold/asked": 0.95})
 
 
 COIN = mk.MRP([[0.5, 0.5], [0, 1]], [[1, 2], [0, 0]], start=0)

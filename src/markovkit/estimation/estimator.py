@@ -54,11 +54,11 @@ class Estimator:
         rows, owners = self._completed(weights[counted], counts.state_of_row[counted], log)
         counted = np.append(counted, np.full(len(owners) - len(counted), -1))
         row = row_indices(rows.indptr)
-        rewards = {}
+        rewards, is_averaged = {}, False
         if log.reward is not None:
             name = "cost" if log.costs else "reward"
             outcomes = owners[row], counted[row], rows.indices
-            rewards[name] = _mean_reward(log, log.reward, counts, *outcomes)
+            rewards[name], is_averaged = _mean_reward(log, log.reward, counts, *outcomes)
         probabilities = rows.data / rows.sum(axis=1)[row]
         draft = Draft(log.states, owners, rows.indptr, rows.indices, probabilities, rewards=rewards)
         kind: type[Chain | MRP | MDP] = MRP if rewards else Chain
@@ -66,9 +66,10 @@ class Estimator:
             taken = np.append(counts.pairs.columns, len(log.actions))[counted]
             actions = with_new_name(log.actions, UNSEEN) if (counted < 0).any() else log.actions
             kind, draft = MDP, replace(draft, actions=actions, action_of_pair=taken)
-        return kind._from_draft(
+        model = kind._from_draft(
             draft, terminal=log.terminal, start=log.start, discount=discount, costs=log.costs
         )
+        return kind._from_fields(model._fields() | {"averaged_rewards": is_averaged})
 
     def _completed(self, rows: Any, owners: Integers, log: Log) -> tuple[Any, Integers]:
         """With a row for each state that has none."""
@@ -135,8 +136,11 @@ def _full_rows(rows: Integers, shape: tuple[int, int], remedy: str) -> Any:
 
 def _mean_reward(
     log: Log, reward: Floats, counts: Counts, sources: Integers, rows: Integers, targets: Integers
-) -> Reward:
-    """A transition earns its mean in the log or, if never seen, its pair's or state's mean."""
+) -> tuple[Reward, bool]:
+    """A transition earns its mean in the log or, if never seen, its pair's or state's mean.
+
+    Also tells whether any transition paid several amounts.
+    """
     seen, cell_of_step = counts.tally, counts.cells_of(log)
     of_cell = group_means(cell_of_step, reward, len(seen.counts), log.mass)
     cells = seen.cells(rows, targets)
@@ -148,7 +152,8 @@ def _mean_reward(
             usual = np.where(rows >= 0, of_pair[rows], usual)
         of_outcome = np.where(cells >= 0, of_outcome, usual)
     final = final_rewards(log, reward) if log.terminal.any() else np.zeros(0)
-    return Reward(final if final.any() else None, of_outcome=of_outcome)
+    varies = bool((np.abs(of_cell[cell_of_step] - reward) > 0).any(where=cell_of_step >= 0))
+    return Reward(final if final.any() else None, of_outcome=of_outcome), varies
 
 
 class Advice(Policy):

@@ -34,6 +34,7 @@ _HEADER = "markovkit"
 _ADDED_SINCE_VERSION_1 = {
     "shifts": False,
     "mean_rewards": False,
+    "averaged_rewards": False,
     "split_rewards": [],
     "timing": [],
     "steps": None,
@@ -105,6 +106,7 @@ def write(given: Model | POMDP, path: Path) -> None:
         "costs": model.costs,
         "shifts": model.pairs.shift_of_pair is not None,
         "mean_rewards": model.mean_rewards,
+        "averaged_rewards": model.averaged_rewards,
         "split_rewards": model.split_rewards,
         "timing": list(timing),
         "steps": steps,
@@ -167,6 +169,7 @@ def _layout(header: Any, arrays: ZippedArrays, path: Path) -> Model:
     fields = {
         "pairs": Pairs(**{name: get(name, dtype) for name, dtype in members.items()}),
         "mean_rewards": bool(header["mean_rewards"]),
+        "averaged_rewards": bool(header["averaged_rewards"]),
         "split_rewards": tuple(header["split_rewards"]),
         **{name: get(name) for name in _TIMING if name in header["timing"]},
         **{name: get(name) for name in LIMITS if header["intervals"]},

@@ -71,6 +71,7 @@ class Model:
     # Rows of [state, action] that only an infinite reward ruled out. None if that is not known.
     forbidden: Integers | None = None
     mean_rewards: bool = False  # how rewards vary with the outcome is no longer known
+    averaged_rewards: bool = False  # each outcome has only the mean of the amounts that it paid
     split_rewards: tuple[str, ...] = ()  # given by outcome, though a part is stored by pair
     # In continuous time `pairs` is the jump chain, and these are its outcomes' rates as given.
     # A pair that stays for ever has one outcome, its own state, at the rate 0.
@@ -165,8 +166,8 @@ class Model:
         if self.has_intervals:
             raise ModelError(
                 f"{task} needs one chance for each move, and this model has intervals. Solve or "
-                "evaluate it, and use solution.nature for the plain model of its worst case "
-                "(--nature). Or take the chances midway with model.middle() (markovkit convert --middle)."
+                "evaluate it, and use solution.nature (--nature) for the plain model of its worst "
+                "case. Or take the chances midway with model.middle() (markovkit convert --middle)."
             )
 
     @property
@@ -270,7 +271,7 @@ class Model:
                 "A reward rate has become part of its reward, and cannot be replaced alone. Give "
                 "rewards= with it, which is None if nothing else is earned."
             )
-        kept = () if "rewards" in changes else ("mean_rewards", "split_rewards")
+        kept = () if "rewards" in changes else ("mean_rewards", "averaged_rewards", "split_rewards")
         draft = self._to_draft(keep_shared=self.pairs.shares_rows)
         ends = self.terminal | self.select([] if terminal is None else terminal)
         forbidden = self.forbidden

@@ -126,8 +126,8 @@ def ambiguity_of(model: Model, uncertainty: Uncertainty) -> Ambiguity:
     if model.lower_chances is not None and model.upper_chances is not None:
         return _between(model, model.lower_chances, model.upper_chances)
     if uncertainty.intervals is not None:
-        limits = (_as_csr(each, "the limits") for each in uncertainty.intervals.together(model))
-        return _from_matrices(model, *limits)._replace(guessed=())
+        lower, upper = (_as_csr(x, "the limits") for x in uncertainty.intervals.together(model))
+        return _from_matrices(model, lower, upper, is_fitted=True)
     if uncertainty.lower is not None:
         return _from_matrices(model, uncertainty.lower, uncertainty.upper)
     if uncertainty.absolute:
@@ -153,7 +153,7 @@ def _between(model: Model, lower: Floats, upper: Floats) -> Ambiguity:
     return Ambiguity(model, lower, upper - lower, spare, lower[:0], not lower.all())
 
 
-def _from_matrices(model: Model, lower: Any, upper: Any) -> Ambiguity:
+def _from_matrices(model: Model, lower: Any, upper: Any, is_fitted: bool = False) -> Ambiguity:
     from scipy.sparse import csr_array
 
     pairs = model.pairs
@@ -185,15 +185,30 @@ def _from_matrices(model: Model, lower: Any, upper: Any) -> Ambiguity:
         place = _entries_at(either, places).astype(np.int64) - 1
         for name in by_outcome:
             one: Any = merged.rewards[name]
-            means = Reward(of_outcome=one.of_outcome).expected(merged.pairs).high
-            paid = np.where(place < 0, means[row_indices(rows)], one.of_outcome[place])
+            unseen, is_guess = _for_new_moves(
+                merged.pairs, one.of_outcome, row_indices(rows), either.indices
+            )
+            paid = np.where(place < 0, unseen, one.of_outcome[place])
             rewards[name] = Reward(one.of_state, one.of_pair, paid)
-            if (place < 0).any() and common_values(
-                one.of_outcome, merged.pairs.first_outcome
-            ) is None:
-                guessed.append(name)
+            guessed += [name] * bool((is_guess or not is_fitted) and (place < 0).any())
     support = _with_rows(model, rows, either.indices, most, rewards)
     return _between(support, least, most)._replace(guessed=tuple(guessed))
+
+
+def _for_new_moves(
+    pairs: Pairs, paid: Floats, rows: Integers, targets: Integers
+) -> tuple[Floats, bool]:
+    """What these moves would earn, and whether that is a guess: the pair's mean."""
+    if (of_pair := common_values(paid, pairs.first_outcome)) is not None:
+        return of_pair[rows], False
+    means, of_target = (
+        Reward(of_outcome=paid).expected(pairs).high[rows],
+        np.full(pairs.n_states, np.nan),
+    )
+    of_target[pairs.targets] = paid
+    if not np.array_equal(of_target[pairs.targets], paid):
+        return means, True
+    return np.where(np.isnan(of_target[targets]), means, of_target[targets]), False
 
 
 def _as_csr(given: Any, what: str) -> Any:

@@ -24,7 +24,11 @@ from markovkit.options import TraceEntry
 if TYPE_CHECKING:
     import polars as pl
 
+    from markovkit.planning.rules.rules import Rules
+
 _LARGEST_TABLE = 500_000_000
+
+_MOST_OF_NATURE, _STEP_COST = 100_000_000, 1000  # transitions of all steps; as many for each
 
 
 class Estimate(NamedTuple):
@@ -194,6 +198,15 @@ class Solution(ReadOnly):
         if self._later is None or step == 0:
             return self
         return replace(self._later(step), _ledger=self._ledger)
+
+    def rules(self, most: int = 8) -> "Rules":
+        """The policy as at most so many rules, chosen for the value that they keep.
+
+        They are exact where a few can be, and their `loss` says what they give up otherwise.
+        """
+        from markovkit.planning.rules.driver import rules_of
+
+        return rules_of(self, most)
 
     def to_frame(self) -> "pl.DataFrame":
         """A Polars row for each state. A random policy gets one for each action that it uses.

@@ -67,8 +67,9 @@ class MonteCarlo(IntervalEstimate, ReadOnly):
         """
         if self._has_mean_rewards:
             raise ModelError(
-                "This model keeps only the mean of each reward, so the worst returns would come "
-                "out too mild for cvar (--cvar). Build it without mean_rewards=True."
+                "This model has lost the spread of its rewards, so cvar (--cvar) would come out "
+                "too mild. Build it without mean_rewards=True or, if it was fitted, make what sets "
+                "the amount part of the next state."
             )
         sign = -1 if (self.costs if minimize is None else minimize) else 1
 
@@ -137,7 +138,13 @@ def monte_carlo(
         lower, upper = betting_interval(returns, *possible, confidence)
     rounding = 4 * ROUNDOFF * (int(rollouts["steps"].max()) + 16) * largest_magnitude(returns)
     lower, upper = lower - truncation - rounding, upper + truncation + rounding
-    for_tails = possible, model.costs, rounding, moments, model.mean_rewards
+    for_tails = (
+        possible,
+        model.costs,
+        rounding,
+        moments,
+        model.mean_rewards or model.averaged_rewards,
+    )
     return MonteCarlo(value, lower, upper, confidence, returns, limit, truncation, *for_tails)
 
 

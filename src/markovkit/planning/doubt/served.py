@@ -1,7 +1,7 @@
 """Which questions take `uncertainty`, `temperature` and `risk_aversion`."""
 
 from markovkit.checks import checked_number
-from markovkit.errors import ModelError
+from markovkit.errors import ModelError, note
 from markovkit.models.by_step import ByStep, not_served
 from markovkit.models.objectives import CostToReach, Discounted, Horizon, Objective, Reach
 from markovkit.planning.query import Query
@@ -57,17 +57,28 @@ def _spelt(name: str) -> str:
 
 def _require_rewards_by_outcome(query: Query, asked: str) -> None:
     model, used = query.model, query.options.reward
-    if (model.stack if isinstance(model, ByStep) else model).mean_rewards:
+    stored = model.stack if isinstance(model, ByStep) else model
+    if stored.mean_rewards:
         raise ModelError(
             f"{asked} needs the reward of each outcome, and this model keeps only their means. "
             "Build it without mean_rewards=True."
         )
-    if query.uncertainty and query.uncertainty.lower is not None:
+    if query.uncertainty is None and stored.averaged_rewards:
+        raise ModelError(
+            f"{asked} needs the spread of the rewards, and this model keeps only each move's mean. "
+            "Make what sets the amount part of the next state, or give an outcome for each amount."
+        )
+    if query.uncertainty and {"lower", "intervals"} & {*query.uncertainty.forms}:
         model.reward(used)
         names = [used] if isinstance(used, str) else used or model.rewards
-        if unknown := [name for name in names if name in query.ambiguity.guessed]:
+        unknown = [name for name in names if name in query.ambiguity.guessed]
+        if unknown and query.uncertainty.lower is None:
+            note(
+                f"A move that the log never shows is taken to earn its pair's mean {unknown[0]!r}."
+            )
+        elif unknown:
             raise ModelError(
                 f"upper= allows moves that the model never makes, and {unknown[0]!r} is paid by "
-                "outcome, so it is not known for them. Give upper= the model's zeros, or give "
-                "those moves a small chance and their reward in the model."
+                "outcome, so it is not known for them. Give upper= the model's zeros, give those "
+                "moves a small chance in the model, or give the reward as [state, action]."
             )

@@ -244,8 +244,14 @@ class _Search:
         found = dict.fromkeys((limit.name for limit in self._limits), 0.0)
         for at, limit in enumerate(self._limits):
             price = math.nan if prices is None else float(prices[at])
-            if price > 0 and limit.ratio:  # one unit of a ratio is a whole denominator
-                price *= self._ledger.total(solution.policy, solution.objective, limit.ratio[1])[0]
+            if limit.ratio and prices is not None:  # one unit of a ratio is a whole denominator
+                whole = self._ledger.total(solution.policy, solution.objective, limit.ratio[1])[0]
+                if whole == 0:
+                    raise ModelError(
+                        f"The best policy keeps {limit} only by having no {limit.ratio[1]!r} at "
+                        f"all, so that the ratio is 0/0. Add a least total of {limit.ratio[1]!r}."
+                    )
+                price *= whole if price else 0
             found[limit.name] += price
         return replace(solution, _prices=tuple(found.items()))
 
