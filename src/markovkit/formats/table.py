@@ -34,7 +34,13 @@ def read(
 
 def write(model: Model, path: str | os.PathLike[str]) -> None:
     write_frame(model.to_frame(), path)
-    held = {"discount": model.discount, "start": model.start, "labels": model.labels or None}
+    held: dict[str, object] = {
+        "discount": model.discount,
+        "start": model.start,
+        "labels": model.labels or None,
+    }
+    if not isinstance(model, ByStep) and (model.mean_rewards or model.averaged_rewards):
+        held["mark that its rewards are only means"] = True
     if lost := [name for name, value in held.items() if value is not None]:
         note(
             f"{path} does not hold the model's {' or '.join(lost)}, since a table cannot. "

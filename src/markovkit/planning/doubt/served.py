@@ -32,8 +32,8 @@ def refuse_unserved(query: Query) -> None:
     asked = "A model with intervals" if getattr(options, name) is None else _spelt(name)
     if others:
         raise ModelError(
-            f"{asked} and {_spelt(others[0])} are not served together. Solve with one, and then evaluate "
-            "that policy with the other."
+            f"{asked} and {_spelt(others[0])} are not served together. Solve with one, and then "
+            "evaluate that policy with the other."
         )
     if not isinstance(objective, _SERVED[name]):
         kinds = ", ".join(f"{kind.__name__} ({_FLAGS[kind]})" for kind in _SERVED[name])
