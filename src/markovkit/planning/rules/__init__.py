@@ -1,0 +1,1 @@
+"""A policy as a short list of rules."""

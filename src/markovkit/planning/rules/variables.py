@@ -1,0 +1,119 @@
+"""The variables that states are made of, and the features of them that a rule may test."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovkit.models.names import Names
+from markovkit.numerics.arrays import Floats, Integers
+
+_MOST_COMPARED = 12  # variables; the differences grow as their square
+_LARGEST_WHOLE = 2**48  # sums of larger ones might be rounded
+
+
+class Variable(NamedTuple):
+    """`column` has its value in each state or NaN, or with `names` a position among them."""
+
+    title: str | None  # None for a state that is a single unnamed thing
+    column: Floats | None  # None for the clock
+    names: list[Any] | None = None
+
+
+class Feature(NamedTuple):
+    """The sum of some variables, less another."""
+
+    added: tuple[int, ...]
+    less: int | None = None
+
+
+class Variables:
+    def __init__(self, states: Names, clock: str | None = None) -> None:
+        """`clock` names one more variable, which is the same in all states and counts steps."""
+        self._all = [one for title, values in _columns(states) for one in _split(title, values)]
+        numbers = [at for at, one in enumerate(self._all) if one.names is None]
+        self.levels = [Feature((at,)) for at in numbers]  # what may be topped up
+        self._all += [Variable(clock, None)] if clock else []
+        self.features = [Feature((at,)) for at in range(len(self._all))]
+        self.clock = self.features[-1] if clock else None
+        if len(numbers) > 1:
+            self.levels.append(Feature(tuple(numbers)))
+            self.features.append(self.levels[-1])
+        self.features += [Feature((a,), b) for a, b in combinations(numbers[:_MOST_COMPARED], 2)]
+
+    def __getitem__(self, at: int) -> Variable:
+        return self._all[at]
+
+    def names_of(self, feature: Feature) -> list[Any] | None:
+        return self._all[feature.added[0]].names
+
+    def values(self, feature: Feature, states: Integers, time: int = 0) -> Floats:
+        def of(at: int) -> Floats:
+            column = self._all[at].column
+            return np.full(len(states), float(time)) if column is None else column[states]
+
+        total = of(feature.added[0])
+        for at in feature.added[1:]:
+            total += of(at)
+        total = total if feature.less is None else total - of(feature.less)
+        # 0.3 - 0.1 is to be at least 0.2, as whoever follows the rule would say.
+        is_derived = len(feature.added) > 1 or feature.less is not None
+        return _rounded(total) if is_derived else total
+
+
+def numbers_of(names: Sequence[Any]) -> Floats:
+    """Each name as a number, or NaN."""
+    if isinstance(names, Names):
+        names = names[:]
+    if isinstance(names, range):
+        return np.arange(names.start, names.stop, names.step, dtype=float)
+    if isinstance(names, np.ndarray):
+        return names.astype(float)
+    return np.array([x if _is_number(x) else np.nan for x in names], float)
+
+
+def _is_number(name: Any) -> bool:
+    return (type(name) is int and abs(name) < _LARGEST_WHOLE) or (
+        type(name) is float and abs(name) < np.inf
+    )
+
+
+def _rounded(numbers: Floats) -> Floats:
+    """To 12 digits of each number, unless all are whole."""
+    if not (odd := np.flatnonzero(np.abs(numbers - np.rint(numbers)) > 0)).size:
+        return numbers
+    distinct, places = np.unique(numbers[odd], return_inverse=True)
+    numbers[odd] = np.array([float(f"{x:.12g}") for x in distinct.tolist()])[places]
+    return numbers
+
+
+def _columns(states: Names) -> list[tuple[str | None, Sequence[Any]]]:
+    """A name that is not made of the variables, such as "end", is a value of the state itself."""
+    if hasattr(states, "to_variables"):
+        return list(states.columns().items())
+    names, titles = states[:], states.titles
+    widths = set() if isinstance(names, range) else {len(x) for x in names if isinstance(x, tuple)}
+    if len(titles) == 1 and not widths:
+        return [(titles[0], names)]
+    if not titles and len(widths) == 1:
+        titles = tuple(f"state[{at}]" for at in range(*widths))
+    if not titles:
+        return [(None, names)]
+    width = len(titles)
+    is_made = [isinstance(name, tuple) and len(name) == width for name in names]
+    rows = (name if made else (None,) * width for name, made in zip(names, is_made, strict=True))
+    others = [None if made else name for name, made in zip(names, is_made, strict=True)]
+    return [*zip(titles, zip(*rows, strict=True), strict=True), (None, others)]
+
+
+def _split(title: str | None, values: Sequence[Any]) -> list[Variable]:
+    """A variable for the numbers among these values, and one for the other names."""
+    numbers = numbers_of(values)
+    is_named = np.isnan(numbers)
+    found = [] if is_named.all() else [Variable(title, numbers)]
+    codes, places = np.full(len(numbers), -1.0), dict[Any, int]()
+    for at in np.flatnonzero(is_named).tolist():
+        if values[at] is not None:
+            codes[at] = places.setdefault(values[at], len(places))
+    return [*found, Variable(title, codes, list(places))] if places else found
