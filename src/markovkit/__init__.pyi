@@ -50,6 +50,8 @@ from .learning.results import Learned as Learned
 from .learning.results import Runs as Runs
 from .models.belief import Belief as Belief
 from .models.by_step import ByStep as ByStep
+from .models.hmm import HMM as HMM
+from .models.hmm import Gaussian as Gaussian
 from .models.mdp import MDP as MDP
 from .models.mdp import MRP as MRP
 from .models.mdp import Chain as Chain
@@ -69,6 +71,7 @@ from .options import Progress as Progress
 from .options import TraceEntry as TraceEntry
 from .planning.pomdp.policy import BeliefPolicy as BeliefPolicy
 from .planning.pomdp.solution import BeliefSolution as BeliefSolution
+from .planning.rules.rules import Rules as Rules
 from .planning.sensitivity import Sensitivity as Sensitivity
 from .planning.sensitivity import sensitivity as sensitivity
 from .planning.solution import Estimate as Estimate
