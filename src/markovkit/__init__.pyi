@@ -30,6 +30,9 @@ from .learning.bandits.strategies import GaussianBandit as GaussianBandit
 from .learning.bandits.strategies import Greedy as Greedy
 from .learning.bandits.strategies import OptimisticStart as OptimisticStart
 from .learning.bandits.strategies import ThompsonSampling as ThompsonSampling
+from .learning.fitted_q import FittedQ as FittedQ
+from .learning.fitted_run import Fitted as Fitted
+from .learning.fitted_run import FittedAgent as FittedAgent
 from .learning.learn import learn as learn
 from .learning.learn import learn_many as learn_many
 from .learning.learner import ByVisits as ByVisits

@@ -12,6 +12,7 @@ import numpy as np
 
 from markovkit.checks import checked_count, checked_discount, checked_steps, checks_keywords
 from markovkit.errors import ModelError, note
+from markovkit.learning.fitted_run import serves_fitted_q
 from markovkit.learning.learner import Learner
 from markovkit.learning.results import Checkpoint, Learned, Runs
 from markovkit.learning.state import LearnerState, find_greedy
@@ -42,6 +43,7 @@ class LearningOptions(TypedDict, total=False):
     progress: Callable[[int], None] | None
 
 
+@serves_fitted_q
 @checks_keywords
 def learn(
     model_or_env: Any,
