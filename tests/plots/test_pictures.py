@@ -15,9 +15,9 @@ def texts(ax):
     return {text.get_text() for text in ax.findobj(Text)}
 
 
-def arrows(ax):
-    """From each cell (row, column) to its arrow's (down, across)."""
-    (quiver,) = ax.findobj(Quiver)
+def arrows(ax, which=0):
+    """From each cell (row, column) to its arrow's (down, across). Ties come second."""
+    quiver = ax.findobj(Quiver)[which]
     cells = np.column_stack([quiver.Y + quiver.V / 2, quiver.X + quiver.U / 2]).round()
     moves = np.sign([quiver.V, quiver.U]).T
     return dict(zip(map(tuple, cells), map(tuple, moves), strict=True))
@@ -60,11 +60,63 @@ def test_infinite_values_are_marked(size):
     assert {"∞", "-∞"} <= texts(mk.plot(endless, shape=(3, size // 3)))
 
 
-def test_arrows_point_where_the_actions_lead():
-    solution = mk.solve(mk.examples.cliff())
-    compass = {"north": (-1, 0), "south": (1, 0), "east": (0, 1), "west": (0, -1)}
-    expected = {cell: compass[action] for cell, action in solution.policy.items() if action}
+@pytest.mark.parametrize(
+    "model",
+    [
+        mk.examples.windy_grid(),
+        mk.examples.windy_grid(diagonals=True, gusts=True),
+        mk.examples.dyna_maze(),
+        mk.examples.small_grid(),
+    ],
+)
+def test_arrows_point_where_the_actions_lead_without_wind(model):
+    solution = mk.solve(model)
+    expected = {
+        cell: (("south" in action) - ("north" in action), ("east" in action) - ("west" in action))
+        for cell, action in solution.policy.items()
+        if action
+    }
     assert arrows(mk.plot(solution)) == expected
+
+
+def test_the_cliff_is_marked_and_the_cells_above_it_show_their_ties():
+    ax = mk.plot(mk.solve(mk.examples.cliff()))
+    best, tied = arrows(ax), arrows(ax, 1)
+    assert set(tied) == {(row, column) for row in (0, 1) for column in range(11)}
+    assert all({best[cell], tied[cell]} == {(0, 1), (1, 0)} for cell in tied)
+    marked = [text.get_position() for text in ax.texts if text.get_text() == "cliff"]
+    assert marked == [(column, 3) for column in range(1, 11)]
+    assert (3, 5) not in best
+    assert {"start", "goal"} <= texts(ax)
+
+
+def test_blackjack_gets_a_grid_for_each_kind_of_hand():
+    solution = mk.solve(mk.examples.blackjack())
+    hard, soft = mk.plot(solution).child_axes
+    assert (soft.get_title(), soft.get_xlabel()) == ("usable_ace = 1", "dealer")
+    assert hard.get_ylabel() == "player"
+    assert hard.images[0].get_clim() == soft.images[0].get_clim()
+    assert soft.images[0].get_array()[1, 4] == solution[13, 5, 1].value
+    written = {(text._x, round(text._y)): text.get_text() for text in soft.texts}
+    assert (written[9, 18], written[8, 18]) == ("hit", "stick")
+
+
+def test_blackjack_learned_in_gymnasium_is_cut_down_to_the_hands_that_occur():
+    table = gymnasium.make("Blackjack-v1")
+    learned = mk.learn(table, mk.QLearning(), steps=3000, discount=1, seed=0)
+    panels = mk.plot(learned, grid=True).child_axes
+    assert [panel.images[0].get_array().shape for panel in panels] == [(18, 10)] * 2
+
+
+def test_iterates_are_drawn_by_state_or_one_on_a_grid():
+    sweeps = list(mk.iterates(mk.examples.gambler()))
+    ax = mk.plot(sweeps, measure="value")
+    assert [text.get_text() for text in ax.get_legend().texts][:4] == ["0", "1", "2", "3"]
+    assert ax.lines[1].get_ydata()[[49, 50]] == pytest.approx([0, 0.4])
+    assert ax.lines[-1].get_ydata()[1:-1] == pytest.approx(sweeps[-1].values[1:-1])
+    assert mk.plot(sweeps).lines[0].get_ydata()[0] == pytest.approx(sweeps[-1].values.max())
+    _, _, second, *_ = mk.iterates(mk.examples.small_grid(), policy="uniform")
+    assert {"Round 2: value and policy", "-1.75"} <= texts(mk.plot(second))
 
 
 @pytest.mark.parametrize(("action", "move"), [*enumerate([(0, -1), (1, 0), (0, 1), (-1, 0)])])

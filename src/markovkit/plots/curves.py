@@ -6,6 +6,7 @@ from math import ceil
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.ticker import EngFormatter, MaxNLocator
@@ -29,6 +30,7 @@ _MEASURES = {
     "return": "mean return of an episode",
 }
 _MOST_MOMENTS, _FEWEST_MOMENTS, _MOST_ROWS = 200, 20, 200
+_MOST_SWEEPS = 9
 _MOMENTS_IN_TIME = 101
 _QUICK_WORK = 20_000_000  # the most transitions times moments that are worked out
 
@@ -48,6 +50,26 @@ def draw_convergence(ax: Axes, iterates: Iterable[Iterate], label: Any) -> None:
 
 def _widest(iterate: Iterate) -> float:
     return float((iterate.upper - iterate.lower).max())
+
+
+def draw_sweeps(ax: Axes, iterates: Iterable[Iterate]) -> None:
+    """The values by state: of each of a few iterates, or else of 0 to 3, 8, 16 ... and the last."""
+    kept: list[Iterate] = []
+    for at, last in enumerate(iterates):
+        if at < _MOST_SWEEPS or at.bit_count() == 1:
+            kept.append(last)
+    if at >= _MOST_SWEEPS:
+        doubling = [each for each in kept[_MOST_SWEEPS - 1 :] if each is not last]
+        kept = [*kept[:4], *doubling[:: max(1, ceil(len(doubling) / 4))], last]
+    model, inks = last.policy.model, colormaps["viridis"](np.linspace(0.85, 0, len(kept)))
+    places, entries = np.arange(len(model.states)), []
+    for each, ink in zip(kept, inks, strict=True):
+        values = np.where(model.terminal & (last.values == 0), np.nan, each.values)
+        marker = "." if len(places) <= 50 else None
+        entries.append((*ax.plot(places, values, marker=marker, color=ink), f"{each.step:,}"))
+    style.legend(ax, entries, title="round")
+    style.name_axis(ax, "x", model.states)
+    style.titled(ax, "Values, round by round", "state", "cost" if model.costs else "value")
 
 
 def draw_learning(ax: Axes, result: Learned | Runs, measure: str | None, label: Any) -> None:

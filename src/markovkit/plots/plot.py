@@ -31,10 +31,16 @@ from markovkit.planning.solution import Iterate, Solution
 from markovkit.planning.tradeoffs.frontier import Frontier
 from markovkit.plots.by_state import draw_alpha_vectors, draw_policy, draw_values
 from markovkit.plots.cohorts import draw_comparison, draw_trace
-from markovkit.plots.curves import draw_convergence, draw_evolution, draw_learning, draw_regret
+from markovkit.plots.curves import (
+    draw_convergence,
+    draw_evolution,
+    draw_learning,
+    draw_regret,
+    draw_sweeps,
+)
 from markovkit.plots.frontier import draw_frontier
-from markovkit.plots.grid import draw_grid
-from markovkit.plots.layout import cells_of
+from markovkit.plots.grid import Chart, draw_grids
+from markovkit.plots.layout import panels_of
 from markovkit.plots.logs import draw_fit, draw_improvement
 from markovkit.plots.tornado import draw_tornado
 from markovkit.plots.transitions import draw_diagram
@@ -69,7 +75,7 @@ def plot(thing: Any, ax: Axes | None = None, **options: Unpack[PlotOptions]) -> 
     - `arrows`: "up", "down", "left", "right" or "stay" for each action, if no model tells.
     - `steps`, `start`: for a chain, its distribution over so many steps.
     - `measure`: the learning curve's column: "value", "gap", "return" or "error".
-      For a comparison, "plane", "acceptability" or "evpi".
+      For iterates, "gap" or "value". For a comparison, "plane", "acceptability" or "evpi".
     - `label`: a curve's name in the legend. A dict from names to curves draws them all.
     - `between`: the two states whose beliefs a POMDP's alpha vectors are drawn over.
     - `confidence`: of a fit's intervals.
@@ -120,9 +126,12 @@ def _picture(thing: Any, options: dict[str, Any]) -> _Drawing:
             return _with(draw_diagram, thing.mdp)
         case Solution():
             measure, bounds = thing.objective.axis_label(thing.model), (thing.lower, thing.upper)
-            return _by_state(
-                thing.model.states, thing.values, options, measure, bounds, thing.policy
-            )
+            shown = thing.model.states, thing.values, options, measure, bounds, thing.policy
+            return _by_state(*shown, thing if _has_ties(thing) else None)
+        case Iterate():
+            model = thing.policy.model
+            measure = f"round {thing.step:,}: {'cost' if model.costs else 'value'}"
+            return _by_state(model.states, thing.values, options, measure, policy=thing.policy)
         case Policy():
             return _by_state(thing.model.states, None, options, policy=thing)
         case BoundedValues():
@@ -162,7 +171,12 @@ def _curve(thing: Any, label: Any, options: dict[str, Any]) -> _Drawing:
         case Iterator() | list() | tuple():
             rest = iter(thing)
             if isinstance(first := next(rest, None), Iterate):
-                return _with(draw_convergence, chain([first], rest), label)
+                measure = options.pop("measure", "gap")
+                if measure == "value" and label is None:
+                    return _with(draw_sweeps, chain([first], rest))
+                if measure == "gap":
+                    return _with(draw_convergence, chain([first], rest), label)
+                raise ModelError("Iterates have measure='gap', or without a label 'value'.")
     raise ModelError(f"There is no picture of {thing!r:.60}. mk.plot draws {_DRAWABLE}.")
 
 
@@ -187,22 +201,30 @@ def _by_state(
     measure: str = "value",
     bounds: tuple[Floats, Floats] | None = None,
     policy: Policy | None = None,
+    solution: Solution | None = None,
 ) -> _Drawing:
     if policy is not None and isinstance(policy.model, ByStep):
         policy = Policy.from_weights(policy.model._first, policy.pair_weights)
     if policy is not None:
         policy.model._require_all_rows()
     grid = options.pop("grid", None)
-    cells = None if grid is False else cells_of(states, options.pop("shape", None))
-    if cells is not None:
-        if policy is not None and policy.model.actions:
-            cells = cells._replace(arrows=options.pop("arrows", None))
-        return _with(draw_grid, cells, values, policy, measure)
+    is_known = np.ones(len(states), np.bool_) if values is None else ~np.isnan(values)
+    if grid is not False and (panels := panels_of(states, options.pop("shape", None), is_known)):
+        chart = Chart(values, policy, measure, solution)
+        arrows = options.pop("arrows", None) if chart.acts else None
+        return _with(draw_grids, [cells._replace(arrows=arrows) for cells in panels], chart)
     if grid:
         raise ModelError("The states are not named (row, column). Give shape=(rows, columns).")
     if values is None:
         return _with(draw_policy, policy)
     return _with(draw_values, states, values, bounds=bounds, policy=policy, measure=measure)
+
+
+def _has_ties(solution: Solution) -> bool:
+    """Whether its bounds can tell which other actions are as good as the policy's."""
+    is_plain = not (isinstance(solution.model, ByStep) or solution.objective.is_per_step)
+    is_best = solution.is_optimal and solution.converged and not solution.prices
+    return is_plain and is_best and solution.policy.is_deterministic
 
 
 def _with(draw: Callable[..., None], *arguments: Any, **keywords: Any) -> _Drawing:
