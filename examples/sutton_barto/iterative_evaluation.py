@@ -1,4 +1,4 @@
-"""Figure 4.1: evaluating random play. Its greedy policy is optimal long before its values settle."""
+"""Figure 4.1: evaluating random play. Its greedy policy is optimal long before it settles."""
 
 import matplotlib.pyplot as plt
 

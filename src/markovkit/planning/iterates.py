@@ -53,8 +53,7 @@ def _sweeps(query: Query, answer: Solution, ends: Mask) -> Iterator[Iterate]:
         Tolerance.of(options, problem.rewards),
     )
     low, high = np.sort([query.signed(answer.lower), query.signed(answer.upper)], axis=0)
-    values = settled = np.where(ends, query.signed(answer.values), 0.0)
-    earlier = None
+    values = settled = earlier = np.where(ends, query.signed(answer.values), 0.0)
     for count in range(_MOST_SWEEPS):
         step = bellman.backup(values)
         bounds = Bounds(values, np.minimum(low, values), np.maximum(high, values), step.choices)
@@ -67,7 +66,8 @@ def _sweeps(query: Query, answer: Solution, ends: Mask) -> Iterator[Iterate]:
         if np.array_equal(values, earlier):
             break
     nearest = values.clip(low, high)  # the answer's own bounds may have used up the tolerance
-    if tolerance.check(Bounds(values, *np.sort([values, nearest], axis=0), step.choices)).converged:
+    around = np.minimum(values, nearest), np.maximum(values, nearest)
+    if tolerance.check(Bounds(values, *around, step.choices)).converged:
         return
     raise NotConverged(
         f"After {count + 1:,} sweeps, value iteration from zeros has not arrived at the true "

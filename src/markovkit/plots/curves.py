@@ -66,7 +66,7 @@ def draw_sweeps(ax: Axes, iterates: Iterable[Iterate]) -> None:
     for each, ink in zip(kept, inks, strict=True):
         values = np.where(model.terminal & (last.values == 0), np.nan, each.values)
         marker = "." if len(places) <= 50 else None
-        entries.append((*ax.plot(places, values, marker=marker, color=ink), f"{each.step:,}"))
+        entries.append((ax.plot(places, values, marker=marker, color=ink)[0], f"{each.step:,}"))
     style.legend(ax, entries, title="round")
     style.name_axis(ax, "x", model.states)
     style.titled(ax, "Values, round by round", "state", "cost" if model.costs else "value")
