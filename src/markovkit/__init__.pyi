@@ -27,9 +27,11 @@ from .learning.bandits.strategies import UCB as UCB
 from .learning.bandits.strategies import BernoulliBandit as BernoulliBandit
 from .learning.bandits.strategies import EpsilonGreedy as EpsilonGreedy
 from .learning.bandits.strategies import GaussianBandit as GaussianBandit
+from .learning.bandits.strategies import GradientBandit as GradientBandit
 from .learning.bandits.strategies import Greedy as Greedy
 from .learning.bandits.strategies import OptimisticStart as OptimisticStart
 from .learning.bandits.strategies import ThompsonSampling as ThompsonSampling
+from .learning.features import TileCoding as TileCoding
 from .learning.fitted_q import FittedQ as FittedQ
 from .learning.fitted_run import Fitted as Fitted
 from .learning.fitted_run import FittedAgent as FittedAgent
@@ -43,6 +45,7 @@ from .learning.learners.double_q import DoubleQLearning as DoubleQLearning
 from .learning.learners.dyna_q import DynaQ as DynaQ
 from .learning.learners.expected_sarsa import ExpectedSARSA as ExpectedSARSA
 from .learning.learners.model_based import ModelBased as ModelBased
+from .learning.learners.monte_carlo import MonteCarloControl as MonteCarloControl
 from .learning.learners.monte_carlo import MonteCarloPrediction as MonteCarloPrediction
 from .learning.learners.q_learning import QLearning as QLearning
 from .learning.learners.reinforce import Reinforce as Reinforce

@@ -1,23 +1,39 @@
-"""Learn by interaction, with one seed or many: the checks, one run, and the runs on threads."""
+"""Learn by interaction, with one seed or many: the checks, and the runs on threads."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from dataclasses import dataclass
-from itertools import compress, islice, pairwise
+from dataclasses import dataclass, replace
+from itertools import compress, islice
 from threading import Event
-from time import monotonic
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-import numpy as np
-
-from markovkit.checks import checked_count, checked_discount, checked_steps, checks_keywords
+from markovkit.checks import (
+    MAX_STEPS,
+    checked_count,
+    checked_discount,
+    checked_steps,
+    checks_keywords,
+)
 from markovkit.errors import ModelError, note
+from markovkit.learning.bandits.strategies import BanditStrategy
+from markovkit.learning.features import rows_of
 from markovkit.learning.fitted_run import serves_fitted_q
 from markovkit.learning.learner import Learner
-from markovkit.learning.results import Checkpoint, Learned, Runs
-from markovkit.learning.state import LearnerState, find_greedy
-from markovkit.learning.tasks import EnvironmentTask, ModelTask, Task, stand_in
+from markovkit.learning.learners.model_based import ModelBased
+from markovkit.learning.results import Learned, Runs
+from markovkit.learning.tasks import (
+    EnvironmentTask,
+    ModelTask,
+    action_names,
+    actions_of,
+    size_of,
+    stand_in,
+    still_model,
+)
+from markovkit.learning.training import LearnerTraining, Plan, Training
+from markovkit.learning.unlisted import UnlistedTask
 from markovkit.models.model import Model
+from markovkit.models.names import Names
 from markovkit.models.policy import Policy
 from markovkit.models.pomdp import refuse_hidden
 from markovkit.numerics.jit import available_threads
@@ -25,12 +41,14 @@ from markovkit.simulation.intervals import checked_confidence
 from markovkit.simulation.process import check_memory, checked_policy, key_of
 from markovkit.simulation.returns import horizon_for
 
-_STAGES = 200  # within each, a schedule stands still
+if TYPE_CHECKING:
+    from markovkit.simulation.agents import Agent
+
+_STEPS = 1_000_000
 _CHECKPOINTS = 20
-_SECONDS_PER_CHUNK = 0.05
-_MOST_PAIRS_PER_CHUNK = 1_000_000
 _ENVIRONMENT_DISCOUNT = 0.99
 _MOST_SEEDS = 100_000
+_MOST_LOGGED = 10_000_000  # episodes of all runs together, unless episodes= asks for more
 
 
 class LearningOptions(TypedDict, total=False):
@@ -39,7 +57,11 @@ class LearningOptions(TypedDict, total=False):
     discount: float | None
     policy: Any
     reward: str | None
+    episodes: int | None
     episode_steps: int | None
+    checkpoints: int | None
+    initial: Any
+    features: Any
     progress: Callable[[int], None] | None
 
 
@@ -47,28 +69,32 @@ class LearningOptions(TypedDict, total=False):
 @checks_keywords
 def learn(
     model_or_env: Any,
-    learner: Learner,
-    steps: int = 1_000_000,
+    learner: "Learner | Agent",
+    steps: int | None = None,
     seed: Any = None,
     **options: Unpack[LearningOptions],
 ) -> Learned:
-    """Let a learner take `steps` steps on a model, or in an environment with discrete spaces.
+    """Let a learner, or an agent of your own, take `steps` steps on a model or in an environment.
 
+    - `episodes`: stop after so many. Only without it are `steps` a million by default.
+    - `initial`: the value at which every estimate starts, or with features their weights.
+    - `features`: `TileCoding()`, or a function from a state to numbers, in place of a table.
+    - `checkpoints`: how many rows the curve has.
     - `discount`: in place of the model's. An environment has none, and gets 0.99 with a note.
     - `policy`: the one whose values `TD` or `MonteCarloPrediction` is to learn.
     - `reward`: which of a model's named rewards to use.
     - `episode_steps`: cut episodes off after so many steps. What would have followed still counts.
     - `progress`: a function that is called with the number of steps so far, many times a second.
     """
-    training = _prepare(model_or_env, learner, steps, options)
-    return _run_all(training, [key_of(seed)], 1, options.get("progress"))[0]
+    setup = _prepare(model_or_env, learner, steps, options)
+    return _run_all(setup, [key_of(seed)], 1, options.get("progress"))[0]
 
 
 @checks_keywords
 def learn_many(
     model_or_env: Any,
-    learner: Learner,
-    steps: int = 1_000_000,
+    learner: "Learner | Agent",
+    steps: int | None = None,
     seeds: int | Iterable[int] = 10,
     *,
     confidence: float = 0.95,
@@ -77,89 +103,52 @@ def learn_many(
 ) -> Runs:
     """`learn` with each of `seeds`, or with so many from 0. On a model they share all cores."""
     confidence = checked_confidence(confidence)
-    training = _prepare(model_or_env, learner, steps, options)
-    listed = _checked_seeds(seeds, training.task.model)
+    setup = _prepare(model_or_env, learner, steps, options)
+    listed = _checked_seeds(seeds, setup)
     threads = available_threads() if threads is None else threads
     threads = checked_count(threads, "threads= (--threads)")
-    if not isinstance(training.task, ModelTask):
+    if not (isinstance(setup.task, ModelTask) and isinstance(learner, Learner)):
         threads = 1  # an environment can be in only one episode at a time
+    logged = setup.plan.episodes or min(setup.plan.logged, _MOST_LOGGED // len(listed))
+    setup = replace(setup, plan=replace(setup.plan, logged=logged), copies=True)
     keys = [key_of(seed) for seed in listed]
-    return Runs(listed, confidence, _run_all(training, keys, threads, options.get("progress")))
+    return Runs(listed, confidence, _run_all(setup, keys, threads, options.get("progress")))
 
 
 @dataclass(frozen=True)
-class _Training:
-    task: Task
-    learner: Learner
-    steps: int
-    episode_steps: int
+class _Setup:
+    task: ModelTask | EnvironmentTask
+    plan: Plan
+    learner: Any
+    initial: Any
+    copies: bool = False  # whether an agent is left as it is
 
-    def run(self, key: int, on_progress: Callable[[int], None]) -> Learned:
-        """`on_progress` is told the steps so far many times a second, and may raise."""
-        agent, checkpoints, chunk = self._initial_state(key), [], 1
-        advance = self.task.runner(agent, self.learner.rule, key)
-        # A quick chunk may be followed by a slow one, as when an episode is replayed.
-        run, widest = agent.run[0], int(np.diff(agent.first_pair).max())
-        longest = max(1, _MOST_PAIRS_PER_CHUNK // widest)
-        stages, budget = min(_STAGES, self.steps), self.steps / len(agent.q)
-        marks = {self.steps * part // _CHECKPOINTS for part in range(1, _CHECKPOINTS + 1)}
-        edges = sorted(marks.union(self.steps * stage // stages for stage in range(stages)))
-        for taken, end in pairwise(edges):
-            for name, setting in self.learner.settings_at(taken / self.steps, budget).items():
-                agent.run[name] = setting
-            while run["steps"] < end or run["replays"]:
-                began = monotonic()
-                advance(end, chunk)
-                is_quick = monotonic() - began < _SECONDS_PER_CHUNK
-                chunk = min(2 * chunk, longest) if is_quick else max(chunk // 2, 1)
-                on_progress(int(run["steps"]))
-            if end in marks:
-                checkpoints.append(self._checkpoint(agent))
-        if not all(np.isfinite(one).all() for one in (agent.q, agent.preferences, agent.values)):
-            raise ModelError("The learned values overflowed. Scale the rewards down.")
-        return Learned.of(self.task, self.learner, agent, checkpoints)
+    def training(self, key: int) -> Training:
+        if isinstance(self.learner, Learner):
+            return LearnerTraining(self.task, self.plan, self.learner, self.initial, key)
+        from markovkit.learning.own_agent import AgentTraining, copy_of  # which needs Gymnasium
 
-    def _initial_state(self, key: int) -> LearnerState:
-        task, remembers = self.task, self.learner.remembers
-        episode = min(self.steps, self.episode_steps) if remembers == "episode" else 0
-        outcomes = min(self.steps, task.most_outcomes()) if remembers == "outcomes" else 0
-        what = f"What {type(self.learner).__name__} remembers"
-        check_memory(32 * (episode + outcomes), what, "Take fewer steps.")
-        agent = LearnerState.blank(task.model.pairs, outcomes=outcomes, episode=episode)
-        agent.run["stream"], agent.run["discount"] = key, task.discount
-        agent.run["last_step"], agent.run["episode_steps"] = self.steps, self.episode_steps
-        self.learner.initialize(agent)
-        if task.policy is not None:
-            agent.action_probs[task.policy.pair_weights.pairs] = task.policy.pair_weights.weights
-        return agent
-
-    def _checkpoint(self, agent: LearnerState) -> Checkpoint:
-        run = agent.run[0]
-        counts = int(run["steps"]), int(run["episodes"]), self.task.sign * float(run["returns"])
-        if self.learner.learns == "values":
-            return Checkpoint(*counts, self.task.sign * agent.values + self.task.terminal_values)
-        if run["steps"] == self.steps:
-            self.task.rule_out_unseen(agent)
-        chosen = np.empty(len(agent.values), np.int32)
-        find_greedy(agent, agent.q if self.learner.learns == "q" else agent.preferences, chosen)
-        return Checkpoint(*counts, chosen)
+        own = copy_of(self.learner) if self.copies else self.learner
+        return AgentTraining(self.task, self.plan, own, key)
 
 
 def _run_all(
-    training: _Training, keys: list[int], threads: int, progress: Callable[[int], None] | None
+    setup: _Setup, keys: list[int], threads: int, progress: Callable[[int], None] | None
 ) -> tuple[Learned, ...]:
     taken, stop = [0] * len(keys), Event()
     report = progress or (lambda _: None)
 
     def run(at: int) -> Learned:
+        earlier = sum(taken) if progress and threads == 1 else 0
+
         def on_progress(steps: int) -> None:
             taken[at] = steps
             if stop.is_set():
                 raise CancelledError
             if threads == 1:
-                report(at * training.steps + taken[at])
+                report(earlier + steps)
 
-        return training.run(keys[at], on_progress)
+        return setup.training(keys[at]).run(on_progress)
 
     if threads == 1:
         return tuple(map(run, range(len(keys))))
@@ -177,27 +166,63 @@ def _run_all(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _prepare(given: Any, learner: Learner, steps: Any, options: LearningOptions) -> _Training:
+def _prepare(given: Any, learner: Any, steps: Any, options: LearningOptions) -> _Setup:
     refuse_hidden(given, "Learning")
-    if not (isinstance(learner, Learner) and hasattr(learner, "rule")):
-        raise ModelError(f"{learner!r:.60} is no learner. Give one such as mk.QLearning().")
+    learner = _checked_learner(learner, options)
+    if (episodes := options.get("episodes")) is not None:
+        episodes = checked_steps(episodes, "episodes= (--episodes)", least=1)
+        check_memory(64 * episodes, f"{episodes:,} episodes", "Ask for fewer.")
+    steps = (MAX_STEPS if episodes else _STEPS) if steps is None else steps
     steps = checked_steps(steps, "steps= (--steps)", least=1)
-    make = _on_model if isinstance(given, Model) else _on_environment
-    task = make(given, learner, options)
+    task = (_on_model if isinstance(given, Model) else _on_environment)(given, learner, options)
     if (limit := options.get("episode_steps")) is None:
-        limit = task.time_limit or _episode_steps(task)
-    limit = checked_count(limit, "episode_steps= (--episode-steps)")
-    return _Training(task, learner, steps, min(limit, 2**62))
+        limit = task.time_limit or _episode_steps(task, learner, episodes)
+    limit = min(checked_count(limit, "episode_steps= (--episode-steps)"), 2**62)
+    rows = _CHECKPOINTS if options.get("checkpoints") is None else options["checkpoints"]
+    rows = checked_count(rows, "checkpoints= (--checkpoints)", most=100_000)
+    plan = Plan(steps, episodes, limit, rows, episodes or min(steps, _MOST_LOGGED))
+    if isinstance(task, UnlistedTask) and task.coder is not None:
+        slots = Names(range(plan.remembered(learner) + 2), "observation")
+        task = replace(task, model=still_model(slots, task.model.actions))
+    setup = _Setup(task, plan, learner, options.get("initial"))
+    check_memory(_bytes_of_result(setup), "The curve", "Give fewer checkpoints=.")
+    return setup
 
 
-def _episode_steps(task: Task) -> int:
-    """Long enough for the start to have faded, or else for a walk through every state."""
+def _checked_learner(learner: Any, options: LearningOptions) -> Any:
+    if isinstance(learner, Learner) and hasattr(learner, "rule"):
+        if isinstance(learner, ModelBased) and options.get("initial") is not None:
+            raise ModelError(
+                "ModelBased works its values out from its counts. Leave out initial= (--initial), "
+                "and make it bolder with bonus=."
+            )
+        return learner if options.get("features") is None else learner.for_features()
+    if isinstance(learner, BanditStrategy):
+        raise ModelError(f"{learner!r:.60} plays bandits. Give it to mk.regret.")
+    if isinstance(learner, type) or not callable(getattr(learner, "act", None)):
+        raise ModelError(
+            f"{learner!r:.60} is no learner. Give one such as mk.QLearning(), or an agent of your "
+            "own with the methods act and observe."
+        )
+    for name in "policy", "initial", "features":
+        if options.get(name) is not None:
+            raise ModelError(f"An agent of your own does its own learning. Leave out {name}=.")
+    return learner
+
+
+def _episode_steps(task: ModelTask | EnvironmentTask, learner: Any, episodes: int | None) -> int:
+    """Long enough for the start to have faded, and for a random walk to find an end."""
+    walk = max(1000, 10 * len(task.model.states))
+    if episodes and task.may_end:
+        walk *= 10  # a cut would show in the steps of each episode
     if task.discount == 1:
-        return max(1000, 10 * len(task.model.states))
-    return max(100, horizon_for(1e-3, task.discount, largest_reward=1 - task.discount))
+        return walk
+    faded = max(100, horizon_for(1e-3, task.discount, largest_reward=1 - task.discount))
+    waits_for_ends = getattr(learner, "remembers", None) == "episode" and not episodes
+    return max(faded, walk) if task.may_end and not waits_for_ends else faded
 
 
-def _on_model(model: Model, learner: Learner, options: LearningOptions) -> Task:
+def _on_model(model: Model, learner: Any, options: LearningOptions) -> ModelTask:
     model._require_chances("Learning")
     model._require_steps("Learning")
     if options.get("discount") is not None:
@@ -208,10 +233,12 @@ def _on_model(model: Model, learner: Learner, options: LearningOptions) -> Task:
             "such as 0.99, or 1 if episodes end."
         )
     policy = _evaluated_policy(model, learner, options.get("policy"))
-    return ModelTask(model, model.discount, policy, options.get("reward"))
+    task = ModelTask(model, model.discount, policy, options.get("reward"))
+    features = options.get("features")
+    return task if features is None else replace(task, rows=rows_of(model, features))
 
 
-def _on_environment(env: Any, learner: Learner, options: LearningOptions) -> Task:
+def _on_environment(env: Any, learner: Any, options: LearningOptions) -> EnvironmentTask:
     from gymnasium import Env
 
     if not isinstance(env, Env):
@@ -221,13 +248,16 @@ def _on_environment(env: Any, learner: Learner, options: LearningOptions) -> Tas
         )
     if options.get("reward") is not None:
         raise ModelError("An environment has only one reward. Leave out reward= (--reward).")
-    model = stand_in(env)
+    is_listed = isinstance(learner, Learner) and options.get("features") is None
+    model = stand_in(env) if is_listed else None
     discount, source = options.get("discount"), getattr(env.unwrapped, "model", None)
     if discount is None and isinstance(source, Model):
         discount = source.discount
     if discount is None:
         discount = _ENVIRONMENT_DISCOUNT
         note(f"An environment has no discount, so {discount} is used. Set it with discount=.")
+    if model is None:
+        return _unlisted(env, checked_discount(discount), learner, options)
     if isinstance(given := options.get("policy"), Policy):
         # A model's policy is silent in its terminal states, which an environment does not mark.
         ends = compress(given.model.states, given.model.terminal)
@@ -236,10 +266,26 @@ def _on_environment(env: Any, learner: Learner, options: LearningOptions) -> Tas
     return EnvironmentTask(model, checked_discount(discount), policy, env)
 
 
-def _evaluated_policy(model: Model, learner: Learner, given: Any) -> Policy | None:
+def _unlisted(env: Any, discount: float, learner: Any, options: LearningOptions) -> UnlistedTask:
+    is_own, follower = not isinstance(learner, Learner), options.get("policy")
+    chooses = bool(size_of(env.action_space)) if is_own else learner.learns != "values"
+    names = action_names(env) if chooses else Names(range(1), "action")
+    model = still_model(Names(range(1), "observation"), names)
+    if chooses:
+        _evaluated_policy(model, learner, follower)
+    elif not is_own and (follower is None or isinstance(follower, str)):
+        raise ModelError(
+            f"{type(learner).__name__} values a policy. With features, give policy= as an agent "
+            "or as a function of the observation."
+        )
+    task = UnlistedTask(model, discount, None, env, actions_of(env) if chooses else [], follower)
+    return task if is_own else task.with_coder(options["features"])
+
+
+def _evaluated_policy(model: Model, learner: Any, given: Any) -> Policy | None:
     """The policy whose values are to be learned, or None if the learner finds its own."""
     name = type(learner).__name__
-    if learner.learns != "values":
+    if not isinstance(learner, Learner) or learner.learns != "values":
         if given is not None or not model.actions:
             problem = "takes no policy=" if model.actions else "needs a model with actions"
             raise ModelError(
@@ -253,12 +299,18 @@ def _evaluated_policy(model: Model, learner: Learner, given: Any) -> Policy | No
     return policy
 
 
-def _checked_seeds(seeds: int | Iterable[int], model: Model) -> tuple[int, ...]:
+def _bytes_of_result(setup: _Setup) -> int:
+    model, plan = setup.task.model, setup.plan
+    by_state = 8 * (min(plan.checkpoints, plan.episodes or plan.steps) + 5) * len(model.states)
+    return by_state + 8 * model.pairs.n_pairs + 32 * (plan.episodes or 0)
+
+
+def _checked_seeds(seeds: int | Iterable[int], setup: _Setup) -> tuple[int, ...]:
     if not isinstance(seeds, Iterable):
         seeds = range(checked_count(seeds, "seeds= (--seeds)"))
     if len(given := list(islice(seeds, _MOST_SEEDS + 1))) > _MOST_SEEDS:
         raise ModelError(f"seeds= (--seeds) asks for too many runs. Give at most {_MOST_SEEDS:,}.")
-    bytes_each = 200 * len(model.states) + 8 * model.pairs.n_pairs
+    bytes_each = _bytes_of_result(setup)
     check_memory(len(given) * bytes_each, f"{len(given):,} runs", "Ask for fewer seeds.")
     listed = tuple(checked_count(seed, "A seed", least=0) for seed in given)
     if not listed or len(set(listed)) < len(listed):

@@ -1,7 +1,7 @@
 """The base of the learners, and the schedules of their step sizes and exploration."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 from markovkit.checks import checked_count, checked_share
@@ -14,6 +14,7 @@ _TEXTBOOK_NAMES = {
     "learning_rate": "step_size",
     "epsilon": "exploration",
     "lambda_": "trace_decay",
+    "n": "n_steps",
 }
 
 
@@ -55,6 +56,14 @@ Schedule: TypeAlias = float | ByVisits | Callable[[float], float]
 _STEP_FACTOR, EXPLORATION = Decay(1.0, 0.1), Decay(1.0, 0.02)
 
 
+def defaults(**settings: Schedule) -> Mapping[str, Any] | None:
+    """What a learner's settings are where they are None."""
+    return settings
+
+
+TRACING = defaults(step_size=Decay(0.5, 0.05), exploration=Decay(0.1, 0.001), trace_decay=0.9)
+
+
 @inline
 def _nothing(agent: LearnerState) -> None:
     pass
@@ -77,6 +86,10 @@ class Learner:
     """Settings for `mk.learn`. They hold nothing that is learned, and so can be used again."""
 
     rule: ClassVar[UpdateRule]
+    n_step_rule: ClassVar[UpdateRule]
+    trace_rule: ClassVar[UpdateRule]
+    with_table: ClassVar[Mapping[str, Any] | None] = None
+    with_features: ClassVar[Mapping[str, Any] | None] = None  # None if it needs a table
     learns: ClassVar[Literal["q", "preferences", "values"]] = "q"
     remembers: ClassVar[Literal["nothing", "episode", "outcomes"]] = "nothing"
 
@@ -97,7 +110,51 @@ class Learner:
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
+        if self.lookahead > 1 and vars(self).get("trace_decay"):
+            raise ModelError(
+                "n_steps= (--n-steps) and trace_decay= (--trace-decay) are two ways to look "
+                "further ahead. Give only one."
+            )
         self.settings_at(0.0)
+
+    @property
+    def lookahead(self) -> int:
+        return checked_count(vars(self).get("n_steps", 1), "n_steps= (--n-steps)")
+
+    @property
+    def chosen_rule(self) -> UpdateRule:
+        if self.lookahead > 1:
+            return self.n_step_rule
+        return (
+            getattr(self, "trace_rule", self.rule) if vars(self).get("trace_decay") else self.rule
+        )
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether no setting depends on how much of the run is done."""
+        given = (one for name, one in self._settings().items() if name in SCHEDULES)
+        return not any(one is None or callable(one) for one in given)
+
+    def for_features(self) -> Self:
+        """With the defaults that suit linear functions filled in."""
+        if self.with_features is None:
+            raise ModelError(
+                f"{type(self).__name__} needs a table. Leave out features= (--tilings), or use "
+                "SARSA, QLearning or ActorCritic."
+            )
+        if isinstance(vars(self).get("exploration"), ByVisits):
+            raise ModelError(
+                "With features= (--tilings), states are not counted, so exploration= cannot be "
+                "ByVisits. Give a number or a mk.Decay."
+            )
+        unset = {name: one for name, one in self.with_features.items() if vars(self)[name] is None}
+        if self.lookahead > 1:
+            unset.pop("trace_decay", None)
+        return replace(self, **unset)
+
+    def _settings(self) -> dict[str, Any]:
+        usual = self.with_table or {}
+        return {name: usual.get(name) if one is None else one for name, one in vars(self).items()}
 
     def initialize(self, agent: LearnerState) -> None:
         """Set the tables that do not start at 0."""
@@ -108,13 +165,14 @@ class Learner:
         `budget` is the steps of the whole run, divided by the number of pairs.
         """
         settings: dict[str, object] = {}
-        for name, given in vars(self).items():
+        chosen = self._settings()
+        for name, given in chosen.items():
             if name == "planning_steps":
                 count = checked_count(given, "planning_steps= (--planning-steps)", least=0)
                 settings[name] = min(count, 2**62)
             elif name in CONSTANTS:
-                settings[name] = checked_share(given, f"{name}=")
-        for name, given in vars(self).items():  # a default schedule may use the constants
+                settings[name] = checked_share(0 if given is None else given, f"{name}=")
+        for name, given in chosen.items():  # a default schedule may use the constants
             if name in SCHEDULES:
                 own = given is None and self.default_schedule(name, done, budget)
                 settings |= own or {name: _rate_at(given, done, name)}
@@ -133,11 +191,16 @@ class ValueLearner(Learner):
     """
 
     step_size: Schedule | None = None
-    exploration: Schedule = EXPLORATION
+    exploration: Schedule | None = None
+
+    with_table = defaults(exploration=EXPLORATION)
+
+    def first_step_size(self, done: float) -> float:
+        return 4 * _STEP_FACTOR(done)
 
     def default_schedule(self, name: str, done: float, budget: float) -> dict[str, object]:
         # By visits to the pair, or rare actions would lag behind as values grow, and so stay rare.
-        return {name: (4 * _STEP_FACTOR(done), 0.5)} if name == "step_size" else {}
+        return {name: (self.first_step_size(done), 0.5)} if name == "step_size" else {}
 
 
 def _rate_at(schedule: Schedule, done: float, name: str) -> tuple[float, float]:

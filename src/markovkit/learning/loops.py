@@ -4,10 +4,11 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
+from markovkit.learning.estimates import refresh, take_in
 from markovkit.learning.learner import UpdateRule
 from markovkit.learning.state import NONE, LearnerState, Step, random_bits
 from markovkit.numerics.arrays import Floats
-from markovkit.numerics.jit import i64, inline, specialised, u64
+from markovkit.numerics.jit import i64, inline, kernel, specialised, u64
 from markovkit.numerics.random import Words, pick, row_of, size_of
 from markovkit.simulation.rollouts import TransitionSampler, next_weight, sample_outcome
 
@@ -47,9 +48,12 @@ def run_on_model(agent: LearnerState, world: ModelWorld, until: int, effort: int
         if run.steps == until:
             return
         if run.state == NONE:
+            if run.episodes == run.until_episode:
+                return
             start = pick(world.starts, u64(len(world.starts)), random_bits(agent))[1]
             _begin_episode(agent, i64(start))
         if run.pair == NONE:
+            refresh(agent, agent.features, run.state)
             run.pair = choose(agent, run.state)
         row = row_of(sampler.pairs, run.pair)
         target, next_row, reward = sample_outcome(sampler, run.pair, row, random_bits(agent))
@@ -78,14 +82,27 @@ def step_on_env(agent: LearnerState, reward: float, state: int, truncated: bool)
     if run.state == NONE:
         return NONE
     if run.pair == NONE:
+        refresh(agent, agent.features, run.state)
         run.pair = choose(agent, run.state)
     return int(run.pair)
+
+
+@kernel
+def count_step(agent: LearnerState, state: int, pair: int, reward: float, ends: bool) -> bool:
+    """Keep the books for an agent that learns by itself. Say whether its episode is over."""
+    run = agent.run[0]
+    if run.state == NONE:
+        _begin_episode(agent, state)
+    run.state, run.pair = state, pair
+    _record_step(agent, reward, state, ends)
+    return bool(run.state == NONE)
 
 
 @inline
 def _begin_episode(agent: LearnerState, state: int) -> None:
     run = agent.run[0]
     run.state, run.pair, run.t, run.weight, run.episode_return = state, NONE, 0, 1.0, 0.0
+    run.episode_total = 0.0
 
 
 @inline
@@ -95,13 +112,20 @@ def _record_step(agent: LearnerState, reward: float, after: int, truncated: bool
     agent.pair_visits[u64(run.pair)] += 1
     agent.visits[u64(run.state)] += 1
     run.steps += 1
+    run.opening = run.opening if run.t else run.pair
     run.t += 1
+    run.episode_total += reward
     run.episode_return += run.weight * reward
     run.weight = next_weight(run.weight, run.discount)
     is_over = truncated or after == NONE or run.t == run.episode_steps
     if is_over:
+        if run.episodes < len(agent.log):
+            row = agent.log[run.episodes]
+            row.steps, row.discounted = run.t, run.episode_return
+            row.total, row.opening = run.episode_total, run.opening
         run.episodes += 1
         run.returns += run.episode_return
     step = Step(run.state, run.pair, reward, after, is_over or run.steps == run.last_step)
     run.state, run.pair = NONE if is_over else after, NONE
+    take_in(agent, agent.features, step)
     return step

@@ -3,23 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from markovkit.chains.results import ByState
-from markovkit.learning.learner import Learner
-from markovkit.learning.state import LearnerState
+from markovkit.errors import ModelError
 from markovkit.learning.tasks import ModelTask, Task
 from markovkit.models.names import Names
-from markovkit.models.policy import Policy
 from markovkit.numerics.arrays import Floats, Integers
-from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.numerics.read_only import kept
 from markovkit.simulation.process import check_memory
 
 if TYPE_CHECKING:
     import polars as pl
+
+Item = TypeVar("Item")
 
 
 class Checkpoint(NamedTuple):
@@ -33,49 +32,93 @@ class Checkpoint(NamedTuple):
 class Learned(ByState):
     """`values` and `visits` are in the order of `states`. The values are estimates, without bounds.
 
-    `policy` takes the action that the learner likes best, and does not explore.
+    `policy` takes the action that the learner likes best, and does not explore. It is a `Policy`,
+    or an agent where the observations are not listed.
     """
 
-    learner: Learner
-    policy: Policy
-    values: Floats
-    visits: Integers
-    _pair_values: Floats | None
+    learner: Any
+    policy: Any
     _task: Task
     _checkpoints: tuple[Checkpoint, ...]
-
-    @classmethod
-    def of(cls, task: Task, learner: Learner, agent: LearnerState, marks: list[Checkpoint]) -> Self:
-        policy, values, q = task.policy, agent.values, None
-        if policy is None:
-            policy = Policy.from_weights(task.model, PolicyWeights.deterministic(marks[-1].found))
-        if learner.learns == "q":
-            values = agent.q[marks[-1].found]
-            q = np.where(agent.allowed, agent.q, -np.inf) * task.sign
-        values = task.sign * values + task.terminal_values
-        visits = agent.visits.astype(np.int64)
-        return cls(learner, policy, values, visits, q, task.for_result(), tuple(marks))
+    _log: Any  # a record for each episode, or None if there were too many
+    _visits: Integers | None = None
+    _values: Floats | None = None
+    _pair_values: Floats | None = None
+    _weights: Floats | None = None
+    _estimate: Any = None  # a function from an observation to its value
 
     @property
     def states(self) -> Names:
-        return self._task.model.states
+        return self._own(self._task.model.states if self._task.lists_states else None, "states")
+
+    @property
+    def values(self) -> Floats:
+        return self._own(self._values, "values")
+
+    @property
+    def visits(self) -> Integers:
+        return self._own(self._visits, "visits")
+
+    @property
+    def weights(self) -> Floats:
+        """[feature] for values, and [feature, action] for Q or for an actor's preferences."""
+        if self._weights is None:
+            raise AttributeError("There are weights only with features=.")
+        return self._weights
+
+    def _own(self, found: Item | None, name: str) -> Item:
+        if found is None:
+            instead = "learned[observation] gives a value" if self._estimate else "See .learner"
+            raise AttributeError(f"This run has no table of {name}. {instead}.")
+        return found
+
+    def __getitem__(self, state: Any) -> Any:
+        return super().__getitem__(state) if self._estimate is None else self._estimate(state)
 
     @kept
     def q(self) -> Floats:
         """The learned table [state, action], laid out as that of a `Solution`."""
-        if self._pair_values is None:
+        if self._values is not None and self._pair_values is None:
             raise AttributeError(f"{type(self.learner).__name__} learns .values, but no q.")
+        by_pair = self._own(self._pair_values, "q")
         model = self._task.model
         shape = len(model.states), len(model.actions)
         check_memory(8 * shape[0] * shape[1], f"A table of shape {shape}", "Use .values.")
         table = np.full(shape, -self._task.sign * np.inf)
-        table[model.pairs.state_of_pair(), model.action_of_pair] = self._pair_values
+        table[model.pairs.state_of_pair(), model.action_of_pair] = by_pair
         table[model.terminal] = self.values[model.terminal, None]
         return table
 
     @property
+    def episodes(self) -> "pl.DataFrame":
+        """A row for each finished `episode`, from 1: its `steps`, and its discounted `return`.
+
+        `total_reward` is the sum without the discount. `first_action` is there if the learner chose.
+        """
+        import polars as pl
+
+        from markovkit.tables.name_columns import name_column
+
+        log, task = self._episodes(), self._task
+        sums = {"return": log["discounted"], "total_reward": log["total"]}
+        columns = {"episode": np.arange(1, len(log) + 1), "steps": log["steps"].copy()}
+        frame = pl.DataFrame(columns | {name: task.sign * one + 0.0 for name, one in sums.items()})
+        if not task.has_choices:
+            return frame
+        return frame.with_columns(name_column("first_action", task.model.actions, self._openings()))
+
+    def _episodes(self) -> Any:
+        if self._log is None:
+            count = self._checkpoints[-1].episodes
+            raise ModelError(f"{count:,} episodes were too many to keep. Run with episodes=.")
+        return self._log
+
+    def _openings(self) -> Any:
+        return self._task.model.action_of_pair[self._episodes()["opening"]]
+
+    @property
     def curve(self) -> "pl.DataFrame":
-        """Twenty rows: `step`, `episodes`, and the mean `return` of those since the row before.
+        """A row for each checkpoint: `step`, `episodes`, and their mean `return` since the last.
 
         On a model, `value` is what the policy of that moment truly earns from the start, and `gap`
         is its distance from the optimum. In prediction, `error` is the root mean square error
@@ -102,7 +145,9 @@ class Learned(ByState):
         from markovkit.tables.name_columns import name_column, state_columns
 
         columns = state_columns(self.states)
-        columns += [pl.Series("value", self.values), pl.Series("visits", self.visits)]
+        if self._values is not None:
+            columns.append(pl.Series("value", self._values))
+        columns.append(pl.Series("visits", self.visits))
         if self._task.policy is None:
             chosen = self._task.model.action_of_pair[self.policy.pair_weights.pairs]
             columns.append(name_column("action", self._task.model.actions, chosen))
@@ -150,13 +195,38 @@ class Runs(Sequence[Learned]):
     @cached_property
     def _curve(self) -> "pl.DataFrame":
         import polars as pl
+
+        curves = pl.concat(run.curve.with_row_index() for run in self._runs)
+        return self._bands(curves, "index", "step", "episodes").drop("index")
+
+    @property
+    def episodes(self) -> "pl.DataFrame":
+        """The same of their `episodes`. Each row is over the runs that finished so many."""
+        import polars as pl
+
+        frames = (run.episodes.drop("first_action", strict=False) for run in self._runs)
+        return self._bands(pl.concat(frames), "episode")
+
+    def share_of(self, action: Any) -> "pl.DataFrame":
+        """For each `episode`, the `share` of the runs that began it with this action."""
+        import polars as pl
+
+        if not (task := self[0]._task).has_choices:
+            raise ModelError("share_of needs a learner that chooses among listed actions.")
+        wanted = task.model.actions.index(action)
+        shares = (pl.DataFrame({"share": 1.0 * (run._openings() == wanted)}) for run in self._runs)
+        return self._bands(pl.concat(one.with_row_index("episode", 1) for one in shares), "episode")
+
+    def _bands(self, rows: "pl.DataFrame", key: str, *plain: str) -> "pl.DataFrame":
+        import polars as pl
         from scipy.special import stdtrit
 
-        curves = pl.concat(run.curve for run in self._runs)
-        by_step = curves.group_by("step", maintain_order=True)
-        means, deviations = by_step.mean(), by_step.agg(pl.all().std())
-        counts, bands = by_step.agg(pl.all().count()), means.select("step", "episodes")
-        for name in means.columns[2:]:
+        groups = rows.cast({key: pl.Int64}).group_by(key, maintain_order=True)
+        means, deviations = groups.mean(), groups.agg(pl.all().std())
+        counts, bands = groups.agg(pl.all().count()), means.select(key, *plain)
+        if plain and deviations[plain[0]].fill_null(0).max() == 0:  # all runs were at the same step
+            bands = bands.cast({plain[0]: pl.Int64})
+        for name in means.drop(key, *plain).columns:
             count, mean = counts[name].cast(pl.Float64), means[name]
             quantile = pl.Series(stdtrit(count.to_numpy() - 1, (1 + self.confidence) / 2))
             margin = deviations[name] / count.sqrt() * quantile

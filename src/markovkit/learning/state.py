@@ -1,4 +1,4 @@
-"""The tables of a tabular learner, and the action selection and TD update that learners share."""
+"""The tables of a learner, and the action selection that learners share."""
 
 from typing import Any, NamedTuple
 
@@ -21,19 +21,22 @@ _RUN = record(
         ("stream", "u8"),
         ("steps", "i8"),
         ("last_step", "i8"),
+        ("until_episode", "i8"),  # the loop pauses when so many have finished
         ("state", "i8"),  # NONE between episodes
         ("pair", "i8"),  # what will be done there, or NONE if that is still open
         ("t", "i8"),  # the steps of this episode so far
         ("episode_steps", "i8"),
         ("weight", "f8"),  # discount ** t
         ("episode_return", "f8"),
+        ("episode_total", "f8"),  # without the discount
+        ("opening", "i8"),  # the first pair of this episode
         ("episodes", "i8"),
         ("returns", "f8"),  # the sum over finished episodes
         ("replays", "i8"),  # still to come before the next step
         ("n_traced", "i8"),
         ("n_outcomes", "i8"),
         ("n_seen_pairs", "i8"),
-        ("cursor", "i8"),  # of MBIE-EB's sweep through the seen pairs
+        ("cursor", "i8"),  # of replays, through the episode or MBIE-EB's seen pairs
         ("min_reward", "f8"),
         ("max_reward", "f8"),
         ("squared_advantages", "f8"),
@@ -44,10 +47,30 @@ _RUN = record(
         ("noise_sum", "f8"),
         ("action_sum", "f8"),
         ("forced_visits", "f8"),  # of each pair, before double Q-learning turns greedy
+        ("width", "i8"),  # of the weights. This and the rest serve only with features
+        ("has_actor", "i8"),  # whether the actions' columns give preferences, and not Q
+        ("accumulates", "i8"),  # whether a feature has been other than 0 or 1
+        ("initial", "f8"),  # the estimate while the weights are 0
+        ("mean_norm", "f8"),  # of x . x
+        ("largest_reward", "f8"),
+        ("largest_estimate", "f8"),
     ]
 )
 _EPISODE_STEP = record([("pair", "i4"), ("state", "i4"), ("reward", "f8")])
 _OUTCOME = record([("next_state", "i8"), ("earlier", "i8"), ("count", "f8"), ("reward", "f8")])
+EPISODE = record([("steps", "i8"), ("discounted", "f8"), ("total", "f8"), ("opening", "i8")])
+
+
+class Features(NamedTuple):
+    """A sparse row x(S) for each state, and the weights of the linear functions of it."""
+
+    first: Offsets  # [state], of its entries in the next two
+    indices: Indices
+    amounts: Floats
+    state_of_pair: Indices
+    action_of_pair: Indices
+    weights: Floats  # [feature, column], flat. Column 0 gives V, and the others follow the actions
+    updates: Floats  # of each weight
 
 
 class LearnerState(NamedTuple):
@@ -68,31 +91,45 @@ class LearnerState(NamedTuple):
     optimistic_q: Floats  # [pair], of MBIE-EB
     values: Floats  # [state]
     visits: Floats  # [state]
-    return_counts: Floats  # [state], of Monte Carlo prediction
-    traces: Floats  # [state], of TD(lambda)
-    traced: Indices  # the states whose trace is not 0
+    return_counts: Floats  # [state] or [pair], of the returns that were replayed
+    traces: Floats  # [state], [pair] or [weight]
+    traced: Indices  # where the trace is not 0
     seen_pairs: Indices  # in the order of their first visits
     newest_outcome: Offsets  # [pair], the head of its list in `outcomes`, counted from 1
     outcomes: Any  # the learned model
-    episode: Any  # its steps so far
+    episode: Any  # its latest steps
+    log: Any  # an EPISODE for each that has finished, while there is room
+    features: Features | None  # None for a table
 
     @classmethod
-    def blank(cls, pairs: Pairs, *, outcomes: int = 0, episode: int = 0) -> "LearnerState":
+    def blank(
+        cls,
+        pairs: Pairs,
+        features: Features | None = None,
+        *,
+        outcomes: int = 0,
+        episode: int = 0,
+        log: int = 0,
+    ) -> "LearnerState":
         run, n_pairs, n_states = np.zeros(1, _RUN), pairs.n_pairs, pairs.n_states
-        run["state"], run["pair"], run["step_size_cap"] = NONE, NONE, 1
+        run["state"], run["pair"], run["until_episode"], run["step_size_cap"] = NONE, NONE, NONE, 1
         by_pair = "q pair_visits preferences action_probs last_targets q_difference optimistic_q"
-        by_state = "values", "visits", "return_counts", "traces"
+        by_state, n_weights = ("values", "visits"), len(features.weights) if features else n_pairs
         return cls(
             run=run,
             first_pair=pairs.first_pair,
             allowed=np.ones(n_pairs, np.bool_),
             **{name: np.zeros(n_pairs) for name in by_pair.split()},
             **{name: np.zeros(n_states) for name in by_state},
-            traced=np.zeros(n_states, np.int32),
+            return_counts=np.zeros(n_pairs),
+            traces=np.zeros(n_weights),
+            traced=np.zeros(n_weights, np.int32),
             seen_pairs=np.zeros(n_pairs, np.int32),
             newest_outcome=np.zeros(n_pairs, np.int64),
             outcomes=np.zeros(outcomes, _OUTCOME),
             episode=np.zeros(episode, _EPISODE_STEP),
+            log=np.zeros(log, EPISODE),
+            features=features,
         )
 
 
@@ -123,13 +160,6 @@ def alpha(agent: LearnerState, visits: float) -> Any:
 def epsilon(agent: LearnerState, state: int) -> Any:
     """The probability of exploring at the next visit."""
     return rate(agent.run[0].exploration, agent.visits[u64(state)] + 1)
-
-
-@inline
-def td_update(agent: LearnerState, pair: int, target: float) -> None:
-    """Q(S, A) += alpha [target - Q(S, A)]"""
-    at = u64(pair)
-    agent.q[at] += alpha(agent, agent.pair_visits[at]) * (target - agent.q[at])
 
 
 @inline

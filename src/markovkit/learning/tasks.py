@@ -1,4 +1,4 @@
-"""What is learned on: a model, or a Gymnasium environment with discrete spaces.
+"""What is learned on: a model, or a Gymnasium environment.
 
 An environment's steps run in Python and the learner's are compiled. Only it needs Gymnasium.
 """
@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from markovkit.errors import ModelError, note
+from markovkit.learning.features import Rows
 from markovkit.learning.learner import UpdateRule
 from markovkit.learning.loops import BUSY, ModelWorld, compiled, run_on_model, step_on_env
-from markovkit.learning.state import NONE, LearnerState
+from markovkit.learning.state import NONE, Features, LearnerState
 from markovkit.models.build.from_gymnasium import time_limit
 from markovkit.models.mdp import MDP
 from markovkit.models.model import Model
@@ -32,6 +33,7 @@ from markovkit.simulation.process import sampler_of
 from markovkit.simulation.rollouts import start_table
 
 _MOST_PAIRS = 50_000_000
+_DISCRETE = "Discrete, MultiDiscrete, MultiBinary or a Tuple of them"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,28 @@ class Task(ABC):
     def time_limit(self) -> int | None:
         return None
 
+    @property
+    def may_end(self) -> bool:
+        return bool(self.model.terminal.any())
+
+    @property
+    def lists_states(self) -> bool:
+        """Whether the states of `model` are those of the task."""
+        return True
+
+    @property
+    def has_choices(self) -> bool:
+        """Whether it is the learner that chooses, and among the actions of `model`."""
+        return self.policy is None and bool(self.model.actions)
+
+    def as_given(self, values: Floats) -> Floats:
+        """A learner's values in the model's sign, with those of the terminal states."""
+        return np.where(self.model.terminal, self.terminal_values, self.sign * values) + 0.0
+
+    def features(self, width: int) -> Features | None:
+        """New weights, of so many columns, or None for a table."""
+        return None
+
     def rule_out_unseen(self, agent: LearnerState) -> None:  # noqa: B027
         """Keep the policy to allowed actions in the states that were never visited, too."""
 
@@ -76,6 +100,7 @@ class Task(ABC):
 @dataclass(frozen=True, eq=False)
 class ModelTask(Task):
     reward: str | None
+    rows: Rows | None = None  # the features of each state
 
     def __post_init__(self) -> None:
         self.model.reward(self.reward)
@@ -121,6 +146,9 @@ class ModelTask(Task):
         starts = self.start > 0
         return float(self.start[starts] @ values[starts])
 
+    def features(self, width: int) -> Features | None:
+        return None if self.rows is None else self.rows.with_weights(self.model, width)
+
     def most_outcomes(self) -> int:
         return self.model.pairs.n_transitions()
 
@@ -141,6 +169,11 @@ class EnvironmentTask(Task):
     @property
     def time_limit(self) -> int | None:
         return time_limit(self.env)
+
+    @property
+    def may_end(self) -> bool:
+        source = getattr(self.env.unwrapped, "model", None)
+        return not isinstance(source, Model) or bool(source.terminal.any())
 
     def for_result(self) -> Task:
         return replace(self, env=None)
@@ -166,49 +199,69 @@ class EnvironmentTask(Task):
 
     def _steps(self, agent: LearnerState, answer: Any, key: int) -> Generator[None, int, None]:
         env, locate, width = self.env, self._locator(agent), len(self.model.actions)
-        actions = [_as_member(env.action_space, name) for name in _members(env.action_space)]
+        actions, run = self._actions(), agent.run[0]
         seed: int | None = key >> 1
-        pair, taken = NONE, 0
+        pair, act = NONE, None
         while True:
             until = yield
-            for _ in range(until - taken):
+            for _ in range(until - run["steps"]):
                 if pair == NONE:
-                    pair, seed = answer(agent, 0.0, locate(*env.reset(seed=seed)), False), None
-                observation, reward, terminated, truncated, info = env.step(actions[pair % width])
+                    if run["episodes"] == run["until_episode"]:
+                        break
+                    (seen, info), seed, act = env.reset(seed=seed), None, self._actor()
+                    pair = answer(agent, 0.0, locate(seen, info), False)
+                action = actions[pair % width] if act is None else act(seen, info)
+                observation, reward, terminated, truncated, info = env.step(action)
                 if not isfinite(reward):
-                    raise ModelError(
-                        f"The environment paid {reward} for action {actions[pair % width]!r} at "
-                        f"observation {self.model.states[pair // width]!r}. Make rewards finite."
-                    )
-                after = NONE if terminated else locate(observation, info)
+                    raise bad_reward(reward, action, seen)
+                seen, after = observation, NONE if terminated else locate(observation, info)
                 pair = answer(agent, float(reward), after, bool(truncated))
                 while pair == BUSY:
                     pair = answer(agent, 0.0, NONE, False)
-            taken = until
 
-    def _locator(self, agent: LearnerState) -> Callable[[Any, Any], int]:
-        """A function that finds an observation's state, and notes what is allowed there."""
-        masks: dict[int, bytes | None] = {}
-        observations, narrowed = _observations_of(self.env), False
+    def _actions(self) -> list[Any]:
+        return actions_of(self.env)
+
+    def _actor(self) -> Callable[[Any, Any], Any] | None:
+        """What chooses for the episode that has just begun, if the learner does not."""
+        return None
+
+    def _finder(self, agent: LearnerState) -> Callable[[Any], int]:
+        """A function that finds an observation's state."""
+        observations = _observations_of(self.env)
         states: dict[Any, int] = {}
         if isinstance(observations[0], tuple):  # `index` would list millions, deaf to Ctrl-C
             states = {name: state for state, name in enumerate(observations)}
-        has_method = self.env.has_wrapper_attr("action_masks")
-        ask_for_mask = self.env.get_wrapper_attr("action_masks") if has_method else lambda: None
 
-        def locate(observation: Any, info: Any) -> int:
-            nonlocal narrowed
+        def find(observation: Any) -> int:
             try:
-                state = states[observation]
+                return states[observation]
             except (KeyError, TypeError):  # new, or an array
                 if (name := plain(observation)) not in states:
                     states[name] = observations.index(name)
-                state = states[name]
+                return states[name]
+
+        return find
+
+    @cached_property
+    def _ask_for_mask(self) -> Any:
+        has_method = self.env.has_wrapper_attr("action_masks")
+        return self.env.get_wrapper_attr("action_masks") if has_method else lambda: None
+
+    def _locator(self, agent: LearnerState) -> Callable[[Any, Any], int]:
+        """The same, which also notes what is allowed there."""
+        masks: dict[int, bytes | None] = {}
+        find, narrowed = self._finder(agent), False
+        ask_for_mask = self._ask_for_mask
+
+        def locate(observation: Any, info: Any) -> int:
+            nonlocal narrowed
+            state = find(observation)
             mask = info["action_mask"] if "action_mask" in info else ask_for_mask()
             mark = None if mask is None else np.asarray(mask).tobytes()
             if masks.get(state) != mark:
                 masks[state] = mark
-                if self._restrict(agent, state, mask) and not narrowed:
+                if self._restrict(agent, state, mask, observation) and not narrowed:
                     narrowed = True
                     note(
                         "The policy takes actions that the environment's action_mask rules out. "
@@ -218,9 +271,12 @@ class EnvironmentTask(Task):
 
         return locate
 
-    def _restrict(self, agent: LearnerState, state: int, mask: Any) -> bool:
+    def _restrict(self, agent: LearnerState, state: int, mask: Any, seen: Any) -> bool:
         """Allow what the mask allows. Say whether the given policy wanted more."""
-        width, name = len(self.model.actions), self.model.states[state]
+        width, name = (
+            len(self.model.actions),
+            self.model.states[state] if self.lists_states else plain(seen),
+        )
         pairs = slice(state * width, (state + 1) * width)
         allowed = np.ones(width, np.bool_) if mask is None else np.asarray(mask, np.bool_)
         if allowed.shape != (width,) or not allowed.any():
@@ -240,26 +296,60 @@ class EnvironmentTask(Task):
         return bool(agent.action_probs[pairs][~allowed].any())
 
 
+def bad_reward(reward: Any, action: Any, observation: Any) -> ModelError:
+    return ModelError(
+        f"The environment paid {reward} for action {action!r} at observation "
+        f"{plain(observation)!r:.60}. Make rewards finite."
+    )
+
+
 def stand_in(env: Any) -> MDP:
     """A model with the environment's observations and actions, in which nothing moves.
 
     Where they are positions in a model, they get its names.
     """
-    count, width = _size(env.observation_space, "observation"), _size(env.action_space, "action")
-    if count * width > _MOST_PAIRS:
+    remedy = "Give features=mk.TileCoding() (--tilings 16) to learn without a table."
+    count, actions = size_of(env.observation_space), action_names(env)
+    if count is None:
         raise ModelError(
-            f"The environment has {count:,} observations and {width:,} actions, and a table holds "
-            f"at most {_MOST_PAIRS:,} pairs. Merge observations with a wrapper."
+            f"The observations of this environment are {env.observation_space!r:.60}, but a table "
+            f"needs {_DISCRETE}. {remedy}"
         )
+    if count * len(actions) > _MOST_PAIRS:
+        raise ModelError(
+            f"The environment has {count:,} observations and {len(actions):,} actions, and a table "
+            f"holds at most {_MOST_PAIRS:,} pairs. {remedy}"
+        )
+    source = _source_of(env)
+    return still_model(source.states if source else _observations_of(env), actions)
+
+
+def action_names(env: Any) -> Names:
+    if (size_of(env.action_space) or _MOST_PAIRS) >= _MOST_PAIRS:
+        raise ModelError(
+            f"The actions of this environment are {env.action_space!r:.60}, but a learner needs "
+            f"{_DISCRETE}, with under {_MOST_PAIRS:,} in all. Wrap it, as with "
+            "gymnasium.wrappers.DiscretizeAction(env, bins=5)."
+        )
+    source = _source_of(env)
+    return (source and source.actions) or Names(_members(env.action_space), "action")
+
+
+def actions_of(env: Any) -> list[Any]:
+    """In the form that `step` takes."""
+    return [_as_member(env.action_space, name) for name in _members(env.action_space)]
+
+
+def still_model(names: Names, actions: Names) -> MDP:
+    count, width = len(names), len(actions)
     states, edges = np.arange(count, dtype=np.int32), np.arange(count + 1)
     rows = np.repeat(states, width)
     pairs = Pairs.of(edges, states, np.ones(count), first_pair=edges * width, row_of_pair=rows)
-    source = _source_of(env)
     fields = {
         "pairs": pairs,
         "action_of_pair": frozen(np.tile(np.arange(width, dtype=np.int32), count), np.int32),
-        "states": source.states if source else _observations_of(env),
-        "actions": (source and source.actions) or Names(_members(env.action_space), "action"),
+        "states": names,
+        "actions": actions,
     }
     empty: dict[str, Any] = {"rewards": {}, "labels": {}, "discount": None, "start": None}
     return MDP._from_fields(fields | empty | {"costs": False})
@@ -285,7 +375,7 @@ def _as_member(space: Any, name: Any) -> Any:
     return name if isinstance(space, spaces.Discrete) else np.array(name, space.dtype)
 
 
-def _parts(space: Any) -> list[Any] | None:
+def parts_of(space: Any) -> list[Any] | None:
     from gymnasium import spaces
 
     if isinstance(space, spaces.MultiBinary):
@@ -295,21 +385,17 @@ def _parts(space: Any) -> list[Any] | None:
     return list(space) if isinstance(space, spaces.Tuple) else None
 
 
-def _size(space: Any, kind: str) -> int:
+def size_of(space: Any) -> int | None:
+    """None unless the space is discrete."""
     from gymnasium import spaces
 
     if isinstance(space, spaces.Discrete):
         return int(space.n)
-    if (parts := _parts(space)) is None:
-        raise ModelError(
-            f"The {kind}s of this environment include {space!r:.60}, but a table needs Discrete, "
-            "MultiDiscrete, MultiBinary or a Tuple of them. Wrap it, as with "
-            f"gymnasium.wrappers.Discretize{kind.title()}."
-        )
-    return prod(_size(part, kind) for part in parts)
+    sizes = [size_of(part) or 0 for part in parts_of(space) or []]
+    return prod(sizes or [0]) or None
 
 
 def _members(space: Any) -> Any:
-    if (parts := _parts(space)) is None:
+    if (parts := parts_of(space)) is None:
         return range(int(space.start), int(space.start + space.n))
     return [member for member in product(*map(_members, parts))]  # noqa: C416 (list() ignores Ctrl-C)

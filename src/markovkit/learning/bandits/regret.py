@@ -5,7 +5,7 @@ One compiled loop plays every strategy. Each run has its own stream, so threads 
 
 from dataclasses import dataclass
 from itertools import pairwise
-from math import inf, log, sqrt
+from math import exp, inf, log, sqrt
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -25,11 +25,11 @@ from markovkit.simulation.process import check_memory, key_of
 if TYPE_CHECKING:
     import polars
 
-_MOST_POINTS = 200
 _SCORES_PER_CHUNK = 3_000_000
 _BYTES_PER_ARM = 48
 _BERNOULLI = -1.0  # in the place of the noise, where an arm pays 0 or 1
 _PULLS, _REWARDS, _MEAN, _WIDTH = range(4)  # of an arm; its width is 1 / sqrt(pulls)
+_PREFERENCE, _CHANCE = _MEAN, _WIDTH  # in their places, under a softmax
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +44,7 @@ class Regret(ReadOnly):
     lower: Floats
     upper: Floats
     best_share: Floats  # of the runs, that took a best arm at that step
+    reward: Floats  # what the arms taken at that step pay, on average
     final: Floats  # [run]
     pulls: Integers  # [run, arm]
     confidence: float
@@ -51,7 +52,8 @@ class Regret(ReadOnly):
     def to_frame(self) -> "polars.DataFrame":
         import polars
 
-        curves = {name: getattr(self, name) for name in ("mean", "lower", "upper", "best_share")}
+        names = "mean", "lower", "upper", "best_share", "reward"
+        curves = {name: getattr(self, name) for name in names}
         return polars.DataFrame({"step": self.steps} | curves)
 
     def __repr__(self) -> str:
@@ -68,14 +70,15 @@ def regret(
     *,
     steps: int = 1000,
     runs: int | None = None,
+    points: int = 200,
     seed: Any = None,
     confidence: float = 0.95,
     threads: int | None = None,
 ) -> Regret:
     """Play `runs` independent runs: by default 1000, or one for each row of the bandit's table.
 
-    The curves have up to 200 evenly spaced points. A `seed` fixes each run, however many other
-    runs and `threads` there are.
+    The curves have up to so many evenly spaced `points`. A `seed` fixes each run, however many
+    other runs and `threads` there are.
     """
     from scipy.special import stdtrit
 
@@ -83,7 +86,7 @@ def regret(
     if not isinstance(strategy, BanditStrategy):
         raise ModelError(
             f"{strategy!r:.60} is not a strategy. Give mk.Greedy(), mk.EpsilonGreedy(), "
-            "mk.OptimisticStart(value), mk.UCB() or mk.ThompsonSampling()."
+            "mk.OptimisticStart(value), mk.UCB(), mk.GradientBandit() or mk.ThompsonSampling()."
         )
     steps = checked_steps(steps, "steps=", least=1)
     confidence = checked_confidence(confidence, "confidence=")
@@ -92,7 +95,8 @@ def regret(
     n_arms, noise = means.shape[1], _BERNOULLI if bandit.noise is None else bandit.noise
     check_memory(count * n_arms * _BYTES_PER_ARM, f"{count:,} runs", "Ask for fewer.")
 
-    played, points = _BanditRuns.of(count, n_arms, rule, key_of(seed)), min(steps, _MOST_POINTS)
+    points = min(steps, checked_count(points, "points=", most=1_000_000))
+    played = _BanditRuns.of(count, n_arms, rule, key_of(seed))
     marks, found = np.arange(points + 1) * steps // points, []
     stride = max(1, _SCORES_PER_CHUNK // (count * n_arms))
     batches = _batches(count, n_arms * min(stride, steps // points), rule, threads)
@@ -101,14 +105,15 @@ def regret(
             chunk = step, min(step + stride, stop)
             for blocks in batches:
                 parallel_map(_play, blocks, played, rule, means, noise, chunk)
-        regrets = played.regrets
-        found.append((regrets.mean(), regrets.std(ddof=1), (played.last_gaps == 0).mean()))
+        regrets, gaps = played.regrets, played.last_gaps
+        found.append((regrets.mean(), regrets.std(ddof=1), (gaps == 0).mean(), gaps.mean()))
 
-    mean, deviation, best_share = np.transpose(found)
+    mean, deviation, best_share, gap = np.transpose(found)
+    reward = means.max(axis=1).mean() - gap
     margin = stdtrit(count - 1, (1 + confidence) / 2) * deviation / np.sqrt(count)
     lower, upper = (mean - margin).clip(0), mean + margin
     return Regret(
-        marks[1:], mean, lower, upper, best_share, played.regrets, played.pulls, confidence
+        marks[1:], mean, lower, upper, best_share, reward, played.regrets, played.pulls, confidence
     )
 
 
@@ -117,7 +122,7 @@ def _batches(count: int, scores_each: int, rule: Scoring, threads: int | None) -
     size, batches = max(1, _SCORES_PER_CHUNK // scores_each), []
     for first in range(0, count, size):
         runs = min(size, count - first)
-        work = runs * scores_each * (20 if rule.samples else 2)
+        work = runs * scores_each * (20 if rule.samples or rule.is_softmax else 2)
         blocks = partition(np.arange(runs + 1), threads, work)
         batches.append([(first + begin, first + end) for begin, end in blocks])
     return batches
@@ -165,6 +170,8 @@ def _play(
         for step in range(steps[0], steps[1]):
             stream, arm = _choose(arms, rule, noise, step, stream)
             stream, reward = _sample_reward(own[arm], noise, stream)
+            if rule.is_softmax:
+                _ascend(arms, rule, arm, reward, step)
             _update(arms[arm], rule, reward)
             gap = best - own[arm]
             regret += gap
@@ -179,6 +186,9 @@ def _open_streams(streams: Words, key: int) -> None:
 
 @inline
 def _choose(arms: Floats, rule: Scoring, noise: float, step: int, stream: Any) -> tuple[Any, Any]:
+    if rule.is_softmax:
+        stream, bits = draw(stream)
+        return stream, _sample_softmax(arms, uniform(bits))
     if rule.epsilon > 0:
         stream, bits = draw(stream)
         if uniform(bits) < rule.epsilon:
@@ -207,9 +217,40 @@ def _choose(arms: Floats, rule: Scoring, noise: float, step: int, stream: Any) -
 def _update(stats: Floats, rule: Scoring, reward: float) -> None:
     stats[_PULLS] += 1
     stats[_REWARDS] += reward
-    prior = rule.prior_mean * rule.prior_weight
-    stats[_MEAN] = (stats[_REWARDS] + prior) / (stats[_PULLS] + rule.prior_weight)
+    if rule.is_softmax:
+        return
+    if rule.step_size:
+        stats[_MEAN] += rule.step_size * (reward - stats[_MEAN])
+    else:
+        prior = rule.prior_mean * rule.prior_weight
+        stats[_MEAN] = (stats[_REWARDS] + prior) / (stats[_PULLS] + rule.prior_weight)
     stats[_WIDTH] = 1 / sqrt(stats[_PULLS])
+
+
+@inline
+def _sample_softmax(arms: Floats, level: float) -> int:
+    top, total, chosen = -inf, 0.0, 0
+    for arm in range(len(arms)):
+        top = max(top, arms[arm, _PREFERENCE])
+    for arm in range(len(arms)):
+        arms[arm, _CHANCE] = exp(arms[arm, _PREFERENCE] - top)
+        total += arms[arm, _CHANCE]
+    for arm in range(len(arms)):
+        arms[arm, _CHANCE] /= total
+        chosen = arm if level >= 0 else chosen
+        level -= arms[arm, _CHANCE]
+    return chosen
+
+
+@inline
+def _ascend(arms: Floats, rule: Scoring, taken: int, reward: float, step: int) -> None:
+    """H(a) += alpha (R - baseline) [1(a = A) - pi(a)]  (Sutton and Barto, section 2.8)"""
+    earned = 0.0
+    for arm in range(len(arms)):
+        earned += arms[arm, _REWARDS]
+    advantage = reward - rule.has_baseline * (earned / step if step else reward)
+    for arm in range(len(arms)):
+        arms[arm, _PREFERENCE] += rule.step_size * advantage * ((arm == taken) - arms[arm, _CHANCE])
 
 
 @inline

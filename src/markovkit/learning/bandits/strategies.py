@@ -81,6 +81,9 @@ class Scoring(NamedTuple):
     bonus: float = 0.0
     tries_all: bool = False
     samples: bool = False
+    step_size: float = 0.0  # or 0 for plain means
+    is_softmax: bool = False
+    has_baseline: bool = False
 
 
 class BanditStrategy(ABC):
@@ -99,26 +102,37 @@ class Greedy(BanditStrategy):
 
 @dataclass(frozen=True)
 class EpsilonGreedy(BanditStrategy):
-    """As `Greedy`, but with probability `epsilon` take any arm."""
+    """As `Greedy`, but with probability `epsilon` take any arm.
+
+    With a `step_size`, each reward moves its arm's estimate by that share of the difference.
+    """
 
     epsilon: float = 0.1
+    _: KW_ONLY
+    step_size: float | None = None
 
     def rule(self, bandit: Bandit) -> Scoring:
-        return Scoring(epsilon=checked_share(self.epsilon, "epsilon="))
+        epsilon = checked_share(self.epsilon, "epsilon=")
+        return Scoring(epsilon=epsilon, step_size=_checked_step_size(self.step_size))
 
 
 @dataclass(frozen=True)
 class OptimisticStart(BanditStrategy):
-    """As `Greedy`, but as if each arm had already paid `value`, `weight` times."""
+    """As `Greedy`, but as if each arm had already paid `value`, `weight` times.
+
+    With a `step_size`, estimates start at `value` and move by that share, whatever the weight.
+    """
 
     value: float
     _: KW_ONLY
     weight: float = 5
+    step_size: float | None = None
 
     def rule(self, bandit: Bandit) -> Scoring:
         value = checked_number(self.value, "value=")
         weight = checked_number(self.weight, "weight=", 0)
-        return Scoring(prior_mean=value, prior_weight=weight)
+        step_size = _checked_step_size(self.step_size)
+        return Scoring(prior_mean=value, prior_weight=weight, step_size=step_size)
 
 
 @dataclass(frozen=True)
@@ -142,3 +156,25 @@ class ThompsonSampling(BanditStrategy):
 
     def rule(self, bandit: Bandit) -> Scoring:
         return Scoring(samples=True, tries_all=bandit.noise is not None)
+
+
+@dataclass(frozen=True)
+class GradientBandit(BanditStrategy):
+    """Draw from a softmax of preferences, which follow the gradient of the mean reward.
+
+    With a `baseline`, a reward counts by how far it is above the mean of those before it.
+    """
+
+    step_size: float = 0.1
+    _: KW_ONLY
+    baseline: bool = True
+
+    def rule(self, bandit: Bandit) -> Scoring:
+        step_size = checked_number(self.step_size, "step_size=", 0)
+        return Scoring(step_size=step_size, is_softmax=True, has_baseline=bool(self.baseline))
+
+
+def _checked_step_size(given: float | None) -> float:
+    if given == 0:
+        raise ModelError("With step_size=0 nothing is learnt. Leave it out for plain means.")
+    return 0.0 if given is None else checked_share(given, "step_size=")

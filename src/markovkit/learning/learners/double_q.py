@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from markovkit.learning.learner import EXPLORATION, Schedule, UpdateRule, ValueLearner
+from markovkit.learning.learner import EXPLORATION, UpdateRule, ValueLearner
 from markovkit.learning.state import (
     NONE,
     LearnerState,
@@ -68,9 +68,8 @@ class DoubleQLearning(ValueLearner):
     and then ever less.
     """
 
-    exploration: Schedule | None = None  # type: ignore[assignment]
-
     rule = UpdateRule(_choose, _update)
+    with_table = None
 
     def default_schedule(self, name: str, done: float, budget: float) -> dict[str, object]:
         if name == "exploration":

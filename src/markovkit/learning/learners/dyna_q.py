@@ -5,8 +5,9 @@ The book's model keeps each pair's last outcome. Ours counts them all, so the wo
 
 from dataclasses import dataclass
 
+from markovkit.learning.estimates import td_update
 from markovkit.learning.learner import UpdateRule
-from markovkit.learning.learners.q_learning import QLearning, q_learning_update
+from markovkit.learning.learners.q_learning import CappedLearner, q_learning_update
 from markovkit.learning.state import (
     NONE,
     LearnerState,
@@ -14,7 +15,6 @@ from markovkit.learning.state import (
     epsilon_greedy,
     max_q,
     random_bits,
-    td_update,
 )
 from markovkit.numerics.jit import inline
 from markovkit.numerics.random import below, uniform
@@ -65,7 +65,7 @@ def _sample_model(agent: LearnerState, pair: int) -> tuple[float, int]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DynaQ(QLearning):
+class DynaQ(CappedLearner):
     """Q-learning from each real step, and from `planning_steps` remembered ones after it."""
 
     planning_steps: int = 5

@@ -5,7 +5,8 @@ Q(S, A) += alpha [R + g sum_a pi(a | S') Q(S', a) - Q(S, A)], where pi is epsilo
 
 from dataclasses import dataclass
 
-from markovkit.learning.learner import UpdateRule, ValueLearner
+from markovkit.learning.estimates import td_update
+from markovkit.learning.learner import Decay, UpdateRule, ValueLearner, defaults
 from markovkit.learning.state import (
     NONE,
     LearnerState,
@@ -14,7 +15,6 @@ from markovkit.learning.state import (
     epsilon_greedy,
     max_q,
     pairs_in,
-    td_update,
 )
 from markovkit.numerics.jit import inline
 
@@ -36,3 +36,4 @@ class ExpectedSARSA(ValueLearner):
     """Move Q(s, a) towards r + discount * the mean of Q(s', .) under the exploring policy."""
 
     rule = UpdateRule(epsilon_greedy, _update)
+    with_features = defaults(step_size=Decay(0.7, 0.2), exploration=Decay(0.1, 0.001))

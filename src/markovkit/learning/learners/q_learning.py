@@ -1,4 +1,4 @@
-"""Q-learning (Sutton and Barto, section 6.5).
+"""Q-learning (Sutton and Barto, section 6.5), and Watkins's Q(lambda) (section 12.10).
 
     Q(S, A) += alpha [R + g max_a Q(S', a) - Q(S, A)]
 
@@ -13,14 +13,14 @@ own, and rests on measurement, not on a proof.
 
 from dataclasses import dataclass
 
-from markovkit.learning.learner import UpdateRule, ValueLearner
+from markovkit.learning.estimates import clear_traces, move_along_traces, td_update
+from markovkit.learning.learner import TRACING, UpdateRule, ValueLearner
 from markovkit.learning.state import (
     LearnerState,
     Step,
     count_allowed,
     epsilon_greedy,
     max_q,
-    td_update,
 )
 from markovkit.numerics.jit import inline
 
@@ -32,6 +32,17 @@ def q_learning_update(agent: LearnerState, step: Step) -> None:
     if run.cap_factor:
         _cap_step_size(agent, step, target)
     td_update(agent, step.pair, target)
+
+
+@inline
+def _update_traces(agent: LearnerState, step: Step) -> None:
+    run = agent.run[0]
+    if agent.q[step.pair] < max_q(agent, agent.q, step.state):
+        clear_traces(agent)  # what follows says nothing of the greedy policy
+    target = step.reward + run.discount * max_q(agent, agent.q, step.next_state)
+    if run.cap_factor:
+        _cap_step_size(agent, step, target)
+    move_along_traces(agent, True, step, target - agent.q[step.pair])
 
 
 @inline
@@ -47,14 +58,22 @@ def _cap_step_size(agent: LearnerState, step: Step, target: float) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class QLearning(ValueLearner):
-    """Move Q(s, a) towards r + discount * max Q(s', .), whatever is done next.
-
-    Without a `step_size`, it falls with a pair's tries, and is small amid noise and many actions.
-    """
-
-    rule = UpdateRule(epsilon_greedy, q_learning_update)
-
+class CappedLearner(ValueLearner):
     def default_schedule(self, name: str, done: float, budget: float) -> dict[str, object]:
         own = super().default_schedule(name, done, budget)
         return own and own | {"cap_factor": 25 / budget**0.5}
+
+
+@dataclass(frozen=True, kw_only=True)
+class QLearning(CappedLearner):
+    """Move Q(s, a) towards r + discount * max Q(s', .), whatever is done next.
+
+    Without a `step_size`, it falls with a pair's tries, and is small amid noise and many actions.
+    With `trace_decay`, earlier pairs move too, back to the last action that was not greedy.
+    """
+
+    trace_decay: float | None = None
+
+    rule = UpdateRule(epsilon_greedy, q_learning_update)
+    trace_rule = UpdateRule(epsilon_greedy, _update_traces)
+    with_features = TRACING

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from markovkit.learning.learner import UpdateRule
-from markovkit.learning.learners.monte_carlo import record_episode, replayed_step
+from markovkit.learning.learners.n_step import record_with_values, replayed_step
 from markovkit.learning.learners.softmax import PolicyGradient, gradient_step, sample_softmax
 from markovkit.learning.state import LearnerState
 from markovkit.numerics.jit import inline
@@ -19,5 +19,5 @@ def _replay(agent: LearnerState) -> None:
 class Reinforce(PolicyGradient):
     """After each episode, favour the actions whose returns beat their states' values."""
 
-    rule = UpdateRule(sample_softmax, record_episode, _replay)
+    rule = UpdateRule(sample_softmax, record_with_values, _replay)
     remembers = "episode"

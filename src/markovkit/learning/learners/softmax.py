@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from markovkit.learning.learner import ByVisits, Decay, Learner, Schedule
+from markovkit.learning.estimates import move
+from markovkit.learning.learner import ByVisits, Decay, Learner, Schedule, defaults
 from markovkit.learning.state import LearnerState, max_q, pairs_in, rate, sample_action
 from markovkit.numerics.jit import i64, inline
 
-_EXPLORATION, _CRITIC_STEP_SIZE = Decay(1.0, 0.01), ByVisits(0.4)
 _LARGEST_ADVANTAGE = 5.0  # in root mean squares, so that a first reward decides nothing
 
 
@@ -28,20 +28,22 @@ def sample_softmax(agent: LearnerState, state: int) -> int:
 def gradient_step(agent: LearnerState, state: int, taken: int, target: float) -> None:
     run, h, pi = agent.run[0], agent.preferences, agent.action_probs
     visits, advantage = agent.visits[state], target - agent.values[state]
-    agent.values[state] += rate(run.critic_step_size, visits) * advantage
+    move(agent, agent.values, False, state, run.critic_step_size, visits, advantage)
     run.squared_advantages += advantage**2
     run.n_advantages += 1
     if run.squared_advantages > 0:
         advantage /= np.sqrt(run.squared_advantages / run.n_advantages)
     advantage = min(max(advantage, -_LARGEST_ADVANTAGE), _LARGEST_ADVANTAGE)
     _softmax(agent, state)
-    step_size, exploration, mean = rate(run.step_size, visits), rate(run.exploration, visits), 0.0
+    exploration, mean = rate(run.exploration, visits), 0.0
     for pair in pairs_in(agent, state):
         mean += pi[pair] * h[pair]
     for pair in pairs_in(agent, state):
         for_reward = advantage * ((i64(pair) == taken) - pi[pair])
         for_entropy = pi[pair] * (mean - h[pair])
-        h[pair] += step_size * (for_reward + exploration * for_entropy)
+        move(
+            agent, h, True, i64(pair), run.step_size, visits, for_reward + exploration * for_entropy
+        )
 
 
 @inline
@@ -59,8 +61,12 @@ def _softmax(agent: LearnerState, state: int) -> None:
 class PolicyGradient(Learner):
     """`exploration` weighs the policy's entropy against the advantage, whose usual size is 1."""
 
-    step_size: Schedule = 0.05
-    exploration: Schedule = _EXPLORATION
-    critic_step_size: Schedule = _CRITIC_STEP_SIZE
+    step_size: Schedule | None = None
+    exploration: Schedule | None = None
+    critic_step_size: Schedule | None = None
 
     learns = "preferences"
+    with_table = defaults(
+        step_size=0.05, exploration=Decay(1, 0.01), critic_step_size=ByVisits(0.4)
+    )
+    with_features = defaults(step_size=0.5, exploration=Decay(0.1, 0.01), critic_step_size=0.5)
