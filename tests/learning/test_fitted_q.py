@@ -101,6 +101,12 @@ def test_a_log_gives_the_same_as_a_frame_and_as_a_file_with_decimal_commas(tmp_p
         assert learned.policy([0.5, 0]) == "go"
 
 
+@pytest.mark.parametrize(("last", "value"), [(6, 4), (None, 1)])
+def test_a_last_row_without_an_action_pays_as_a_terminal_state(last, value):
+    log = {"x": [0.5, 1.5], "action": ["go", None], "reward": [1, last], "terminated": [0, 1]}
+    assert from_log(log, state="x").action_values(0.5) == {"go": value}
+
+
 def test_costs_are_minimised():
     learned = from_log(LOG, cost="reward")
     assert learned.action_values([1.5, 1]) == pytest.approx({"go": 8, "stay": 2}, 1e-5)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from markovkit.errors import ModelError
+from markovkit.estimation.estimator import final_rewards
 from markovkit.estimation.layouts.cells import amounts_in
 from markovkit.estimation.layouts.columns import find_all, note_unused, spare
 from markovkit.estimation.layouts.long import read_long
@@ -20,7 +21,9 @@ from markovkit.numerics.arrays import Floats
 from markovkit.tables.table import Table
 
 
-def read_batch(source: Any, layout: dict[str, Any]) -> tuple[Batch, Log, tuple[str, ...], str]:
+def read_batch(
+    source: Any, layout: dict[str, Any], discount: float
+) -> tuple[Batch, Log, tuple[str, ...], str]:
     """The steps, the log that they are of, the titles of the state, and the reading in words."""
     reading = Reading(layout, Names([]))  # with states declared, nobody asks for bins
     table = table_of(source, reading)
@@ -51,7 +54,12 @@ def read_batch(source: Any, layout: dict[str, Any]) -> tuple[Batch, Log, tuple[s
 
     assert log.action is not None
     assert log.reward is not None
-    steps = (log.next_state != UNKNOWN) & (log.action != UNKNOWN)
+    steps = log.next_state != UNKNOWN
+    if (log.action[steps] == UNKNOWN).any():
+        raise ModelError(
+            f"{table.source}: some steps have no action. Name it, even if it was to do nothing, "
+            "or remove the rows that follow the end of an episode."
+        )
     if not steps.any():
         raise ModelError(f"{table.source} shows no step from one state to the next. Give some.")
     live = np.flatnonzero(~log.terminal)
@@ -59,7 +67,8 @@ def read_batch(source: Any, layout: dict[str, Any]) -> tuple[Batch, Log, tuple[s
     inputs = np.column_stack([level[rank] for level, rank in zip(levels, ranks.T, strict=True)])
     row = np.where(log.terminal, -1, np.cumsum(~log.terminal) - 1)
     allowed = np.ones((len(live), len(log.actions)), np.bool_)
-    reward = log.reward[steps] * (-1 if log.costs else 1)
+    final = final_rewards(log, log.reward)[log.next_state[steps]]
+    reward = (log.reward[steps] + discount * final) * (-1 if log.costs else 1)
     ends = row[log.state[steps]], row[log.next_state[steps]]
     batch = Batch(inputs, allowed, ends[0], log.action[steps].astype(np.int64), reward, ends[1])
     return batch, log, titles, reading.in_words()

@@ -166,7 +166,7 @@ def _from_log(
     _allow(options, "a log", *FittedOptions.__annotations__.keys() - {"episode_steps"})
     discount = _discount(options, None, "A log")
     layout = {name: value for name, value in options.items() if name not in _ALWAYS}
-    batch, log, titles, reading = read_batch(table, layout)
+    batch, log, titles, reading = read_batch(table, layout, discount)
     encode = partial(_from_columns, titles, options.get("features"))
     if "features" in options:
         width = len(_numbers(encode, batch.inputs[0], None))
