@@ -17,6 +17,7 @@ from markovkit.checks import (
 from markovkit.errors import ModelError, note
 from markovkit.learning.bandits.strategies import BanditStrategy
 from markovkit.learning.features import rows_of
+from markovkit.learning.fitted_q import FittedQ
 from markovkit.learning.fitted_run import serves_fitted_q
 from markovkit.learning.learner import Learner
 from markovkit.learning.learners.model_based import ModelBased
@@ -197,6 +198,8 @@ def _checked_learner(learner: Any, options: LearningOptions) -> Any:
                 "and make it bolder with bonus=."
             )
         return learner if options.get("features") is None else learner.for_features()
+    if isinstance(learner, FittedQ):
+        raise ModelError("learn_many does not serve FittedQ. Call mk.learn with each seed.")
     if isinstance(learner, BanditStrategy):
         raise ModelError(f"{learner!r:.60} plays bandits. Give it to mk.regret.")
     if isinstance(learner, type) or not callable(getattr(learner, "act", None)):
