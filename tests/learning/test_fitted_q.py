@@ -159,8 +159,10 @@ def test_what_is_not_served_is_refused_by_name():
         mk.learn(gymnasium.make("Pendulum-v1"), EXACT)
     with pytest.raises(mk.ModelError, match="no state= for a model"):
         mk.learn(ring(), EXACT, state="x")
-    with pytest.raises(mk.ModelError, match="FittedQ"):
+    with pytest.raises(mk.ModelError, match="not serve FittedQ"):
         mk.learn_many(ring(), EXACT)
+    with pytest.raises(mk.ModelError, match="no episodes="):
+        mk.learn(ring(), EXACT, episodes=5)
 
 
 def test_a_seed_fixes_a_forest_and_leaves_the_users_own_alone():

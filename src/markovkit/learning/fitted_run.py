@@ -36,6 +36,7 @@ class FittedOptions(TypedDict, total=False):
     features: Callable[[Any], Any] | None
     progress: Callable[[int], None] | None
     episode_steps: int | None
+    episodes: None  # known, so as to be refused by name
     reward: Any
     state: Any
     next_state: Any
@@ -163,7 +164,7 @@ def _from_log(
 ) -> Fitted:
     from markovkit.learning.fitted_log import read_batch  # only tables need Polars
 
-    _allow(options, "a log", *FittedOptions.__annotations__.keys() - {"episode_steps"})
+    _allow(options, "a log", *FittedOptions.__annotations__.keys() - {"episode_steps", "episodes"})
     discount = _discount(options, None, "A log")
     layout = {name: value for name, value in options.items() if name not in _ALWAYS}
     batch, log, titles, reading = read_batch(table, layout, discount)
