@@ -58,6 +58,10 @@ def solve(
     scale: ScaleFlags,
     output: Output,
     extras: Extras,
+    rules: Annotated[
+        int | None,
+        Option(metavar="N", min=0, help="Say the policy in at most N rules, and what they lose."),
+    ] = None,
 ) -> None:
     """Find the best policy, and the value of every state."""
     with session_on_ranks(scale.mpi) as world:
@@ -67,9 +71,14 @@ def solve(
         else:
             output.check_table(source.model, or_json=True)
         extras.check(model, doubt, output, source.model)
+        if rules and isinstance(model, mk.POMDP):
+            raise mk.ModelError("--rules is for models whose state is seen. Leave it out.")
+        if rules and world is not None:
+            raise mk.ModelError("--rules does not work across ranks. Leave it or --mpi out.")
         asked = limits.keywords() | doubt.keywords() | scale.keywords(model, world)
         call = partial(mk.solve, model, **asked)
-        _answer(call, source, objective, solver, output, extras, world)
+        most_rules = rules if world is None else 0
+        _answer(call, source, objective, solver, output, extras, world, most_rules)
 
 
 def evaluate(
@@ -105,6 +114,7 @@ def _answer(
     output: Output,
     extras: Extras,
     world: Any,
+    most_rules: int | None = 0,
 ) -> None:
     from markovkit.cli.progress import showing_progress
     from markovkit.cli.views.solution import show_belief_solution, show_solution, steps_to_write
@@ -123,7 +133,7 @@ def _answer(
             raise mk.ModelError("--occupancy is for models whose state is seen. Leave it out.")
         show_belief_solution(solution, output)
     elif world is None or world.rank == 0:
-        show_solution(solution, call.keywords | keywords, output, extras.occupancy)
+        show_solution(solution, call.keywords | keywords, output, extras.occupancy, most_rules)
     elif output.out is not None:
         for step in steps_to_write(solution):  # rank 0 needs help to work them out again
             solution.at(step)

@@ -50,6 +50,8 @@ def improvement_summary(result: Improvement) -> Iterator[str]:
     logged = result.baseline
     yield str(result)
     yield ""
+    if rules := result.words():
+        yield from ("The advice, as rules:", *(f"  {rule}" for rule in rules), "")
     yield from reading_lines(result.fit)
     yield f"{caption(result.fit)}; {100 * logged.confidence:g}% intervals"
     value, lower, upper = map(amount, (logged.value, logged.lower, logged.upper))

@@ -1,6 +1,7 @@
 """A solution as a short table for people, as one JSON object, or as a file."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,8 @@ from markovkit.cli.output import Output
 from markovkit.cli.terminal import caption, first_states, note
 from markovkit.cli.views.accounts import Accounts
 from markovkit.cli.views.json import add_choices, array, line, numbers, opening, record
-from markovkit.display import outward, supported
+from markovkit.display import amount, outward, supported
+from markovkit.errors import ModelError
 from markovkit.models.uncertainty import uncertainty_of
 from markovkit.planning.pomdp.solution import BeliefSolution
 from markovkit.planning.solution import Solution
@@ -20,24 +22,64 @@ from markovkit.tables.name_text import name_to_text
 if TYPE_CHECKING:
     import polars as pl
 
+    from markovkit.planning.rules.rules import Rules
+
 _MOST_ACTIONS = 6
+_MOST_RULES, _MOST_PAIRS_FOR_RULES = 4, 100_000
 _MOST_STEPS_WRITTEN = 10_000
 MOST_ROWS_OF_STEPS = 1_000_000
 
 
 def show_solution(
-    solution: Solution, keywords: Mapping[str, Any], output: Output, has_occupancy: bool
+    solution: Solution,
+    keywords: Mapping[str, Any],
+    output: Output,
+    has_occupancy: bool,
+    most_rules: int | None = 0,
 ) -> None:
-    """`keywords` are those that it was solved with."""
+    """`keywords` are those that it was solved with. Without `most_rules`, a few exact ones."""
+    rules = solution.rules(most_rules) if most_rules else None
     accounts = Accounts(solution, keywords, has_occupancy)
     if output.out is not None:
         steps = steps_to_write(solution)
         frame = accounts.frame if has_occupancy else partial(_frame, solution, steps)
-        output.write(frame, _json(solution, accounts, map(solution.at, steps[1:])))
-    output.print(_json(solution, accounts), _summary(solution, keywords, accounts))
+        output.write(frame, _json(solution, accounts, rules, map(solution.at, steps[1:])))
+    lines = _short_rules(solution) if most_rules is None else _rule_lines(rules)
+    output.print(_json(solution, accounts, rules), _summary(solution, keywords, accounts, lines))
 
 
-def _summary(solution: Solution, keywords: Mapping[str, Any], accounts: Accounts) -> Iterator[str]:
+def _short_rules(solution: Solution) -> Iterator[str]:
+    """Nobody asked for them, so they must be quick to find and say less than the table."""
+    from markovkit.planning.rules.driver import exact_rules
+
+    pairs, steps = solution.model.pairs, solution.policy.horizon or 1
+    most = min(_MOST_RULES, int((np.diff(pairs.first_pair) > 1).sum()) - 1)
+    if solution.converged and most > 0 and pairs.n_pairs * steps <= _MOST_PAIRS_FOR_RULES:
+        with suppress(ModelError):  # rules do not serve this question
+            yield from _rule_lines(exact_rules(solution, most))
+
+
+def _rule_lines(rules: "Rules | None") -> Iterator[str]:
+    if rules is None:
+        return
+    yield f"As {'a rule' if len(rules) == 1 else f'{len(rules)} rules'}, {_loss(rules)}:"
+    yield from (*(f"  {line}" for line in rules.words()), "")
+
+
+def _loss(rules: "Rules") -> str:
+    if rules.is_exact:
+        return "with nothing given up"
+    lower, upper = outward(rules.loss.lower, rules.loss.upper)
+    size = lower if lower == upper else f"between {lower} and {upper}"
+    if rules.loss.lower > 0.999 * rules.loss.upper:
+        size = amount(rules.loss.value, 3)
+    where = "on average over the states" if rules.model.start is None else "at the start"
+    return f"giving up {size} {where}"
+
+
+def _summary(
+    solution: Solution, keywords: Mapping[str, Any], accounts: Accounts, rules: Iterable[str]
+) -> Iterator[str]:
     reward = keywords["reward"]
     is_chosen = solution.model.pairs.has_choices and solution.is_optimal
     best = f"{'least' if solution.minimize else 'greatest'} " * is_chosen
@@ -53,6 +95,7 @@ def _summary(solution: Solution, keywords: Mapping[str, Any], accounts: Accounts
         facts.append(keywords.get(name) and f"{name.replace('_', ' ')} {keywords[name]:g}")
     yield "; ".join(filter(None, facts))
     yield ""
+    yield from rules
     yield from first_states(len(solution.model.states), partial(_row, solution))
     yield ""
     if solution.prices and solution.policy.horizon is None:
@@ -107,10 +150,13 @@ def _choice(solution: Solution, position: int) -> str:
 
 
 def _json(
-    solution: Solution, accounts: Accounts, later_steps: Iterable[Solution] = ()
+    solution: Solution,
+    accounts: Accounts,
+    rules: "Rules | None",
+    later_steps: Iterable[Solution] = (),
 ) -> Iterator[bytes]:
     objective = solution.objective
-    head = {
+    head: dict[str, Any] = {
         "converged": bool(solution.converged),
         "start": record(solution.start),
         "discount": solution.model.discount,
@@ -120,6 +166,9 @@ def _json(
         "rounds": int(solution.rounds),
         "notes": list(solution.notes),
     }
+    if rules is not None:
+        said = {"words": rules.words(), "loss": record(rules.loss), "exact": rules.is_exact}
+        head["rules"] = said
     yield opening(head | accounts.facts(), "states")
     yield from _states(solution)
     yield from accounts.occupancy_json()

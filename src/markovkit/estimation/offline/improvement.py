@@ -96,6 +96,21 @@ class Improvement:
         """The states that the log names but never acts in. Nor is there any for other states."""
         return self.fit.unseen
 
+    def words(self, state_name: str | None = None, action_name: str | None = None) -> list[str]:
+        """The changes as a few rules, worded as `Rules.words` does, or none if that takes many.
+
+        They match the policy in every state in which the log acts.
+        """
+        from markovkit.planning.rules.changes import changes_in_words
+
+        states, actions = self.fit.states, self.fit.counts.actions
+        taken = np.full(len(states), -1)
+        changed = states.index_all([change.state for change in self.changes])
+        taken[changed] = actions.index_all([change.action for change in self.changes])
+        assert self.fit.counts.pairs is not None
+        among = np.flatnonzero(np.diff(self.fit.counts.pairs.first_cell))
+        return changes_in_words(states, actions, among, taken[among], state_name, action_name)
+
     def to_frame(self) -> "pl.DataFrame":
         """A row for each change."""
         import polars as pl
@@ -112,7 +127,7 @@ class Improvement:
 
     def _repr_html_(self) -> str:
         rows = (change._asdict() for change in self.changes)
-        return notebook_table(str(self), rows, self.fit.reading)
+        return notebook_table(str(self), rows, "\n".join([*self.words(), self.fit.reading]))
 
     def __str__(self) -> str:
         """The verdict, in a few sentences."""

@@ -9,14 +9,15 @@ from markovkit.bounds.timed import Timed
 from markovkit.models.by_step import ByStep
 from markovkit.models.model import Model
 from markovkit.models.policy import Policy
-from markovkit.numerics.arrays import Floats, Integers, Mask, frozen, row_indices
+from markovkit.numerics.arrays import Floats, Integers, Mask, frozen, gather_ranges, row_indices
 from markovkit.options import Options
 from markovkit.planning.rules.decision_list import Choice, Chooser, DecisionList
 from markovkit.planning.rules.search import Search
-from markovkit.planning.rules.variables import Variables
+from markovkit.planning.rules.variables import Feature, Variables
 from markovkit.planning.solution import NotConverged, Solution
 from markovkit.planning.tradeoffs.visits import Equations, chain_of, ended, push
 
+MANY_AMOUNTS = 10  # so many numeric actions are taken for amounts
 _MOST_FIXED, _MOST_LEVELS = 40, 64
 _MOST_STAGES, _STAGE_PAIRS = 128, 10_000_000
 _FAR_SIGHTED = 0.999  # the discount that stands in for none, and keeps a loop's visits finite
@@ -105,7 +106,7 @@ def stages_of(solution: Solution, variables: Variables) -> list[Stage]:
 
 
 def visits(solution: Solution, policy: Policy, stages: Sequence[Stage], start: Floats) -> Floats:
-    """Roughly the policy's occupancy [stage, state], as shares. It only weighs cases."""
+    """Roughly the policy's occupancy [stage, state]. It only weighs cases."""
     model, over = solution.model, is_over(solution)
     discount = solution.objective.discount_or(model.discount)
     found = np.zeros((len(stages), len(start)))
@@ -118,7 +119,7 @@ def visits(solution: Solution, policy: Policy, stages: Sequence[Stage], start: F
         amounts, here = weights * (here * ~over)[row_indices(offsets)], np.zeros(len(start))
         now = model.at(step) if isinstance(model, ByStep) else model
         push(now.pairs, frozen(pairs, np.int32), discount * amounts, here)
-    return found / float(found.sum())
+    return found
 
 
 def _visits_in_all(
@@ -168,7 +169,10 @@ def search_of(
         for feature in variables.features
     }
     best = np.concatenate([x.chooser.model.action_of_pair[x.best[own]] for x, _, own in parts])
-    found = _choices(stages[0].chooser, values, best, weights)
+    amounts = stages[0].chooser.amounts
+    commonest = np.argsort(-np.bincount(best, weights, len(amounts)), kind="stable")[:_MOST_FIXED]
+    levels = {x: values[x] for x in variables.levels if _is_raised(stages[0], x)}
+    found = [*map(Choice, np.sort(commonest).tolist()), *top_ups(levels, amounts[best], weights)]
     choices = list(dict.fromkeys([*found, *(rule.choice for rule in known)]))
     table, applies = (
         np.empty((len(choices), len(cases))),
@@ -178,22 +182,29 @@ def search_of(
         taken = [(of_pair, *stage.chooser.take(choice, own)) for stage, of_pair, own in parts]
         table[row] = weights * np.concatenate([of_pair[pairs] for of_pair, pairs, _ in taken])
         applies[row] = choice.feature is not None or np.concatenate([x[2] for x in taken])
-    listed = {feature for feature in values if variables.names_of(feature) is not None}
-    return Search(values, listed, choices, table, applies)
+    return Search(values, variables, choices, table, applies)
 
 
-def _choices(chooser: Chooser, values: dict, best: Integers, weights: Floats) -> Iterator[Choice]:  # type: ignore[type-arg]
-    """The actions and the levels that are most often the best."""
-    count, levels = len(chooser.amounts), chooser.variables.levels
-    commonest = np.argsort(-np.bincount(best, weights, count), kind="stable")[:_MOST_FIXED]
-    yield from map(Choice, np.sort(commonest).tolist())
-    # A few numbers are more likely to stand for directions or servers than for amounts.
-    if not chooser.is_numeric or count < (3 if len(levels) == 1 else 5):
-        return
-    for feature in levels:
-        reached = values[feature] + chooser.amounts[best]
-        is_raised = reached > values[feature]
+def top_ups(values: dict[Feature, Floats], amounts: Floats, weights: Floats) -> Iterator[Choice]:
+    """The levels to which these amounts most often raise each feature."""
+    for feature, before in values.items():
+        is_raised = (reached := before + amounts) > before
         distinct, places = np.unique(reached[is_raised], return_inverse=True)
         order = np.argsort(-np.bincount(places, weights[is_raised]), kind="stable")
-        for level in distinct[order[: max(_MOST_LEVELS // len(levels), 8)]].tolist():
+        for level in distinct[order[: max(_MOST_LEVELS // len(values), 8)]].tolist():
             yield Choice(float(f"{level:.15g}"), feature)
+
+
+def _is_raised(stage: Stage, feature: Feature) -> bool:
+    """Whether a greater action brings more of it. A few numbers may just name directions."""
+    chooser, model = stage.chooser, stage.chooser.model
+    if not chooser.is_numeric or not 3 <= len(chooser.amounts) < MANY_AMOUNTS:
+        return chooser.is_numeric and len(chooser.amounts) >= MANY_AMOUNTS
+    if not len(states := stage.states[:: len(stage.states) // 97 + 1]):
+        return False
+    pairs, _ = gather_ranges(stage.first_pair, states)
+    first, _, targets, chances = model.pairs.transitions(pairs)
+    means = np.add.reduceat(chances * np.nan_to_num(chooser.values(feature, targets)), first[:-1])
+    slopes = np.diff(means) * np.sign(np.diff(chooser.amounts[model.action_of_pair[pairs]]))
+    slopes = slopes[np.diff(stage.owner[pairs]) == 0]
+    return bool((slopes > 1e-9).mean() > 0.55 and (slopes < -1e-9).mean() < 0.05)

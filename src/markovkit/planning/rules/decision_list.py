@@ -31,6 +31,9 @@ class Choice(NamedTuple):
     feature: Feature | None = None
 
 
+AS_BEFORE = Choice(-1)  # among the changes to a policy
+
+
 class Rule(NamedTuple):
     conditions: tuple[Condition, ...]
     choice: Choice

@@ -9,7 +9,7 @@ from markovkit.planning.query import Query
 from markovkit.planning.solution import Solution
 
 MOST_STEPS = 10_000
-_KEPT = "reward", "uncertainty", "risk_aversion", "at_most", "at_least"
+_KEPT = "reward", "uncertainty", "risk_aversion"
 
 
 def options_of(solution: Solution) -> dict[str, Any]:
@@ -28,8 +28,13 @@ def options_of(solution: Solution) -> dict[str, Any]:
         model._require_steps("Finding rules within a limit of time")
     if steps is not None and not 0 < steps <= MOST_STEPS:
         raise ModelError(
-            f"Rules are found for a horizon of 1 to {MOST_STEPS:,} steps, not {steps:,}. For a long "
-            "one, solve with a discount or for Average (--average)."
+            f"Rules are found for a horizon of 1 to {MOST_STEPS:,} steps, not {steps:,}. For a "
+            "long one, solve with a discount or for Average (--average)."
+        )
+    if solution.prices:
+        raise ModelError(
+            "Rules are not served with at_most= or at_least= (--at-most, --at-least). Solve for "
+            "the rewards weighed by solution.prices, and read the totals of those rules' value."
         )
     query = _query_in(solution._pair_values)
     if query is None and len(model.rewards) > 1:

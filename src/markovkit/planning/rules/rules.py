@@ -5,7 +5,6 @@ from copyreg import __newobj__  # type: ignore[attr-defined]
 from typing import Any
 
 from markovkit.display import amount, notebook_table
-from markovkit.errors import ModelError
 from markovkit.models.policy import Policy
 from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.planning.rules.decision_list import DecisionList
@@ -47,9 +46,6 @@ class Rules(Policy):
         `state_name` says what a state is, where it has no named variables, and `action_name` what
         an action is, where it is a number.
         """
-        for keyword, given in (("state_name", state_name), ("action_name", action_name)):
-            if not isinstance(given, str | None):
-                raise ModelError(f"{keyword}= is {given!r:.60}. Give a word or two, as text.")
         wording = Wording(self._variables, self.model.actions, state_name, action_name)
         return wording.sentences(self._rules, self._hindered)
 

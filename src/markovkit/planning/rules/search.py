@@ -13,11 +13,13 @@ import numpy as np
 from markovkit.numerics.arrays import Floats, Indices, Mask
 from markovkit.numerics.jit import kernel
 from markovkit.planning.rules.decision_list import Choice, Condition, DecisionList, Rule
-from markovkit.planning.rules.variables import Feature
+from markovkit.planning.rules.variables import Feature, Variables
 
 MOST_CONDITIONS, MOST_NAMES = 3, 12
-_PRICE = 1.01  # a rule or a condition must lower the cost that is left by this factor
+
 _SHORTLIST, _PASSES = 2, 3
+_SPARE = 1  # a list that is too long may yet be shortened
+_NEARLY = 20  # so few mistakes are worth another start
 _SOFTENED = 0.2  # what harm counts for at first, since later conditions may cut it away
 
 Conditions = tuple[Condition, ...]
@@ -25,12 +27,17 @@ T = TypeVar("T")
 
 
 class Search:
-    """`costs` and `applies` are [choice, case]. A rule is passed over where it does not apply."""
+    """`costs` and `applies` are [choice, case]. A rule is passed over where it does not apply.
+
+    Each rule or condition must save a share, the `price`, of the cost that is left plus a `floor`.
+    """
+
+    price, floor = 0.01, 0.0
 
     def __init__(
         self,
         values: dict[Feature, Floats],
-        listed: set[Feature],
+        variables: Variables,
         choices: list[Choice],
         costs: Floats,
         applies: Mask,
@@ -39,7 +46,7 @@ class Search:
         self._row = {choice: at for at, choice in enumerate(choices)}
         self._tiny = 1e-12 * float(costs.max(0).sum()) or 1.0
         ranked = {feature: np.unique(x, return_inverse=True) for feature, x in values.items()}
-        self._listed = {feature: ranked.pop(feature) for feature in values if feature in listed}
+        self._listed = {x: ranked.pop(x) for x in values if variables.names_of(x) is not None}
         self._ordered = [(feature, x[~np.isnan(x)]) for feature, (x, _) in ranked.items()]
         ranks = [ranks for _, ranks in ranked.values()]
         self._ranks = np.array(ranks, np.int32).reshape(len(ranks), costs.shape[1])
@@ -59,7 +66,7 @@ class Search:
 
     def score(self, rules: DecisionList) -> float:
         size = sum(_size(rule) for rule in rules)
-        return float((self.case_costs(rules).sum() + self._tiny) * _PRICE**size)
+        return float(self._left(rules) * (1 + self.price) ** size)
 
     def improved(self, rules: DecisionList, most: int) -> DecisionList:
         """Grown, and then with its weakest rule exchanged for as long as that helps."""
@@ -71,21 +78,28 @@ class Search:
             rules = other
         return rules
 
-    def shortest(self, rules: DecisionList) -> DecisionList:
-        """Without the rules that only break ties, given that any mistake costs 1 or more."""
-        for at in reversed(range(len(rules) - 1)):
-            if (
-                at < len(rules) - 1
-                and self.case_costs(other := self._tuned(_without(rules, at))).max() < 1
-            ):
-                rules = other
-        return rules
+    def faultless(self, most: int, known: DecisionList = ()) -> DecisionList | None:
+        """A short list without mistakes, where one costs 1 or more, and a tie far less."""
+        self.price, best = 0.001, None
+        for seed in [known] * bool(known) + self.single_rules()[:3]:
+            rules = self.improved(seed, (len(best) if best else most) + _SPARE)
+            if (mistakes := (self.case_costs(rules) >= 1).sum()) > _NEARLY and best is None:
+                return None
+            if mistakes:
+                continue
+            for at in reversed(range(len(rules) - 1)):  # some may only break ties
+                if at < len(rules) - 1:
+                    shorter = self._tuned(_without(rules, at))
+                    rules = shorter if self.case_costs(shorter).max() < 1 else rules
+            if len(best := min(best or rules, rules, key=lambda x: (len(x), self.score(x)))) <= 2:
+                break
+        return self.turned(best) if best and len(best) <= most else None
 
     def turned(self, rules: DecisionList) -> DecisionList:
         """With the last two rules exchanged, if that leaves the plainer choice for "otherwise"."""
         if len(rules) < 2 or len(rules[-2].conditions) != 1:
             return rules
-        ((feature, test, values),), choice = rules[-2]
+        ((feature, test, _),), choice = rules[-2]
         if test in ("in", "not in") or np.isnan(found := self._values[feature]).any():
             return rules
         others = found[~self._holds(rules[-2].conditions[0])]
@@ -109,17 +123,23 @@ class Search:
         return rules
 
     def _insertions(self, rules: DecisionList) -> Iterator[DecisionList]:
-        last = len(rules) - 1
+        last, toll = len(rules) - 1, self._toll(rules)
         for at in sorted({0, last // 3, last // 2, max(last - 1, 0), last}):
             gains = self._gains(rules[:at], rules[at:])
             hopes = np.maximum(gains, 0).sum(1)
             hopeful = [row for row in np.argsort(-hopes, kind="stable")[:40] if hopes[row] > 0]
             by_one_cut = sorted(hopeful, key=lambda row: -self._cut(gains[row], ())[0])
             for row in dict.fromkeys([*by_one_cut[:_SHORTLIST], *hopeful[:_SHORTLIST]]):
-                softened = np.maximum(gains[row], _SOFTENED * gains[row])
-                for seed in dict.fromkeys([(), self._box(softened, (), 0.0)]):
-                    box = self._box(gains[row], seed, self._toll(rules))
+                for seed in dict.fromkeys(self._seeds(gains[row])):
+                    box = self._box(gains[row], seed, toll)
                     yield (*rules[:at], Rule(box, self._choices[row]), *rules[at:])
+
+    def _seeds(self, gains: Floats) -> Iterator[Conditions]:
+        """No first cut may gain by itself, so harm is played down, or one case must stay inside."""
+        yield self._box(np.maximum(gains, _SOFTENED * gains), (), 0.0)
+        pinned = gains.copy()
+        pinned[gains.argmax()] = np.abs(gains).sum()
+        yield self._box(pinned, (), 0.0)
 
     def _tuned(self, rules: DecisionList) -> DecisionList:
         least = self.score(rules)
@@ -155,7 +175,10 @@ class Search:
             yield (*above[:-1], rules[at], above[-1], *below)
 
     def _toll(self, rules: DecisionList) -> float:
-        return (_PRICE - 1) * float(self.case_costs(rules).sum() + self._tiny)
+        return self.price * self._left(rules)
+
+    def _left(self, rules: DecisionList) -> float:
+        return float(self.case_costs(rules).sum()) + self.floor + self._tiny
 
     def _gains(self, above: DecisionList, below: DecisionList) -> Floats:
         """What each choice would save in each case, in a rule between these."""
@@ -228,8 +251,7 @@ def _without(items: tuple[T, ...], at: int) -> tuple[T, ...]:
 
 
 def _weight(condition: Condition) -> float:
-    is_derived = len(condition.feature.added) > 1 or condition.feature.less is not None
-    return 1 + 0.1 * is_derived + 0.05 * (len(condition.values) - 1)
+    return 1 + 0.2 * condition.feature.is_derived + 0.05 * (len(condition.values) - 1)
 
 
 def _size(rule: Rule) -> float:

@@ -27,12 +27,17 @@ class Feature(NamedTuple):
     added: tuple[int, ...]
     less: int | None = None
 
+    @property
+    def is_derived(self) -> bool:
+        return len(self.added) > 1 or self.less is not None
+
 
 class Variables:
     def __init__(self, states: Names, clock: str | None = None) -> None:
         """`clock` names one more variable, which is the same in all states and counts steps."""
         self._all = [one for title, values in _columns(states) for one in _split(title, values)]
         numbers = [at for at, one in enumerate(self._all) if one.names is None]
+        numbers = [at for at in numbers if not _is_flag(self._all[at])] or numbers
         self.levels = [Feature((at,)) for at in numbers]  # what may be topped up
         self._all += [Variable(clock, None)] if clock else []
         self.features = [Feature((at,)) for at in range(len(self._all))]
@@ -48,6 +53,13 @@ class Variables:
     def names_of(self, feature: Feature) -> list[Any] | None:
         return self._all[feature.added[0]].names
 
+    def extremes(self, feature: Feature) -> tuple[float, float]:
+        """The least and the greatest value of a plain variable."""
+        column = self._all[feature.added[0]].column
+        if feature.is_derived or column is None:
+            return -np.inf, np.inf
+        return float(np.nanmin(column)), float(np.nanmax(column))
+
     def values(self, feature: Feature, states: Integers, time: int = 0) -> Floats:
         def of(at: int) -> Floats:
             column = self._all[at].column
@@ -58,8 +70,7 @@ class Variables:
             total += of(at)
         total = total if feature.less is None else total - of(feature.less)
         # 0.3 - 0.1 is to be at least 0.2, as whoever follows the rule would say.
-        is_derived = len(feature.added) > 1 or feature.less is not None
-        return _rounded(total) if is_derived else total
+        return _rounded(total) if feature.is_derived else total
 
 
 def numbers_of(names: Sequence[Any]) -> Floats:
@@ -71,6 +82,14 @@ def numbers_of(names: Sequence[Any]) -> Floats:
     if isinstance(names, np.ndarray):
         return names.astype(float)
     return np.array([x if _is_number(x) else np.nan for x in names], float)
+
+
+def _is_flag(variable: Variable) -> bool:
+    assert variable.column is not None
+    return (
+        bool(np.nanmin(variable.column) == 0 and np.nanmax(variable.column) == 1)
+        and not (variable.column % 1 > 0).any()
+    )
 
 
 def _is_number(name: Any) -> bool:

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from markovkit.planning.rules.decision_list import Choice, Condition, DecisionList
+import numpy as np
+
+from markovkit.errors import ModelError
+from markovkit.planning.rules.decision_list import AS_BEFORE, Choice, Condition, DecisionList
 from markovkit.planning.rules.variables import Feature, Variables, numbers_of
 from markovkit.tables.name_text import name_to_text
 
@@ -17,9 +20,15 @@ class Wording:
         state_name: str | None = None,
         action_name: str | None = None,
     ) -> None:
+        for keyword, given in (("state_name", state_name), ("action_name", action_name)):
+            if not isinstance(given, str | None):
+                raise ModelError(f"{keyword}= is {given!r:.60}. Give a word or two, as text.")
         self._variables, self._actions = variables, actions
-        self._state_name, self._action_name = state_name or "the state", action_name
-        self._is_numeric = bool((numbers_of(actions) == numbers_of(actions)).all())
+        self._state_name, self._action_name = (
+            state_name or "the state",
+            action_name and _one_line(action_name),
+        )
+        self._is_numeric = not np.isnan(numbers_of(actions)).any()
 
     def sentences(self, rules: DecisionList, hindered: Sequence[bool]) -> list[str]:
         """`hindered` marks the rules whose action is not allowed in all their states."""
@@ -48,6 +57,8 @@ class Wording:
         if choice.feature is not None:
             means = f" with {self._action_name}" if self._action_name else ""
             return f"top {self._term(choice.feature)} up to {_number(choice.value)}{means}"
+        if choice == AS_BEFORE:
+            return "do as before"
         action = self._actions[int(choice.value)]
         if isinstance(action, str):
             return f"choose {_name(action)}"
@@ -75,9 +86,14 @@ class Wording:
             if all(x is None or x < 0 for x in (low, high)):  # the other way round needs no sign
                 term = f"{second} - {first}"
                 low, high = (None if x is None else -x for x in (high, low))
-        if low is None or high is None:
-            return f"{term} is at {f'most {_number(high)}' if low is None else f'least {_number(low)}'}"
-        return f"{term} is {_number(low) if low == high else f'from {_number(low)} to {_number(high)}'}"
+        least, greatest = self._variables.extremes(feature)
+        if low == high or high == least or (low == greatest == 1):
+            return f"{term} is {_number(high if low is None else low)}"
+        if low is None:
+            return f"{term} is at most {_number(high)}"
+        if high is None:
+            return f"{term} is at least {_number(low)}"
+        return f"{term} is from {_number(low)} to {_number(high)}"
 
     def _term(self, feature: Feature) -> str:
         def title(at: int) -> str:

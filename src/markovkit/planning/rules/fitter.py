@@ -1,0 +1,230 @@
+"""From a solution to a few rules that keep its value.
+
+By the performance difference lemma (Kakade and Langford 2002), a policy loses the sum over states
+of its own occupancy times the regret of its action. So rules are fitted to the regrets, weighed
+first by the optimum's occupancy and then by their own, as in DAgger (Ross et al. 2011). That only
+proposes them: each list is evaluated, and the best is kept.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovkit.models.by_step import ByStep
+from markovkit.models.model import LIMITS
+from markovkit.models.objectives import Discounted
+from markovkit.models.policy import Policy
+from markovkit.models.rewards import Reward
+from markovkit.numerics.arrays import Floats, Integers, Mask
+from markovkit.numerics.policy_weights import PolicyWeights
+from markovkit.planning.query import holding
+from markovkit.planning.rules.cases import (
+    chooser_at,
+    is_over,
+    sampled,
+    search_of,
+    stages_of,
+    start_of,
+    visits,
+)
+from markovkit.planning.rules.decision_list import Choice, DecisionList, Rule
+from markovkit.planning.rules.rules import Rules
+from markovkit.planning.rules.search import Search
+from markovkit.planning.rules.variables import Variables
+from markovkit.planning.solution import Estimate, NotConverged, Solution, weighted_mean
+from markovkit.planning.solve import evaluate, solve
+
+_CASES, _MOST_SAMPLES = 3_000, 12
+_NUDGE = 1e-3  # what any other action than the policy's costs, as a share of the mean stake
+_TIE = 1e-6  # what taking a tied action costs, as a share of a mistake
+_ELSEWHERE = 1e-3  # the weight spread over all states, so that rules make sense off the usual path
+
+
+class Trial(NamedTuple):
+    rules: DecisionList
+    value: Solution
+    loss: Estimate
+    is_exact: bool
+    rank: tuple[float, ...]  # lower is better
+
+
+class Fitter:
+    def __init__(self, solution: Solution, options: dict[str, Any]) -> None:
+        self._solution, self._options = solution, options
+        model, self._steps = solution.model, solution.policy.horizon
+        clock = "the step" if isinstance(model, ByStep) else "the number of steps left"
+        self._variables = Variables(model.states, clock if self._steps else None)
+        self._stages = stages_of(solution, self._variables)
+        self._start, self._trials = start_of(solution), dict[DecisionList, Trial]()
+        finite = np.nan_to_num(solution.values, posinf=0, neginf=0)
+        self._size = float((self._start * np.abs(finite)).sum())
+        self._is_open = np.zeros((len(self._stages), len(self._start)), np.bool_)
+        for row, stage in zip(self._is_open, self._stages, strict=True):
+            row[stage.states] = True
+
+    def exact(self, most: int) -> Trial | None:
+        """Tied actions may form a loop that never ends, so the policy's own are the second try."""
+        if not self._is_open.any():
+            return self.tried((Rule((), Choice(0)),))
+        for wrong in ("is_worse", "is_other"):
+            if (rules := self._matching([getattr(x, wrong) for x in self._stages], most)) is None:
+                return None
+            if (trial := self.tried(rules)).is_exact:
+                return trial
+        return None
+
+    def _matching(self, wrong: Sequence[Mask], most: int) -> DecisionList | None:
+        """Rules that take no wrong pair. The misses outside the sample are added to it."""
+        stages, rules = self._stages, DecisionList()
+        costs = [np.maximum(x, _TIE * one.is_other) for x, one in zip(wrong, stages, strict=True)]
+        cases = _some(self._is_open, _CASES)
+        for _ in range(_MOST_SAMPLES):
+            search = search_of(stages, costs, cases, np.ones(len(cases)), rules)
+            if not (rules := search.faultless(most, rules) or ()):
+                return None
+            missed, takes_ties = np.zeros_like(self._is_open), search.case_costs(rules).any()
+            for row, stage, is_wrong in zip(missed, stages, wrong, strict=True):
+                for states, pairs, _ in stage.chooser.decide(rules, stage.states):
+                    row[states] = (is_wrong if takes_ties else stage.is_other)[pairs]
+            if not missed.any():
+                return rules
+            cases = np.union1d(cases, _some(missed, _CASES // 3))
+        return None
+
+    def nearest(self, most: int, is_hasty: bool = False) -> Trial:
+        solution, stages = self._solution, self._stages
+        work = solution.model.pairs.n_pairs * (self._steps or 1)
+        rounds = 1 if work > 1_000_000 else 2 if is_hasty or work > 200_000 else 6
+        weights, trials = self._visits(solution), list[Trial]()
+        for turn in range(rounds):
+            best = min(trials, key=lambda trial: trial.rank, default=None)
+            costs, seed = [x.regrets for x in stages], best.rules if best and turn % 3 else ()
+            if best is not None and turn % 3 == 2:  # a step of policy iteration among rules
+                costs = [stage.regrets_in(best.value.at(stage.step)) for stage in stages]
+            search = self._search(costs, weights, seed)
+            singles = search.single_rules()
+            trials.append(self.tried(search.turned(search.improved(seed or singles[0], most))))
+            if turn + 1 < rounds:
+                weights = (weights + self._visits(trials[-1].value)) / 2
+        # The regrets may mislead, and rules must not be worse than none.
+        trials += [self.tried(rules) for rules in singles[: 2 * (rounds - 1)]]
+        best = min(trials, key=lambda trial: trial.rank)
+        objective = solution.objective
+        is_endless = not (self._steps or objective.is_contraction or objective.is_per_step)
+        if is_endless and rounds > 2 and best.loss.value > 0.02 * self._size:
+            trials += [self.tried(self._hurried(steps, most)) for steps in (30, 300)]
+        return min(trials, key=lambda trial: trial.rank)
+
+    def _hurried(self, steps: int, most: int) -> DecisionList:
+        """Rules for the model in which waiting so many steps costs the whole value.
+
+        Without a discount the best policy may dawdle, and rules that are near it never arrive.
+        """
+        model, (stage,), over = self._solution.model, self._stages, is_over(self._solution)
+        costs = (stage.regrets + (self._size or 1) / steps) * ~(over | model.terminal)[stage.owner]
+        fields = model._fields() | dict.fromkeys(("rates", "durations", *LIMITS))
+        fields |= {"pairs": holding(model.pairs, over), "costs": True, "split_rewards": ()}
+        fields |= {"rewards": {"cost": Reward(of_pair=costs).frozen()}}
+        options: Any = {"rtol": 1e-3}
+        proxy = solve(model._from_fields(fields), Discounted(1 - 0.1 / steps), **options)
+        return Fitter(proxy, options).nearest(most, is_hasty=True).rules
+
+    def _visits(self, value: Solution) -> Floats:
+        """Under uncertainty without a horizon, by the chances that nature picks."""
+        solution = self._solution
+        if value._nature is not None and self._steps is None:
+            solution = replace(solution, model=value.nature)
+        return visits(solution, value.policy, self._stages, self._start)
+
+    def _search(self, costs: Sequence[Floats], weights: Floats, known: DecisionList) -> Search:
+        solution, staged = self._solution, list(zip(costs, self._stages, strict=True))
+        stakes = np.array([np.maximum.reduceat(x, stage.first_pair[:-1]) for x, stage in staged])
+        steps = float(weights.sum())
+        weights = (weights + _ELSEWHERE * steps / weights.size) * self._is_open
+        # Among ties the policy's own action is preferred, since the others may never end.
+        nudge = _NUDGE * float((weights * stakes).sum()) / steps or 1.0
+        costs = [x + nudge * stage.is_other for x, stage in staged]
+        cases, chances = sampled((weights * (stakes + nudge)).ravel(), _CASES)
+        search = search_of(self._stages, costs, cases, weights.ravel()[cases] / chances, known)
+        # A rule is not worth reading for a crumb of the value, unless all that is at stake is one.
+        size = self._size * (steps if solution.objective.is_per_step else 1)
+        search.floor = min(0.005 * size, 0.2 * search.score(search.single_rules()[0]))
+        return search
+
+    def tried(self, rules: DecisionList) -> Trial:
+        if rules not in self._trials:
+            self._trials[rules] = self._evaluated(rules)
+        return self._trials[rules]
+
+    def _evaluated(self, rules: DecisionList) -> Trial:
+        solution, policy = self._solution, self._policy(rules)
+        if self._steps is None and policy.pair_weights.equals(solution.policy.pair_weights):
+            value = replace(solution, policy=policy, is_optimal=False)  # the bounds hold for it
+        else:
+            warm = {"warm_start": solution.values} if _takes_warm_start(solution) else {}
+            try:
+                value = evaluate(solution.model, policy, solution.objective, **self._options | warm)
+            except NotConverged as error:  # its bounds are true all the same
+                if (value := error.solution) is None:
+                    raise
+        best, kept = ((x.values, x.lower, x.upper) for x in (solution, value))
+        gaps, used = _gaps(best, kept, solution.minimize), np.flatnonzero(self._start)
+        weights, (middle, lower, upper) = self._start[used], (x[used] for x in gaps)
+        least, most = max(weighted_mean(lower, weights, -1), 0.0), weighted_mean(upper, weights, 1)
+        loss = Estimate(min(max(weighted_mean(middle, weights, 0), least), most), least, most)
+        is_exact = solution.converged and value.converged and not gaps[1].any()
+        endless = float(weights[np.isinf(middle)].sum())
+        rank = (
+            endless,
+            float((weights * middle)[np.isfinite(middle)].sum()) * bool(least),
+            len(rules),
+        )
+        return Trial(rules, value, loss, is_exact, rank)
+
+    def _policy(self, rules: DecisionList) -> Policy:
+        solution, clock = self._solution, self._variables.clock
+        at_step = partial(_weights_at, solution, self._variables, rules)
+        has_clock = any(x.feature == clock for rule in rules for x in rule.conditions)
+        if self._steps and (has_clock or isinstance(solution.model, ByStep)):
+            return Policy.from_steps(solution.model, self._steps, at_step(0), at_step)
+        return Policy.from_weights(solution.model, at_step(0))
+
+    def finished(self, trial: Trial) -> Rules:
+        hindered = np.zeros(len(trial.rules), np.bool_)
+        for stage in self._stages:
+            hindered |= [x.is_hindered for x in stage.chooser.decide(trial.rules, stage.states)]
+        found = trial.value, trial.loss, trial.is_exact, trial.rules
+        return Rules(*found, self._variables, hindered.tolist())
+
+
+def _some(mask: Mask, count: int) -> Integers:
+    """The flat positions of so many of the marked, with the first and the last."""
+    places = np.flatnonzero(mask)
+    if len(places) <= count:
+        return places
+    drawn = np.random.default_rng(0).integers(len(places), size=count)
+    return places[np.union1d(drawn, [0, len(places) - 1])]
+
+
+def _weights_at(
+    solution: Solution, variables: Variables, rules: DecisionList, step: int
+) -> PolicyWeights:
+    chooser = chooser_at(solution, variables, step)
+    states = np.flatnonzero(np.diff(chooser.model.pairs.first_pair) > 1)
+    return PolicyWeights.deterministic(chooser.follow(rules, states))
+
+
+def _takes_warm_start(solution: Solution) -> bool:
+    return solution.objective.is_contraction and not solution.model.is_timed
+
+
+def _gaps(best: Sequence[Floats], kept: Sequence[Floats], minimize: bool) -> list[Floats]:
+    """Losses, from values: each as a value, lower and upper. Equal infinities lose nothing."""
+    high, low = (kept, best) if minimize else (best, kept)
+    with np.errstate(invalid="ignore", over="ignore"):
+        ends = high[0] - low[0], high[1] - low[2], high[2] - low[1]
+    slack = 2 * np.finfo(float).eps  # for the rounding of the difference
+    return [np.fmax(x, 0) * scale for x, scale in zip(ends, (1, 1 - slack, 1 + slack), strict=True)]
