@@ -128,7 +128,7 @@ class Source(Discounting):
     by_step: Annotated[bool, flag("--by-step", "Let a table's step column count.")] = False
     sheet: SheetOption = None
     mapped: Annotated[bool, flag("--mapped", "Use an .npz file in place, not a copy.")] = False
-    observed: Annotated[bool, flag("--observed", "Take the MDP behind a POMDP.")] = False
+    observed: Annotated[bool, flag("--observed", "Take the process behind a POMDP or HMM.")] = False
 
     def read(self, communicator: Any = None) -> "mk.Model":
         """For a command that needs to see the state."""
@@ -138,8 +138,9 @@ class Source(Discounting):
         refuse_hidden(model, "This command")
         return cast("mk.Model", model)
 
-    def read_any(self, communicator: Any = None) -> "mk.Model | mk.POMDP":
+    def read_any(self, communicator: Any = None) -> "mk.Model | mk.POMDP | mk.HMM":
         from markovkit.models.build.from_gymnasium import TIME_LIMIT_NOTE
+        from markovkit.models.hmm import behind
 
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", TIME_LIMIT_NOTE)  # solve tells it, if it applies
@@ -156,7 +157,7 @@ class Source(Discounting):
                 mapped=self.mapped or None,
                 communicator=communicator,
             )
-        return model.mdp if self.observed and isinstance(model, mk.POMDP) else model
+        return behind(model) if self.observed else model
 
 
 @dataclass(frozen=True)

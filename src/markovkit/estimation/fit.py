@@ -13,10 +13,11 @@ from markovkit.errors import ModelError
 from markovkit.estimation import hypothesis_tests
 from markovkit.estimation.counts import Counts, Intervals
 from markovkit.estimation.estimator import Advice, Estimator
+from markovkit.estimation.hidden.fit import HiddenFit, Settings, fit_hidden
 from markovkit.estimation.higher_order import HIGHEST_ORDER, Score, bic_scores, lifted_log
 from markovkit.estimation.hypothesis_tests import Verdict
 from markovkit.estimation.layouts.detect import read_log
-from markovkit.estimation.layouts.options import Covariates, Dropouts, Layout, Reading
+from markovkit.estimation.layouts.options import Covariates, Dropouts, Layout, Reading, Titles
 from markovkit.estimation.log import Log, with_states
 from markovkit.estimation.rates.results import RateFit
 from markovkit.models.build.coerce import select_states
@@ -171,6 +172,21 @@ def fit(
     unit: str | None = None,
     **layout: Unpack[Layout],
 ) -> RateFit: ...
+@overload
+def fit(
+    log: Any,
+    *,
+    hidden: int | Literal["bic"],
+    observation: Titles = None,
+    emissions: Literal["gaussian", "categorical"] | None = None,
+    shared_variance: bool = False,
+    stationary_start: bool = False,
+    starts: int | None = None,
+    iterations: int | None = None,
+    seed: Any = None,
+    discount: float | None = None,
+    **layout: Unpack[Layout],
+) -> HiddenFit: ...
 @checks_keywords
 def fit(
     log: Any,
@@ -185,8 +201,16 @@ def fit(
     allowed: Iterable[tuple[Any, Any]] | None = None,
     exact: Any = None,
     unit: str | None = None,
+    hidden: int | Literal["bic"] | None = None,
+    observation: Titles = None,
+    emissions: Literal["gaussian", "categorical"] | None = None,
+    shared_variance: bool = False,
+    stationary_start: bool = False,
+    starts: int | None = None,
+    iterations: int | None = None,
+    seed: Any = None,
     **layout: Unpack[Layout],
-) -> Fit | RateFit:
+) -> Fit | RateFit | HiddenFit:
     """Estimate a chain, a reward process or, if it has actions, an MDP from a log.
 
     The log is a sequence of states, several, the result of `simulate`, a data frame or a file.
@@ -213,7 +237,28 @@ def fit(
     - `allowed`: the direct moves, as pairs of states. By default, all changes that were seen.
     - `exact`: the states whose time of entry is known exactly, such as death.
     - `unit`: of time, where the column holds dates: "days" by default, or "seconds" to "years".
+
+    With `hidden`, a number of states or "bic", the log holds observations of a state that is never
+    seen. The result is a `HiddenFit`, whose model is an `HMM` or, with actions, a `POMDP`:
+
+    - `observation`: the column or columns of what was seen. It follows its row's action.
+    - `emissions`: "gaussian" or "categorical". By default, floats are the first.
+    - `shared_variance`: all states have the same deviation.
+    - `stationary_start`: sequences begin in the chain's stationary distribution.
+    - `starts`, `iterations`, `seed`: of the search; 24, at most 3,000 each, and 0 by default.
     """
+    settings = Settings(emissions, shared_variance, stationary_start, starts, iterations, seed)
+    of_rates = {"allowed": allowed, "exact": exact, "unit": unit}
+    if hidden is not None:
+        of_seen = {"states": states, "terminal": terminal, "unseen": unseen, "prior": prior}
+        of_seen |= {"order": None if order == 1 else order, "time": time, **of_rates}
+        _refuse_keywords(of_seen, "has no meaning with hidden= (--hidden). Leave it out.")
+        reading = Reading({**layout, "observation": observation}, None)
+        return fit_hidden(log, reading, hidden, discount, settings)
+    _refuse_keywords(
+        {"observation": observation, **settings._asdict()},
+        "is for hidden states. Say how many with hidden= (--hidden), or leave it out.",
+    )
     names = None if states is None else Names.checked(states, "state")
     if time is not None:
         from markovkit.estimation.rates.fit import fit_rates  # only tables need Polars
@@ -221,12 +266,10 @@ def fit(
         of_steps = {"unseen": unseen, "prior": prior, "discount": discount}
         given = {**layout, **of_steps, "order": None if order == 1 else order, "time": time}
         return fit_rates(log, Reading(given, names), allowed, exact, terminal, unit)
-    for keyword, value in {"allowed": allowed, "exact": exact, "unit": unit}.items():
-        if value is not None:
-            raise ModelError(
-                f"{keyword}= (--{keyword}) is for a fit of rates. Name the column of times with "
-                "time= (--time), or leave it out."
-            )
+    _refuse_keywords(
+        of_rates,
+        "is for a fit of rates. Name the column of times with time= (--time), or leave it out.",
+    )
     estimator = Estimator(prior, unseen)
     if discount is None and isinstance(log, Episodes):
         discount = log.model.discount
@@ -264,6 +307,12 @@ def fit(
         reading.covariates,
         dropouts,
     )
+
+
+def _refuse_keywords(given: dict[str, Any], why: str) -> None:
+    for keyword, value in given.items():
+        if value is not None and value is not False:
+            raise ModelError(f"{keyword}= (--{keyword.replace('_', '-')}) {why}")
 
 
 def _unexplained(log: Log, reading: Reading) -> Dropouts | None:

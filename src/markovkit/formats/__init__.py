@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from markovkit.errors import ModelError
 from markovkit.models.by_step import ByStep, not_served
+from markovkit.models.hmm import HMM
 from markovkit.models.model import Model
 from markovkit.models.pomdp import POMDP
 from markovkit.numerics.parallel import RowDistribution
@@ -36,7 +37,7 @@ def read(
     mapped: bool | None = None,
     communicator: Any = None,
     **options: Any,
-) -> Model | POMDP:
+) -> Model | POMDP | HMM:
     """The model in a file or a data frame, or a ready-made one named "example:NAME" or "gym:ID".
 
     `options` are the keywords of the constructors, and override what the source says. `sheet`
@@ -66,9 +67,9 @@ def is_table(path: str | PathLike[str]) -> bool:
     return fspath(path).lower().endswith((*written, *_ALSO_READ_AS_TABLES))
 
 
-def write(model: Model | POMDP, path: str | PathLike[str]) -> None:
+def write(model: Model | POMDP | HMM, path: str | PathLike[str]) -> None:
     """Save a model in the format that the suffix names. Only .npz keeps everything."""
-    if not isinstance(model, Model | POMDP):
+    if not isinstance(model, Model | POMDP | HMM):
         raise ModelError(f"write takes a model and then a path, not {model!r:.60}.")
     path = Path(path).expanduser()
     module = format_of(path)
@@ -81,6 +82,11 @@ def write(model: Model | POMDP, path: str | PathLike[str]) -> None:
         raise ModelError(
             f"{path} has no place for observations. Use one of {', '.join(_WITH_OBSERVATIONS)}, "
             "or write pomdp.mdp (--observed) for the process behind them."
+        )
+    if isinstance(model, HMM) and path.suffix.lower() != ".npz":
+        raise ModelError(
+            f"{path} has no place for an HMM. Use .npz, or write hmm.chain (--observed) for the "
+            "chain behind it."
         )
     module.write(model, path)
 
@@ -97,7 +103,7 @@ def format_of(path: Path) -> ModuleType:
 
 def _read(
     source: Any, sheet: str | None, mapped: bool | None, comm: RowDistribution, options: Any
-) -> Model | POMDP:
+) -> Model | POMDP | HMM:
     options = {name: value for name, value in options.items() if value is not None}
     is_npz = isinstance(source, str | PathLike) and fspath(source).lower().endswith(".npz")
     if mapped and not is_npz:
@@ -110,7 +116,9 @@ def _read(
         options["sheet"] = sheet
     for prefix, module in _BY_PREFIX.items():
         if isinstance(source, str) and source.startswith(prefix):
-            return cast(Model | POMDP, _load(module).read(source.removeprefix(prefix), **options))
+            return cast(
+                Model | POMDP | HMM, _load(module).read(source.removeprefix(prefix), **options)
+            )
     path = Path(source).expanduser()
     if not path.exists():
         raise ModelError(
@@ -119,7 +127,7 @@ def _read(
     if is_npz:
         options |= {"comm": comm, "mapped": mapped}
     reader = _load("table") if path.name.lower().endswith(_ALSO_READ_AS_TABLES) else format_of(path)
-    return cast(Model | POMDP, reader.read(path, **options))
+    return cast(Model | POMDP | HMM, reader.read(path, **options))
 
 
 def _load(module: str) -> ModuleType:

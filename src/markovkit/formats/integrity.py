@@ -4,6 +4,7 @@ import numpy as np
 
 from markovkit.models.build.draft import NO_ACTION
 from markovkit.models.build.timing import LARGEST, SMALLEST
+from markovkit.models.emissions import Emissions
 from markovkit.models.model import Model
 from markovkit.models.pomdp import POMDP
 from markovkit.models.rewards import LARGEST_REWARD
@@ -57,15 +58,19 @@ def check_outcomes(model: Model) -> None:
             require(usable, f"the reward {name!r} is too large or not a number")
 
 
-def check_emissions(pomdp: POMDP) -> None:
-    """The same for what a POMDP adds to an MDP that has passed."""
-    first, seen, weights = pomdp.emissions
+def check_sensor(emissions: Emissions, rows: int, observations: int) -> None:
+    first, seen, weights = emissions
     lengths = _check_offsets(first, len(seen), 1, "first_emission")
-    require(len(lengths) == len(pomdp.states) * len(pomdp.actions), "observations are missing")
-    require(len(pomdp.observations) <= MAX_INDEX, "there are too many observations")
-    require(_lie_within(seen, 0, len(pomdp.observations)), "an observation is unknown")
+    require(len(lengths) == rows, "observations are missing")
+    require(observations <= MAX_INDEX, "there are too many observations")
+    require(_lie_within(seen, 0, observations), "an observation is unknown")
     require(_rise_within(seen, first), "the observations of a row are out of order")
     _check_probabilities(weights, first, lengths)
+
+
+def check_emissions(pomdp: POMDP) -> None:
+    """The same for what a POMDP adds to an MDP that has passed."""
+    check_sensor(pomdp.emissions, len(pomdp.states) * len(pomdp.actions), len(pomdp.observations))
     require(pomdp.mdp.pairs.shift_of_pair is None, "a POMDP's rows are shifted")
     require(not pomdp.mdp.is_timed, "a POMDP has rates or durations")
     require(not pomdp.mdp.has_intervals, "a POMDP has intervals")

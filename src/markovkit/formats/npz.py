@@ -5,19 +5,20 @@ Files of every earlier version must stay readable. docs/formats.md describes the
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from markovkit.checks import checked_discount
 from markovkit.errors import ModelError, note
-from markovkit.formats.integrity import check_emissions, check_layout, check_outcomes
+from markovkit.formats.integrity import check_emissions, check_layout, check_outcomes, check_sensor
 from markovkit.formats.stored_names import StoredNames, encode_names
 from markovkit.models.build.memory_limits import shortage
 from markovkit.models.by_step import ANNOTATIONS, ByStep, bare, not_served, stacked
 from markovkit.models.emissions import Emissions
-from markovkit.models.mdp import KINDS, MDP, changing
+from markovkit.models.hmm import HMM, Gaussian, behind
+from markovkit.models.mdp import KINDS, MDP, Chain, changing
 from markovkit.models.model import LIMITS, Model
 from markovkit.models.names import Names, Space
 from markovkit.models.pomdp import POMDP
@@ -28,7 +29,7 @@ from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.parallel import SERIAL, RowDistribution, own_rows
 from markovkit.tables.npz import ZippedArrays, json_bytes, open_npz, write_npz
 
-VERSION = 3  # which added intervals. A model without them is still written as version 2
+VERSION = 4  # 3 added intervals, and 4 HMMs. A model is written in the oldest from 2 that holds it
 
 _HEADER = "markovkit"
 _ADDED_SINCE_VERSION_1 = {
@@ -42,7 +43,7 @@ _ADDED_SINCE_VERSION_1 = {
 }
 _TIMING = ("rates", "durations")
 _WITH_SOLVING = 5 / 3  # times the memory of the model alone
-_KINDS = KINDS | {"POMDP": MDP}
+_KINDS = KINDS | {"POMDP": MDP, "HMM": Chain}
 _TRANSITIONS: dict[str, type[np.generic]] = {
     "first_pair": np.int64,
     "row_of_pair": np.int32,
@@ -59,7 +60,7 @@ _EMISSIONS: dict[str, type[np.generic]] = {
 
 def read(
     path: Path, comm: RowDistribution = SERIAL, mapped: bool | None = None, **options: Any
-) -> Model | POMDP:
+) -> Model | POMDP | HMM:
     if mapped is None:
         mapped = _is_too_large_to_copy(path, comm)
     remedy = "Copy it again, or write it again from its source."
@@ -70,8 +71,11 @@ def read(
                 "mk.MDP, mk.MRP or mk.Chain, and save that model with mk.write."
             )
         header = arrays.header(_HEADER, VERSION, "format")
-        if header["kind"] == "POMDP" and not comm.is_serial:
-            raise ModelError("A POMDP is not solved across ranks. Leave out communicator= (--mpi).")
+        hidden = {"POMDP": "A POMDP", "HMM": "An HMM"}.get(header["kind"])
+        if hidden and not comm.is_serial:
+            raise ModelError(
+                f"{hidden} is not solved across ranks. Leave out communicator= (--mpi)."
+            )
         layout = named = _layout(header, arrays, path)
         if (steps := header.get("steps")) is not None:
             if not comm.is_serial:
@@ -79,15 +83,16 @@ def read(
             layout = named._from_fields(named._fields() | bare(steps * len(named.states)))
         check_layout(layout)
         check_outcomes(seen := _with_outcomes(layout, arrays, comm))
-        model = _pomdp(seen, header, arrays, path) if header["kind"] == "POMDP" else seen
+        wrap = {"POMDP": _pomdp, "HMM": _hmm}.get(header["kind"])
+        model: Any = seen if wrap is None else wrap(seen, header, arrays, path)
         if steps is not None:
             model = _by_step(seen, named)
     options.pop("normalize", None)  # the rows sum to one already
-    return model.replace(**options) if options else model
+    return cast(Model | POMDP | HMM, model.replace(**options) if options else model)
 
 
-def write(given: Model | POMDP, path: Path) -> None:
-    model, steps = given.mdp if isinstance(given, POMDP) else given, None
+def write(given: Model | POMDP | HMM, path: Path) -> None:
+    model, steps = behind(given), None
     if isinstance(given, ByStep):  # the stack's arrays, under the names of one step
         steps, stack = given.steps, given.stack
         if given.origin:
@@ -115,7 +120,7 @@ def write(given: Model | POMDP, path: Path) -> None:
         "rewards": [{"name": name, "parts": [*r.parts()]} for name, r in model.rewards.items()],
     }
     if model.has_intervals:
-        header |= {"version": VERSION, "intervals": True}
+        header |= {"version": 3, "intervals": True}
         arrays |= {name: getattr(model, name) for name in LIMITS}
     named = {"states": model.states, "actions": model.actions}
     if isinstance(given, POMDP):
@@ -124,6 +129,14 @@ def write(given: Model | POMDP, path: Path) -> None:
         arrays.update(zip(_EMISSIONS, given.emissions, strict=True))
         if given.sighting_rewards is not None:
             arrays["sighting_rewards"] = given.sighting_rewards
+    if isinstance(given, HMM):
+        header |= {"version": VERSION, "kind": "HMM", "gaussian": None}
+        if isinstance(sensor := given.sensor, Gaussian):
+            header["gaussian"] = sensor.means.shape
+            arrays |= {"means": sensor.means.ravel(), "deviations": sensor.deviations.ravel()}
+        elif given.observations is not None:
+            named["observations"] = given.observations
+            arrays.update(zip(_EMISSIONS, sensor, strict=True))
     for member, names in named.items():
         header[member] = {"count": len(names), "named": not names.are_positions}
         if isinstance(names, Space):
@@ -229,6 +242,21 @@ def _pomdp(mdp: Any, header: Any, arrays: ZippedArrays, path: Path) -> POMDP:
     )
     check_emissions(pomdp)
     return pomdp
+
+
+def _hmm(chain: Any, header: Any, arrays: ZippedArrays, path: Path) -> HMM:
+    try:
+        if (shape := header["gaussian"]) is not None:
+            parts = (
+                arrays.get(name, np.float64).reshape(shape) for name in ("means", "deviations")
+            )
+            return HMM(chain, Gaussian(*parts))
+        names = _names("observation", header, arrays, path)
+        emissions = Emissions(*(arrays.get(name, dtype) for name, dtype in _EMISSIONS.items()))
+        check_sensor(emissions, len(chain.states), len(names))
+        return HMM.from_parts(chain, names, emissions)
+    except ModelError:
+        raise ValueError("the chain and its emissions do not fit together") from None
 
 
 def _names(kind: str, header: Any, arrays: ZippedArrays, path: Path) -> Names:

@@ -3,7 +3,8 @@ in partially observable stochastic domains").
 
     b'(s')  is proportional to  O(o | a, s') sum_s P(s' | s, a) b(s)
 
-Ours works on logarithms, so that a long history cannot round a possible state down to zero.
+Ours takes the step of `numerics/trellis` on logarithms, so that a long history cannot round a
+possible state down to zero.
 """
 
 from collections.abc import Iterable
@@ -20,6 +21,8 @@ from markovkit.models.mdp import MDP
 from markovkit.models.names import Names, plain
 from markovkit.numerics.arrays import Floats, frozen, gather_ranges
 from markovkit.numerics.read_only import ReadOnly
+from markovkit.numerics.trellis.forward_backward import predicted_logs
+from markovkit.numerics.trellis.steps import Moves
 
 _MOST_SHOWN = 6
 
@@ -35,6 +38,8 @@ class HiddenModel(Protocol):
     def observations(self) -> Names: ...
     @property
     def emissions(self) -> Emissions: ...
+    @property
+    def _moves(self) -> Moves: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,9 +97,7 @@ class Belief(ReadOnly):
         beliefs = [self]
         for step, event in enumerate(history):
             try:
-                if not (isinstance(event, tuple | list | np.ndarray) and len(event) == 2):
-                    raise ModelError(f"Give (action, observation), not {event!r:.60}.")
-                beliefs.append(beliefs[-1].update(*event))
+                beliefs.append(beliefs[-1].update(*checked_event(event)))
             except ModelError as error:
                 raise ModelError(f"Step {step} of the history: {error}") from None
         return beliefs
@@ -103,19 +106,15 @@ class Belief(ReadOnly):
         """Each next state and observation that can follow an action, and their log weight."""
         mdp, emissions, logs = self.model.mdp, self.model.emissions, self._logs
         taken, count = mdp.actions.index(action), len(mdp.states)
-        possible = self.probabilities > 0 if logs is None else logs > -np.inf
-        if not len(live := np.flatnonzero(possible & ~mdp.terminal)):
+        if logs is None:
+            with np.errstate(divide="ignore"):
+                logs = np.log(self.probabilities)
+        after = predicted_logs(self.model._moves, taken, logs)
+        if not len(reached := np.flatnonzero(after > -np.inf)):
             raise ModelError("The process has surely ended, so no action can follow.")
-        first, _, targets, probabilities = mdp.pairs.transitions(mdp.pairs.first_pair[live] + taken)
-        before = np.log(self.probabilities[live]) if logs is None else logs[live]
-        flows = np.repeat(before, np.diff(first)) + np.log(probabilities)
-        largest = np.full(count, -np.inf)
-        np.maximum.at(largest, targets, flows)
-        shares = np.bincount(targets, np.exp(flows - largest[targets]))
-        reached = np.flatnonzero(shares)
         entries, first = gather_ranges(emissions.first, taken * count + reached)
         states = np.repeat(reached, np.diff(first))
-        joint = largest[states] + np.log(shares[states] * emissions.probabilities[entries])
+        joint = after[states] + np.log(emissions.probabilities[entries])
         return states, emissions.observations[entries], joint
 
     def to_dict(self) -> dict[Any, float]:
@@ -141,3 +140,9 @@ class Belief(ReadOnly):
         likeliest = np.argsort(-self.probabilities, kind="stable")[: min(count, _MOST_SHOWN)]
         shown = [f"{self.model.states[at]!r} {self.probabilities[at]:.4g}" for at in likeliest]
         return f"<Belief: {', '.join(shown)}{and_more(count, _MOST_SHOWN)}>"
+
+
+def checked_event(event: Any) -> Any:
+    if not (isinstance(event, tuple | list | np.ndarray) and len(event) == 2):
+        raise ModelError(f"Give (action, observation), not {event!r:.60}.")
+    return event

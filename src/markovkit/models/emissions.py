@@ -1,7 +1,10 @@
-"""A POMDP's observation model O(o | a, s'), stored and checked as transitions are."""
+"""The observation model O(o | a, s'), stored and checked as transitions are.
+
+An HMM's is that of a single action.
+"""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +12,7 @@ from markovkit.errors import ModelError
 from markovkit.models.build.coerce import aligned, as_array, axis_labels, is_mapping, is_sparse
 from markovkit.models.build.validation import stochastic_rows
 from markovkit.models.mdp import MDP
+from markovkit.models.model import Model
 from markovkit.models.names import Names, listing
 from markovkit.numerics.arrays import (
     Floats,
@@ -21,11 +25,8 @@ from markovkit.numerics.arrays import (
     row_indices,
 )
 
-if TYPE_CHECKING:
-    pass
-
-
 _WHAT = "the observations"
+_MOST_DENSE = 1 << 16
 
 
 class Sightings(NamedTuple):
@@ -47,6 +48,16 @@ class Emissions(NamedTuple):
     def of(cls, *arrays: Any) -> "Emissions":
         return cls(*map(frozen, arrays, (np.int64, np.int32, np.float64)))
 
+    def by_symbol(self, states: int, observations: int) -> Any:
+        """[action * observations + observation, state], dense if that is small."""
+        from scipy.sparse import csr_array
+
+        action, state = np.divmod(row_indices(self.first).astype(np.int64), states)
+        shape = (len(self.first) - 1) // states * observations, states
+        cells = action * observations + self.observations, state
+        table = csr_array((self.probabilities, cells), shape)
+        return table.toarray() if shape[0] * states <= _MOST_DENSE else table
+
     def rows_after(self, mdp: MDP) -> Offsets:
         """The row that follows each outcome of each pair."""
         outcomes, first = mdp.pairs.outcomes_of(np.arange(mdp.pairs.n_pairs))
@@ -67,11 +78,11 @@ def outcome_cells(mdp: MDP) -> list[Integers]:
     return [mdp.action_of_pair[pair], mdp.pairs.state_of_pair()[pair], mdp.pairs.targets]
 
 
-def read_emissions(given: Any, mdp: MDP, names: Iterable[Any] | None) -> tuple[Emissions, Names]:
+def read_emissions(given: Any, mdp: Model, names: Iterable[Any] | None) -> tuple[Emissions, Names]:
     """Unchecked rows from arrays, and the names of the observations."""
     from scipy.sparse import csr_array, vstack
 
-    matrices = _one_for_each_action(given, mdp)
+    matrices = _one_for_each_action(given, mdp) if mdp.actions else [given]
     if names is None and (axes := axis_labels(matrices[0])):
         names = axes[-1]
     known = None if names is None else Names.checked(names, "observation")
@@ -83,7 +94,8 @@ def read_emissions(given: Any, mdp: MDP, names: Iterable[Any] | None) -> tuple[E
     ]
     for action, array in enumerate(arrays):
         if array.ndim != 2 or array.shape != (len(mdp.states), arrays[0].shape[-1]):
-            raise _wrong_shape(f"of action {mdp.actions[action]!r} have shape {array.shape}", mdp)
+            whose = f"of action {mdp.actions[action]!r} " if mdp.actions else ""
+            raise _wrong_shape(f"{whose}have shape {array.shape}", mdp)
     count = arrays[0].shape[1]
     if known is not None and len(known) != count:
         raise ModelError(
@@ -95,7 +107,7 @@ def read_emissions(given: Any, mdp: MDP, names: Iterable[Any] | None) -> tuple[E
     return emissions, known or Names(range(count), "observation")
 
 
-def _one_for_each_action(given: Any, mdp: MDP) -> list[Any]:
+def _one_for_each_action(given: Any, mdp: Model) -> list[Any]:
     count = len(mdp.actions)
     if is_mapping(given):
         if given.keys() != set(mdp.actions):
@@ -120,7 +132,12 @@ def _one_for_each_action(given: Any, mdp: MDP) -> list[Any]:
     return list(given)
 
 
-def _wrong_shape(problem: str, mdp: MDP) -> ModelError:
+def _wrong_shape(problem: str, mdp: Model) -> ModelError:
+    if not mdp.actions:
+        return ModelError(
+            f"The observations {problem}, but should be [state, observation], with "
+            f"{len(mdp.states)} states. For measurements, give mk.Gaussian(means, deviations)."
+        )
     return ModelError(
         f"The observations {problem}, but should be [action, next state, observation], with "
         f"{len(mdp.actions)} actions and {len(mdp.states)} states."
@@ -129,7 +146,7 @@ def _wrong_shape(problem: str, mdp: MDP) -> ModelError:
 
 def checked_emissions(
     rows: Emissions,
-    mdp: MDP,
+    mdp: Model,
     names: Names,
     normalize: bool = False,
     locate: Callable[[int], str] | None = None,
@@ -146,9 +163,10 @@ def checked_emissions(
     return Emissions.of(*stochastic_rows(rows, len(names), error, normalize)[0])
 
 
-def _row_fault(rows: Emissions, row: int, mdp: MDP, names: Names) -> str:
+def _row_fault(rows: Emissions, row: int, mdp: Model, names: Names) -> str:
     action, state = divmod(row, len(mdp.states))
-    place = f"after action {mdp.actions[action]!r} leads to state {mdp.states[state]!r}"
+    how = f"after action {mdp.actions[action]!r} leads to" if mdp.actions else "in"
+    place = f"{how} state {mdp.states[state]!r}"
     entries = slice(rows.first[row], rows.first[row + 1])
     given = rows.probabilities[entries]
     if len(bad := np.flatnonzero(~np.isfinite(given) | (given < 0))):

@@ -1,24 +1,37 @@
 """A decision process whose state is hidden, and seen only through observations."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, Unpack
+from typing import Any, NoReturn, Self, Unpack
 
 import numpy as np
 
 from markovkit.checks import checks_keywords
 from markovkit.errors import ModelError
-from markovkit.models.belief import Belief
+from markovkit.models.belief import Belief, checked_event
 from markovkit.models.emissions import Emissions, checked_emissions, read_emissions
 from markovkit.models.mdp import MDP
 from markovkit.models.model import Changes, facts_of, hidden_state_error
 from markovkit.models.names import Names, listing
+from markovkit.models.observed import is_blank
 from markovkit.numerics.arrays import Floats, Offsets, frozen, gather_ranges, offsets_from
+from markovkit.numerics.trellis.forward_backward import log_likelihood, smoothed
+from markovkit.numerics.trellis.steps import MISSING, Impossible, Moves, Trellis, symbol_witness
+from markovkit.numerics.trellis.viterbi import likeliest_path
+
+History = Iterable[tuple[Any, Any]]
+
+
+class Hidden:
+    """Something hidden, which `refuse_hidden` keeps from a task that needs to see the state."""
+
+    def refuse(self, task: str) -> NoReturn:
+        raise hidden_state_error(task)
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
-class POMDP:
+class POMDP(Hidden):
     """An MDP, and the probabilities [action, next state, observation] of what is seen after a step.
 
     These are a dense or sparse array, a list with a matrix [next state, observation] for
@@ -105,9 +118,56 @@ class POMDP:
         """The first belief, or one given in any of the ways that `start=` takes."""
         return Belief.of(self, weights)
 
-    def filter(self, history: Iterable[tuple[Any, Any]], *, start: Any = None) -> list[Belief]:
+    def filter(self, history: History, *, start: Any = None) -> list[Belief]:
         """The belief at the start, and after each `(action, observation)` of a history."""
         return self.belief(start).through(history)
+
+    def smooth(self, history: History, *, start: Any = None) -> list[Belief]:
+        """The same beliefs in hindsight: each is given the whole history."""
+        rows = self._run(smoothed, history, start)
+        return [Belief(self, row) for row in rows]
+
+    def viterbi(self, history: History, *, start: Any = None) -> list[Any]:
+        """The likeliest path: the state at the start, and after each step of a history."""
+        return self.states.take(self._run(likeliest_path, history, start))
+
+    def log_likelihood(self, history: History, *, start: Any = None) -> float:
+        """The natural logarithm of the chance of a history's observations, given its actions."""
+        return float(self._run(log_likelihood, history, start))
+
+    @cached_property
+    def _moves(self) -> Moves:
+        first, rows = self.mdp.pairs.first_pair, self.mdp.pairs.matrix()
+        # A terminal state has one pair, whose row is empty.
+        pairs = (np.minimum(first[:-1] + at, first[1:] - 1) for at in range(len(self.actions)))
+        return Moves([rows[chosen] for chosen in pairs])
+
+    @cached_property
+    def _by_symbol(self) -> Any:
+        return self.emissions.by_symbol(len(self.states), len(self.observations))
+
+    def _run(self, method: Callable[[Trellis], Any], history: History, start: Any) -> Any:
+        """Nothing is seen of the first state, nor where an observation is None."""
+        events, names, steps = list(history), self.observations, [(0, MISSING)]
+        for step, event in enumerate(events):
+            try:
+                action, seen = checked_event(event)
+                taken, is_missing = self.actions.index(action), is_blank(seen) and seen not in names
+                steps.append(
+                    (taken, MISSING if is_missing else taken * len(names) + names.index(seen))
+                )
+            except ModelError as error:
+                raise ModelError(f"Step {step} of the history: {error}") from None
+        (actions, codes), first = np.transpose(steps), np.array([0, len(steps)])
+        witness, belief = symbol_witness(self._by_symbol, codes), self.belief(start)
+        try:
+            return method(Trellis(belief.probabilities, self._moves, witness, first, actions))
+        except Impossible as error:
+            raise ModelError(
+                f"Step {error.step - 1} of the history: {tuple(events[error.step - 1])!r} is "
+                "impossible in every state that the process can be in by then. Check the history "
+                "and the start, or give the observation a small chance in the model."
+            ) from None
 
     @checks_keywords
     def replace(self, **options: Unpack[Changes]) -> Self:
@@ -151,5 +211,5 @@ def _checked_base(mdp: MDP) -> MDP:
 
 def refuse_hidden(model: object, task: str) -> None:
     """For a task that needs to see the state."""
-    if isinstance(model, POMDP):
-        raise hidden_state_error(task)
+    if isinstance(model, Hidden):
+        model.refuse(task)

@@ -10,12 +10,14 @@ import numpy as np
 from markovkit.checks import checked_count, checks_keywords
 from markovkit.errors import ModelError
 from markovkit.models.build.draft import NO_ACTION
+from markovkit.models.hmm import HMM
 from markovkit.models.model import Model
 from markovkit.models.names import Names
 from markovkit.models.pomdp import POMDP
 from markovkit.numerics.arrays import Floats, Indices, Mask, Offsets, offsets_from, row_indices
 from markovkit.numerics.read_only import ReadOnly, kept
 from markovkit.simulation.by_step import UnrolledProcess
+from markovkit.simulation.hidden import emitted_in, observation_columns
 from markovkit.simulation.pomdp import POMDPProcess, process_of
 from markovkit.simulation.process import Process, SamplingOptions, check_memory, key_of
 from markovkit.simulation.returns import discount_of, returns_within
@@ -34,8 +36,8 @@ class SampledPath:
 
     `states` ends with where the last step led. If that is a terminal state which pays, `rewards`
     ends with its reward. A model without actions or rewards leaves those empty.
-    In a POMDP, `observations[t]` is seen after step t. With rates or durations, `times` holds
-    when each of the `states` began.
+    In a POMDP, `observations[t]` is seen after step t; in an HMM, `states[t]` emits it. With rates
+    or durations, `times` holds when each of the `states` began.
     """
 
     states: list[Any]
@@ -56,8 +58,9 @@ class Episodes(Sequence[SampledPath], ReadOnly):
 
     model: Model
     tape: Trajectories  # a place for every visit, so one more than an episode has steps
-    observations: Names | None = None  # of a POMDP
+    observations: Names | None = None  # of a POMDP, or of an HMM that emits symbols
     clock: Clock | None = None  # of a model with rates or durations
+    emitted: Any = None  # by an HMM at each visit: positions, or measurements [visit, column]
 
     @kept
     def lengths(self) -> Offsets:
@@ -96,6 +99,8 @@ class Episodes(Sequence[SampledPath], ReadOnly):
         no action and no next state. In a model of costs, the reward column is named `cost`.
         A POMDP adds the `observation` that came with the next state. Rates and durations add the
         `time` at which the step began, and its `duration`.
+
+        An HMM has a row per visit: episode, step, state and the observation that it emitted.
         """
         import polars as pl
 
@@ -103,6 +108,14 @@ class Episodes(Sequence[SampledPath], ReadOnly):
 
         model, tape = self.model, self.tape
         check_memory(_BYTES_PER_ROW * len(tape.states), "This table", "Ask for fewer episodes.")
+        if self.emitted is not None:
+            episode = row_indices(tape.offsets)
+            return pl.select(
+                pl.Series("episode", episode, pl.Int64),
+                pl.Series("step", np.arange(len(episode)) - tape.offsets[episode]),
+                *state_columns(model.states, tape.states),
+                *observation_columns(self.emitted, self.observations),
+            )
         last = tape.offsets[1:] - 1
         following = np.roll(tape.states, -1)
         ends = model.terminal[following]
@@ -146,7 +159,7 @@ class Episodes(Sequence[SampledPath], ReadOnly):
         number = range(len(self))[number]
         if isinstance(number, range):
             return [self[one] for one in number]
-        model, tape, seen = self.model, self.tape, self.observations
+        model, tape = self.model, self.tape
         first, end = tape.offsets[number : number + 2]
         rewards = tape.rewards[first:end]
         return SampledPath(
@@ -154,9 +167,18 @@ class Episodes(Sequence[SampledPath], ReadOnly):
             model.actions.take(tape.actions[first : end - 1]),
             (rewards if rewards[-1:].any() else rewards[:-1]).copy(),
             bool(self.terminated[number]),
-            [] if seen is None else seen.take(tape.observations[first : end - 1]),
+            self._seen(first, end),
             None if self.clock is None else self.clock.times[first:end].copy(),
         )
+
+    def _seen(self, first: int, end: int) -> list[Any]:
+        names = self.observations
+        if self.emitted is None:
+            return [] if names is None else names.take(self.tape.observations[first : end - 1])
+        seen = self.emitted[first:end]
+        if names is not None:
+            return names.take(seen)
+        return seen[:, 0].tolist() if seen.shape[1] == 1 else list(map(tuple, seen.tolist()))
 
     def __repr__(self) -> str:
         steps, ended = self.lengths.sum(), self.terminated.sum()
@@ -165,7 +187,7 @@ class Episodes(Sequence[SampledPath], ReadOnly):
 
 @checks_keywords
 def simulate(
-    model: Model | POMDP,
+    model: Model | POMDP | HMM,
     policy: Any = None,
     episodes: int = 1000,
     steps: int | None = None,
@@ -179,7 +201,8 @@ def simulate(
     `policy` is anything that `Policy` takes. `steps` is required unless episodes surely end or the
     policy has a horizon. A `seed` fixes each episode, however many others there are.
     With rates or durations a step is a jump, and `until` is a time at which to stop.
-    A POMDP takes the policy of its solution, an action's name or "uniform". Options:
+    A POMDP takes the policy of its solution, an action's name or "uniform". Every state of an
+    HMM's path emits, the first and the last too. Options:
 
     - `start`: in place of the model's own.
     - `reward`: which of several named rewards to record.
@@ -187,6 +210,7 @@ def simulate(
     - `progress`: a function that is called with the number of steps so far, many times a second.
     """
     count, key = checked_count(episodes, "episodes= (--episodes)"), key_of(seed)
+    hmm, model = (model, model.chain) if isinstance(model, HMM) else (None, model)
     process = process_of(model, policy, options)
     if process.model.is_timed:
         tape, clock = timed_paths(process, key, count, steps, until)
@@ -211,6 +235,8 @@ def simulate(
     if isinstance(process, UnrolledProcess):
         model = process.source
         np.remainder(tape.states, len(model.states), out=tape.states)
+    if hmm is not None:
+        return Episodes(model, tape, hmm.observations, emitted=emitted_in(hmm, tape.states, key))
     return Episodes(model, tape, observations)
 
 

@@ -24,6 +24,7 @@ def convert(
     with session():
         from markovkit.cli.views.json import line
         from markovkit.formats import format_of
+        from markovkit.models.hmm import behind
 
         path = target or output.out
         if path is None or (target and output.out):
@@ -34,14 +35,14 @@ def convert(
         if middle and isinstance(model, mk.Model):
             model = model.middle()
         mk.write(model, path)
-        seen = model.mdp if isinstance(model, mk.POMDP) else model
+        seen = behind(model)
         facts = {
             "out": str(path),
             "kind": type(model).__name__,
             "states": len(model.states),
-            "actions": len(model.actions),
+            "actions": len(seen.actions),
             "transitions": seen.pairs.n_transitions(),
         }
-        if isinstance(model, mk.POMDP):
+        if not isinstance(model, mk.Model) and model.observations is not None:
             facts["observations"] = len(model.observations)
         output.print(line(facts), [f"Wrote {path} ({caption(model)})."])

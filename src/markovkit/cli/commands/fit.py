@@ -2,15 +2,23 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 import markovkit as mk
 from markovkit.cli.log_source import LogSource
-from markovkit.cli.options import ConfidenceOption, Discounting, flag, names_from, several
+from markovkit.cli.options import (
+    ConfidenceOption,
+    Discounting,
+    flag,
+    local_path,
+    names_from,
+    several,
+)
 from markovkit.cli.output import Output, check_target
-from markovkit.cli.session import session
+from markovkit.cli.session import NOT_CONVERGED, session
 from markovkit.cli.terminal import note
 from markovkit.errors import ModelError
 from markovkit.tables.name_text import name_from_text
@@ -57,6 +65,35 @@ class VisitFlags:
         return vars(self) | {"allowed": allowed, "exact": names_from(self.exact)}
 
 
+@dataclass(frozen=True)
+class HiddenFlags:
+    hidden: Annotated[
+        str | None, Option(metavar="N|bic", help="Fit so many hidden states to the observations.")
+    ] = None
+    observation: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="With --hidden: what was seen. Repeat for several."),
+    ] = None
+    emissions: Annotated[
+        str | None,
+        Option(metavar="gaussian|categorical", help="With --hidden: decimals are the first."),
+    ] = None
+    shared_variance: Annotated[
+        bool, flag("--shared-variance", "With --hidden: all states have one deviation.")
+    ] = False
+    stationary_start: Annotated[
+        bool, flag("--stationary-start", "With --hidden: start as in the long run.")
+    ] = False
+    starts: Annotated[int | None, Option(metavar="N", help="With --hidden: starts to try.")] = None
+    iterations: Annotated[
+        int | None, Option(metavar="N", help="With --hidden: the most for each start.")
+    ] = None
+    seed: Annotated[int | None, Option(metavar="N", help="With --hidden: of the starts.")] = None
+
+    def keywords(self) -> dict[str, Any]:
+        return vars(self) | {"hidden": self.hidden and name_from_text(self.hidden)}
+
+
 def _move(text: str) -> tuple[Any, ...]:
     """Two names, apart at the one comma that is in neither quotes nor brackets."""
     if found := re.fullmatch(rf"({_NAME}),({_NAME})", text):
@@ -71,17 +108,24 @@ IntervalsOption = Annotated[
     bool, flag("--intervals", "Write the model with intervals that all hold at once.")
 ]
 
+RegimesOption = Annotated[
+    Path | None,
+    Option(metavar="FILE", parser=local_path, help="With --hidden: write each step's state here."),
+]
+
 
 def fit(
     source: LogSource,
     estimator: EstimatorFlags,
     visits: VisitFlags,
+    hidden: HiddenFlags,
     discounting: Discounting,
     output: Output,
     confidence: ConfidenceOption = 0.95,
     intervals: IntervalsOption = False,
+    regimes: RegimesOption = None,
 ) -> None:
-    """Estimate a chain, a reward process or an MDP from a log. --out writes the model."""
+    """Estimate a chain, an MDP or a hidden one from a log. --out writes the model."""
     with session():
         from markovkit.cli.views.fit import fit_json, fit_summary
         from markovkit.cli.views.rates import rates_json, rates_summary
@@ -90,13 +134,21 @@ def fit(
 
         if intervals and output.out is None:
             raise ModelError("--intervals says what to write. Add --out and a file for the model.")
-        if intervals and visits.time is not None:
-            raise ModelError("--intervals serves a fit in steps. Leave out that or --time.")
+        if intervals and (visits.time is not None or hidden.hidden is not None):
+            raise ModelError(
+                "--intervals serves a fit of seen steps. Leave out that, or --time or --hidden."
+            )
+        if regimes is not None and hidden.hidden is None:
+            raise ModelError("--regimes is for hidden states. Say how many with --hidden.")
         if output.out is not None:
             format_of(output.out)
             check_target(output.out, source.log)
         keywords = source.layout() | estimator.keywords() | visits.keywords()
-        fitted: mk.Fit | RateFit = mk.fit(source.log, **keywords, discount=discounting.discount)
+        keywords |= hidden.keywords() | {"discount": discounting.discount}
+        if hidden.hidden is not None:
+            _fit_hidden(source.log, keywords, regimes, output)
+            return
+        fitted: mk.Fit | RateFit = mk.fit(source.log, **keywords)
         transitions = fitted.to_frame(confidence)
         if intervals and output.out is not None and isinstance(fitted, mk.Fit):
             mk.write(fitted.interval_model(confidence), output.out)
@@ -111,3 +163,22 @@ def fit(
             output.print(rates_json(fitted, *shown), rates_summary(fitted, *shown))
         else:
             output.print(fit_json(fitted, *shown), fit_summary(fitted, *shown))
+
+
+def _fit_hidden(log: str, keywords: dict[str, Any], regimes: Path | None, output: Output) -> None:
+    from markovkit.cli.views.hidden import hidden_json, hidden_summary
+    from markovkit.tables.write import SUFFIXES, write_frame
+
+    output.check((".npz", ".pomdp", ".pomdp.gz"))
+    if regimes is not None:
+        check_target(regimes, log)
+        if not regimes.name.lower().endswith(tuple(SUFFIXES)):
+            raise ModelError(f"--regimes writes a table. End its name in {', '.join(SUFFIXES)}.")
+    fitted: mk.HiddenFit = mk.fit(log, **keywords)
+    if regimes is not None:
+        write_frame(fitted.to_frame(), regimes)
+    if output.out is not None:
+        mk.write(fitted.model, output.out)
+    output.print(hidden_json(fitted), hidden_summary(fitted))
+    if not fitted.converged:
+        raise Exit(NOT_CONVERGED)

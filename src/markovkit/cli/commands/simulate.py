@@ -62,11 +62,12 @@ def simulate(
     with session():
         from markovkit.cli.policies import read_belief_policy, read_policy
         from markovkit.cli.views.simulation import run
+        from markovkit.models.hmm import behind
 
         output.check_table(source.model, policy, otherwise)
         model = source.read_any()
         if isinstance(model, mk.POMDP):
             chosen = read_belief_policy(model, policy, otherwise)
         else:
-            chosen = read_policy(model, policy, otherwise)
+            chosen = read_policy(behind(model), policy, otherwise)
         run(model, chosen, vars(sampling), confidence, cvar, output)

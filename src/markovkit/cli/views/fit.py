@@ -10,6 +10,7 @@ from markovkit.cli.terminal import aligned, caption
 from markovkit.cli.views.json import record, with_rows
 from markovkit.display import amount
 from markovkit.estimation.fit import Fit
+from markovkit.estimation.hidden.fit import HiddenFit
 from markovkit.estimation.hypothesis_tests import Verdict
 from markovkit.estimation.rates.results import RateFit
 from markovkit.models.names import listing
@@ -56,7 +57,7 @@ def fit_json(fit: Fit, transitions: pl.DataFrame, confidence: float) -> Iterator
     yield from with_rows(head, "transitions", len(positions), rows)
 
 
-def reading_lines(fit: Fit | RateFit) -> list[str]:
+def reading_lines(fit: Fit | RateFit | HiddenFit) -> list[str]:
     """A terminal has shown the notes already, on standard error."""
     lines, is_shown = fit.reading.splitlines(), sys.stdout.isatty()
     return [*(line for line in lines if not (is_shown and line.startswith("Note: "))), ""]

@@ -13,6 +13,7 @@ from markovkit.cli.terminal import caption
 from markovkit.cli.views.json import line
 from markovkit.display import outward
 from markovkit.errors import ModelError
+from markovkit.models.hmm import behind
 from markovkit.numerics.arrays import Floats
 from markovkit.simulation.intervals import checked_confidence
 from markovkit.simulation.monte_carlo import checked_tail
@@ -23,7 +24,7 @@ _STATES_SHOWN = 12
 
 
 def run(
-    model: mk.Model | mk.POMDP,
+    model: mk.Model | mk.POMDP | mk.HMM,
     policy: Any,
     keywords: dict[str, Any],
     confidence: float,
@@ -32,7 +33,7 @@ def run(
 ) -> None:
     if cvar is not None:
         checked_tail(cvar)
-        seen = model.mdp if isinstance(model, mk.POMDP) else model
+        seen = behind(model)
         if seen.is_timed:
             seen._require_steps("--cvar")
         if not seen.rewards:
@@ -46,7 +47,7 @@ def run(
         until = keywords.pop("until")
         if episodes.model.rewards and episodes.clock is not None:
             mean = _student_interval(episodes.returns(), checked_confidence(confidence))
-        elif episodes.model.rewards:
+        elif episodes.model.rewards and not isinstance(model, mk.HMM):
             with warnings.catch_warnings(action="ignore", category=mk.ModelNote):  # said already
                 found = mk.monte_carlo(model, policy, confidence=confidence, **keywords)
             mean = {key: getattr(found, key) for key in ("value", "lower", "upper", "confidence")}

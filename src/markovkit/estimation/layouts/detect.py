@@ -11,20 +11,19 @@ from markovkit.errors import ModelError
 from markovkit.estimation.layouts.options import Reading
 from markovkit.estimation.layouts.sequences import (
     code_sequences,
-    is_sequence,
-    items_of,
     log_of_sequences,
     read_simulated,
     refuse_padding,
 )
 from markovkit.estimation.layouts.state_codes import are_measurements
 from markovkit.estimation.log import Log
+from markovkit.models.observed import is_sequence, items_of
 from markovkit.simulation.simulate import Episodes
 
 
 def read_log(source: Any, reading: Reading) -> Log:
     if isinstance(source, Mapping) and (
-        all(map(_is_path, source)) or not any(map(is_sequence, source.values()))
+        all(map(is_path, source)) or not any(map(is_sequence, source.values()))
     ):
         return _read_table({"path": [*source], "count": [*source.values()]}, reading)
     if (table := as_table(source)) is not None:
@@ -40,7 +39,7 @@ def read_log(source: Any, reading: Reading) -> Log:
     if (table := as_table(items)) is not None:
         return _read_table(table, reading)
     states, codes, lengths = code_sequences(items)
-    if len(lengths) == 1 and reading.states is None and any(map(_is_path, states[:1000])):
+    if len(lengths) == 1 and reading.states is None and any(map(is_path, states[:1000])):
         return _read_table({"path": items}, reading)
     reading.allow((), "a log without columns")
     if reading.states is None and isinstance(items, np.ndarray) and states and states[0] == -1:
@@ -64,7 +63,7 @@ def as_table(source: Any) -> Any:
     return {key: [row.get(key) for row in source] for key in titles}
 
 
-def _is_path(name: Any) -> bool:
+def is_path(name: Any) -> bool:
     return isinstance(name, str) and " > " in name
 
 

@@ -31,7 +31,7 @@ from markovkit.tables.table import Table
 
 _Fault = Callable[[Mask, str], ModelError]  # an error at these rows of the log
 
-_WORDS = {
+WORDS = {
     "state": "State",
     "parts": "Its parts",
     "action": "Action",
@@ -52,7 +52,7 @@ def read_long(table: Table, reading: Reading, state: list[int]) -> Log:
     reading.allow(keywords, "a table with a row per step")
     bins = bins_of(table, reading)
     roles = roles_in(table, reading, state, bins)
-    table, counts = _counted(table, roles)
+    table, counts = counted(table, roles)
     order = journeys_in(table, reading, roles)
     unused = spare(table, reading, used_in(roles))
     clocks = [] if order.clock is None else [order.clock]
@@ -125,11 +125,11 @@ def read_long(table: Table, reading: Reading, state: list[int]) -> Log:
     return log
 
 
-def _counted(table: Table, roles: Roles) -> tuple[Table, Floats | None]:
+def counted(table: Table, roles: Roles) -> tuple[Table, Floats | None]:
     if not (columns := roles["count"] + roles["weight"]):
         return table, None
-    counted, (counts,) = counted_rows(table, *columns)
-    if len(counted) < len(table) and not roles["next_state"]:
+    happened, (counts,) = counted_rows(table, *columns)
+    if len(happened) < len(table) and not roles["next_state"]:
         # To drop a row from within an episode would join its neighbours.
         order = order_rows(table, roles["episode"], [])
         is_dropped = amounts_in(table, columns[0])[order.rows] == 0
@@ -140,7 +140,7 @@ def _counted(table: Table, roles: Roles) -> tuple[Table, Floats | None]:
                 f"{table.titles[columns[0]]!r} is 0 on only some rows of an episode. Give those "
                 "the episode's weight, and blank the state where it was not observed.",
             )
-    return counted, counts
+    return happened, counts
 
 
 def _refuse_counts(
@@ -192,6 +192,6 @@ def _check_amounts(title: str, amounts: Floats, log: Log, fault: _Fault) -> None
 def _account_for(table: Table, reading: Reading, roles: Roles, log: Log) -> None:
     count = len(log.first_row) - 1
     kind = "in no order" if log.start is None else f"in {count:,} episode{'s' * (count != 1)}"
-    words = _WORDS | ({"cost": "Taken off it"} if roles["reward"] else {})
+    words = WORDS | ({"cost": "Taken off it"} if roles["reward"] else {})
     uses = {words[role]: roles[role] for role in words if role in roles}
     account_for(table, reading, f"a step each, {kind}", uses)

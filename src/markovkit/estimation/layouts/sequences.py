@@ -11,6 +11,7 @@ from markovkit.estimation.layouts.options import Reading
 from markovkit.estimation.layouts.state_codes import code_array, code_objects
 from markovkit.estimation.log import UNKNOWN, Log, log_of
 from markovkit.models.names import Names
+from markovkit.models.observed import is_sequence, items_of
 from markovkit.numerics.arrays import Indices, Integers, offsets_from
 from markovkit.simulation.simulate import Episodes
 
@@ -88,14 +89,3 @@ def refuse_padding(array: np.ndarray) -> None:
                 "The rows of this array seem to be padded with -1. Mask the padding with "
                 "np.ma.masked_equal(array, -1). If -1 is a state, list the states with states=."
             )
-
-
-def items_of(sequence: Any) -> Any:
-    if hasattr(sequence, "to_numpy"):
-        return sequence.to_numpy()
-    return sequence if isinstance(sequence, list | np.ndarray) else list(sequence)
-
-
-def is_sequence(item: Any) -> bool:
-    """A tuple is one state."""
-    return isinstance(item, list | range) or (hasattr(item, "shape") and len(item.shape) > 0)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from markovkit.errors import ModelError
 from markovkit.estimation.log import UNKNOWN
 from markovkit.models.names import Names, all_plain
+from markovkit.models.observed import is_blank
 from markovkit.numerics.arrays import Indices, Mask
 from markovkit.numerics.jit import kernel, u32
 
@@ -60,7 +61,7 @@ def _in_order(names: Sequence[Any]) -> tuple[Names, Indices]:
     positions = np.full(len(names), UNKNOWN, np.int32)
     kept = list(range(len(names)))
     if not set(map(type, names)) <= {int, str} or "" in names:  # or else none is blank
-        kept = [at for at in kept if not _is_blank(names[at])]
+        kept = [at for at in kept if not is_blank(names[at])]
     try:
         kept = sorted(kept, key=names.__getitem__)
     except TypeError:
@@ -93,13 +94,6 @@ def _mark(codes: Indices, is_seen: Mask) -> None:
 def _renumber(codes: Indices, positions: Indices) -> None:
     for at in range(len(codes)):
         codes[at] = positions[u32(codes[at])]
-
-
-def _is_blank(name: Any) -> bool:
-    try:
-        return bool(name is None or name != name or name == "")
-    except TypeError:  # pandas' NA is neither equal nor unequal to itself
-        return True
 
 
 def _mixed_key(name: Any) -> tuple[bool, Any]:

@@ -1,5 +1,6 @@
 """Tell a long table from a wide one and from one of paths."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ from markovkit.estimation.log import Log
 from markovkit.tables.files import read_table
 from markovkit.tables.table import FOOTNOTE, TOTAL, Table, without_footer
 
+_NUMBER = re.compile(r"-*[0-9]+([.,][0-9]+)?")
+
 
 def table_of(source: Any, reading: Reading) -> Table:
     """The rows that hold data."""
@@ -44,7 +47,7 @@ def read_tabular(source: Any, reading: Reading) -> Log:
     table, layout = table_of(source, reading), reading.layout
     if layout.get("wide"):
         return read_wide(table, reading, wide_columns(table, reading))
-    if _is_square(table):
+    if is_square(table):
         raise not_a_log(table)
     if state := [] if layout.get("path") else find_all(table, reading, "state"):
         return read_long(table, reading, state)
@@ -60,7 +63,7 @@ def read_tabular(source: Any, reading: Reading) -> Log:
     return read_long(table, reading, [only])
 
 
-def _is_square(table: Table) -> bool:
+def is_square(table: Table) -> bool:
     """Whether the states down the edge are the titles of the other columns."""
     if not 1 < len(table) < len(table.titles) or is_identity(table, 0):
         return False
@@ -94,8 +97,8 @@ def _ends_in_sums(table: Table, reading: Reading) -> bool:
     return any(stated) and np.allclose(stated, sums, rtol=1e-9, atol=0)
 
 
-def only_candidate(table: Table, reading: Reading) -> int:
-    """The one column that can hold the states."""
+def only_candidate(table: Table, reading: Reading, kind: str = "state") -> int:
+    """The one column that can hold the states, or the observations."""
     flags = ("terminated", "truncated")
     used = [at for role in TITLES if role not in flags for at in find_all(table, reading, role)]
     used += [at for role in flags for at, _ in flag_columns(table, reading, role)]
@@ -105,14 +108,14 @@ def only_candidate(table: Table, reading: Reading) -> int:
         left = [at for at in left if not (is_identity(table, at) or is_time(table, at))]
     if len(left) != 1:
         raise ModelError(
-            f"{table.source} has no column 'state'; its columns are {table.listing()}. Name the "
-            "one that holds the states with state= (--state), or the paths with path= (--path). "
-            "If each row is an episode, pass wide=True (--wide)."
+            f"{table.source} has no column {kind!r}; its columns are {table.listing()}. Name the "
+            f"one that holds the {kind}s with {kind}= (--{kind}), or the paths with path= "
+            "(--path). If each row is an episode, pass wide=True (--wide)."
         )
     title = table.titles[left[0]]
-    if (table.column(left[0]).cast(str) == title).any() or title.lstrip("-").isdecimal():
+    if (table.column(left[0]).cast(str) == title).any() or _NUMBER.fullmatch(title):
         raise ModelError(
-            f"{table.source} seems to have no header: it starts with the state {title!r}. "
-            "Put a line above it that titles that column 'state'."
+            f"{table.source} seems to have no header: it starts with the {kind} {title!r}. "
+            f"Put a line above it that titles that column {kind!r}."
         )
     return left[0]

@@ -26,6 +26,7 @@ from markovkit.estimation.layouts.row_order import note_uneven_gaps
 from markovkit.estimation.layouts.sequences import log_of_sequences
 from markovkit.estimation.layouts.unused import is_tabulation, refuse_counts
 from markovkit.estimation.log import Log
+from markovkit.numerics.arrays import Floats
 from markovkit.tables.dates import MONTH, ordered
 from markovkit.tables.header import title_key
 from markovkit.tables.numbers import CellFault
@@ -38,6 +39,19 @@ _LIST_THEM = "List the columns in order of time with wide=[...] (--wave, once fo
 
 
 def read_wide(table: Table, reading: Reading, columns: list[int]) -> Log:
+    table, counts = wide_rows(table, reading, columns, "States")
+    states, codes = states_in(table, reading, *columns)
+    lengths = np.full(len(table), len(columns))
+    time = np.tile(np.arange(len(columns), dtype=np.int32), len(table))
+    cells = np.column_stack(codes).ravel()
+    weights = as_weights(None if counts is None else np.repeat(counts, len(columns)), reading)
+    return log_of_sequences(states, cells, lengths, reading, time=time, **weights)
+
+
+def wide_rows(
+    table: Table, reading: Reading, columns: list[int], kind: str
+) -> tuple[Table, Floats | None]:
+    """The rows that happened, and how often. `kind` is what the columns hold."""
     keywords = ("wide", "episode", "count", "weight", "ignore", "sheet")
     reading.allow(keywords, "a table with a row per episode")
     if len(columns) < 2:
@@ -52,18 +66,14 @@ def read_wide(table: Table, reading: Reading, columns: list[int]) -> Log:
         refuse_counts(table, reading, unused, is_tabulation(table, columns, unused, 1))
     else:
         table, (counts,) = counted_rows(table, counted)
-        counts = np.repeat(counts, len(columns))
-    note_unused(table, reading, unused, f"The states are read from {titles_of(table, columns)}.")
+    note_unused(
+        table, reading, unused, f"The {kind.lower()} are read from {titles_of(table, columns)}."
+    )
     if (times := _times(table, columns)) is not None:
         note_uneven_gaps(np.abs(np.diff(times)), "the columns' titles", table, reading)
-    uses = {"States": columns, "Episode": episode, "Count": [] if counted is None else [counted]}
+    uses = {kind: columns, "Episode": episode, "Count": [] if counted is None else [counted]}
     account_for(table, reading, "an episode each", uses)
-    states, codes = states_in(table, reading, *columns)
-    lengths = np.full(len(table), len(columns))
-    time = np.tile(np.arange(len(columns), dtype=np.int32), len(table))
-    cells = np.column_stack(codes).ravel()
-    weights = as_weights(counts, reading)
-    return log_of_sequences(states, cells, lengths, reading, time=time, **weights)
+    return table, counts
 
 
 def wide_columns(table: Table, reading: Reading) -> list[int]:

@@ -9,6 +9,7 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.estimation.estimator import final_rewards
 from markovkit.estimation.fit import Fit
+from markovkit.estimation.hidden.fit import HiddenFit
 from markovkit.estimation.log import UNKNOWN
 from markovkit.estimation.rates.results import RateFit
 from markovkit.models.build.coerce import select_states, start_distribution
@@ -35,7 +36,7 @@ class OfflineProblem:
 
     @classmethod
     def of(cls, fit: Any, objective: Any, minimize: bool | None, start: Any) -> "OfflineProblem":
-        if isinstance(fit, RateFit):
+        if isinstance(fit, RateFit | HiddenFit):
             fit.refuse("Judging decisions, as improve and appraise do,")
         if not isinstance(fit, Fit):
             raise ModelError(f"Expected a fit, not {fit!r:.60}. Make one with mk.fit(log).")

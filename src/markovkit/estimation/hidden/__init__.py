@@ -1,0 +1,1 @@
+"""Hidden chains and POMDPs, fitted to logs."""

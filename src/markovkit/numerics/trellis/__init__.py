@@ -1,0 +1,1 @@
+"""Inference along a hidden chain: the filter, the smoother and the likeliest path."""

@@ -1,0 +1,121 @@
+"""The likeliest path (Viterbi 1967):  delta_t(j) = max_i (delta_{t-1}(i) + log P_ij) + log e_t(j).
+
+Ours keeps no pointers. It traces each stretch back at once, from a little way into the next, and
+does a stretch again only if the rest of the path turns out to join it elsewhere.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats, Indices
+from markovkit.numerics.jit import inline, kernel, u64
+from markovkit.numerics.trellis.steps import BEGINS, Impossible, Matrices, Trellis
+
+_OVERLAP = 32  # a stretch looks ahead by this part of its length
+
+
+def likeliest_path(trellis: Trellis) -> Indices:
+    with np.errstate(divide="ignore"):
+        start = np.log(trellis.start)
+    path, fixed = np.empty(len(trellis), np.int32), (trellis.unrolled, trellis.moves.forward_logs)
+
+    def trace(part: slice, ahead: int, before: Floats, last: int) -> tuple[Floats, int]:
+        """Fill in the path. Return the scores at its end, and the state that it goes on to."""
+        size, wider = part.stop - part.start, slice(part.start, min(part.stop + ahead, len(path)))
+        (table, codes, _), moves = trellis.witness(wider, True), trellis.moves_in(wider)
+        scores, states = np.empty((len(codes) + 1, len(start))), np.empty(len(codes), np.int32)
+        scores[0] = before
+        _score(*fixed, start, moves, table, codes, scores)
+        ends = scores[np.append(np.flatnonzero(moves[1:] == BEGINS) + 1, len(codes))]
+        if np.isneginf(ends.max(axis=1)).any():
+            raise Impossible(part.start + int(np.isneginf(scores[1:].max(axis=1)).argmax()))
+        states[-1] = scores[-1].argmax() if last < 0 else last
+        _trace_back(*fixed, moves, scores, states)
+        path[part] = states[:size]
+        return scores[size] - scores[size].max(), int(states[min(size, len(states) - 1)])
+
+    checkpoints, before = [], start
+    for part in trellis.stretches:
+        after, joins = trace(part, 1 + (part.stop - part.start) // _OVERLAP, before, -1)
+        checkpoints.append((part, before, joins))
+        before = after
+    for part, before, joins in reversed(checkpoints[:-1]):
+        if path[part.stop] != joins:
+            trace(part, 1, before, int(path[part.stop]))
+    return path
+
+
+@inline
+def _larger(a: float, b: float) -> float:
+    return a if a > b else b  # one instruction, which `max` is not
+
+
+@kernel
+def _score(
+    unrolled: Any,
+    matrices: Matrices,
+    start: Floats,
+    moves: Indices,
+    table: Floats,
+    codes: Indices,
+    scores: Floats,
+) -> None:
+    """Row t + 1 of `scores` is that of step t."""
+    n, dense = len(unrolled) or len(start), matrices.dense
+    for step in range(len(codes)):
+        move, code, before, out = moves[step], codes[step], scores[step], scores[u64(step + 1)]
+        base = u64(move * n * n)
+        if move == BEGINS:
+            for j in range(n):
+                out[j] = start[j] + table[code, j]
+        elif len(unrolled) or (n < 8 and len(dense)):
+            for j in range(n):
+                best = before[0] + dense[base + u64(j)]
+                for i in range(1, n):
+                    best = _larger(best, before[i] + dense[base + u64(i * n + j)])
+                out[j] = best + table[code, j]
+        elif len(dense):
+            for j in range(n):
+                out[j] = -np.inf
+            for block in range(0, n, 4):  # the last may take some rows again
+                i = min(block, n - 4)
+                a, b, c, d = before[i], before[i + 1], before[i + 2], before[i + 3]
+                row, w = base + u64(i * n), u64(n)
+                for k in range(w):
+                    at = row + k
+                    upper = _larger(a + dense[at], b + dense[at + w])
+                    lower = _larger(c + dense[at + w + w], d + dense[at + w + w + w])
+                    out[k] = _larger(_larger(upper, lower), out[k])
+            for j in range(n):
+                out[j] += table[code, j]
+        else:
+            for j in range(n):
+                best = -np.inf
+                for entry in range(matrices.first[move * n + j], matrices.first[move * n + j + 1]):
+                    best = _larger(best, before[matrices.rows[entry]] + matrices.entries[entry])
+                out[j] = best + table[code, j]
+
+
+@kernel
+def _trace_back(
+    unrolled: Any, matrices: Matrices, moves: Indices, scores: Floats, states: Indices
+) -> None:
+    n, state = len(unrolled) or scores.shape[1], states[-1] + 0
+    for back in range(1, len(states)):
+        step = u64(len(states) - back)
+        move, best, found = moves[step], -np.inf, 0
+        if move == BEGINS:
+            for i in range(n):
+                if scores[step, i] > best:
+                    best, found = scores[step, i], i
+        elif len(unrolled) or len(matrices.dense):
+            for i in range(n):
+                score = scores[step, i] + matrices.dense[u64((move * n + i) * n + state)]
+                found, best = i if score > best else found, _larger(score, best)
+        else:
+            for at in range(matrices.first[move * n + state], matrices.first[move * n + state + 1]):
+                score = scores[step, matrices.rows[at]] + matrices.entries[at]
+                if score > best:
+                    best, found = score, matrices.rows[at]
+        states[step - u64(1)] = state = found
