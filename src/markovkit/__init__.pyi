@@ -11,6 +11,7 @@ from .estimation.counts import Intervals as Intervals
 from .estimation.estimator import Advice as Advice
 from .estimation.fit import Fit as Fit
 from .estimation.fit import fit as fit
+from .estimation.hidden.fit import HiddenFit as HiddenFit
 from .estimation.offline.evaluation import Appraisal as Appraisal
 from .estimation.offline.evaluation import appraise as appraise
 from .estimation.offline.improvement import Change as Change

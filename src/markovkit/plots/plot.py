@@ -13,12 +13,14 @@ from markovkit.cohorts.cohort import Cohort
 from markovkit.cohorts.comparison import Comparison
 from markovkit.errors import ModelError
 from markovkit.estimation.fit import Fit
+from markovkit.estimation.hidden.fit import HiddenFit
 from markovkit.estimation.offline.improvement import Improvement
 from markovkit.estimation.rates.results import RateFit
 from markovkit.learning.bandits.regret import Regret
 from markovkit.learning.results import Learned, Runs
 from markovkit.models.belief import Belief
 from markovkit.models.by_step import ByStep, not_served
+from markovkit.models.hmm import HMM, behind
 from markovkit.models.model import Model
 from markovkit.models.names import Names, listing
 from markovkit.models.policy import Policy
@@ -42,6 +44,7 @@ from markovkit.plots.frontier import draw_frontier
 from markovkit.plots.grid import Chart, draw_grids
 from markovkit.plots.layout import panels_of
 from markovkit.plots.logs import draw_fit, draw_improvement
+from markovkit.plots.regimes import draw_regimes
 from markovkit.plots.tornado import draw_tornado
 from markovkit.plots.transitions import draw_diagram
 
@@ -61,9 +64,12 @@ class PlotOptions(TypedDict, total=False):
     steps: int
     start: Any
     measure: str
+    by: str
     label: Any
     between: Any
     confidence: float
+    episode: int
+    column: int
 
 
 @checks_keywords
@@ -76,9 +82,11 @@ def plot(thing: Any, ax: Axes | None = None, **options: Unpack[PlotOptions]) -> 
     - `steps`, `start`: for a chain, its distribution over so many steps.
     - `measure`: the learning curve's column: "value", "gap", "return" or "error".
       For iterates, "gap" or "value". For a comparison, "plane", "acceptability" or "evpi".
+    - `by`: "episode" to draw learning by episode, with "steps" and "total_reward" as measures too.
     - `label`: a curve's name in the legend. A dict from names to curves draws them all.
     - `between`: the two states whose beliefs a POMDP's alpha vectors are drawn over.
     - `confidence`: of a fit's intervals.
+    - `episode`, `column`: the series along which hidden regimes are drawn, counted from 0.
     """
     if not (ax is None or isinstance(ax, Axes)):
         raise ModelError(f"ax= takes Matplotlib's axes, not {ax!r:.60}. Name the other options.")
@@ -122,8 +130,10 @@ def _picture(thing: Any, options: dict[str, Any]) -> _Drawing:
             return _with(draw_evolution, thing, options.pop("steps"), options.pop("start", None))
         case Model():
             return _with(draw_diagram, thing)
-        case POMDP():
-            return _with(draw_diagram, thing.mdp)
+        case POMDP() | HMM():
+            return _with(draw_diagram, behind(thing))
+        case HiddenFit():
+            return _with(draw_regimes, thing, options.pop("episode", 0), options.pop("column", 0))
         case Solution():
             measure, bounds = thing.objective.axis_label(thing.model), (thing.lower, thing.upper)
             shown = thing.model.states, thing.values, options, measure, bounds, thing.policy
@@ -154,18 +164,29 @@ def _picture(thing: Any, options: dict[str, Any]) -> _Drawing:
         case Improvement():
             return _with(draw_improvement, thing)
         case Learned() if options.keys() & {"grid", "shape"}:
-            is_known = (thing.visits > 0) | thing.policy.model.terminal
-            values = np.where(is_known, thing.values, np.nan)
-            return _by_state(thing.states, values, options, policy=thing.policy)
+            return _learned_by_state(thing, options)
         case Mapping() if thing:
             return _several(thing, options)
     return _curve(thing, options.pop("label", None), options)
 
 
+def _learned_by_state(learned: Learned, options: dict[str, Any]) -> _Drawing:
+    if not isinstance(policy := learned.policy, Policy):
+        raise ModelError("This run lists no states to lay out. Leave out grid= and shape=.")
+    values = getattr(learned, "values", None)  # an agent of one's own has none
+    if values is not None:
+        values = np.where((learned.visits > 0) | policy.model.terminal, values, np.nan)
+    if (q := getattr(learned, "q", None)) is not None:  # the policy breaks their ties by chance
+        is_tied = q == q[np.arange(len(q)), policy.to_array(), None]
+        policy = Policy(policy.model, is_tied / is_tied.sum(axis=1, keepdims=True))
+    return _by_state(learned.states, values, options, policy=policy)
+
+
 def _curve(thing: Any, label: Any, options: dict[str, Any]) -> _Drawing:
     match thing:
         case Learned() | Runs():
-            return _with(draw_learning, thing, options.pop("measure", None), label)
+            measure, by = options.pop("measure", None), options.pop("by", None)
+            return _with(draw_learning, thing, measure, by, label)
         case Regret():
             return _with(draw_regret, thing, label)
         case Iterator() | list() | tuple():
