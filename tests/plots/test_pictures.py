@@ -218,3 +218,35 @@ def test_a_chain_with_rates_shows_them_and_runs_in_time():
     )
     assert chances == pytest.approx(np.exp(-2 * times))
     assert times[-1] == 1.5
+
+
+def test_learning_is_drawn_by_episode():
+    runs = mk.learn_many(mk.examples.windy_grid(), mk.QLearning(), episodes=6, seeds=3)
+    ax = mk.plot(runs, measure="steps")
+    assert ax.get_xlabel() == "episode"
+    assert ax.lines[0].get_xdata().tolist() == [1, 2, 3, 4, 5, 6]
+    steps = np.array([run.episodes["steps"] for run in runs])
+    assert ax.lines[0].get_ydata() == pytest.approx(steps.mean(axis=0))
+    assert mk.plot(runs[0], by="episode").lines[0].get_ydata() == pytest.approx(-steps[0])
+    assert mk.plot(runs[0], measure="gap", by="episode").lines[0].get_xdata()[-1] == 6
+    for asked in {"by": "hour"}, {"by": "step", "measure": "steps"}, {"measure": "error"}:
+        with pytest.raises(mk.ModelError, match="episode"):
+            mk.plot(runs, **asked)
+
+
+def test_a_seed_whose_policy_loops_leaves_the_others_in_the_picture():
+    learner = mk.SARSA(step_size=0.5, exploration=0.1)
+    runs = mk.learn_many(mk.examples.cliff(), learner, steps=20_000, seeds=9)
+    values = np.sort([run.curve["value"] for run in runs], axis=0)
+    assert (np.isinf(values[0]) & np.isfinite(values[4])).sum() > 5
+    ax = mk.plot(runs)
+    assert ax.lines[0].get_ydata()[-10:] == pytest.approx(values[4, -10:])
+    assert "median of 9 runs, with a 95% band" in ax.get_title()
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == values[7].max()
+    assert ax.get_ylim()[0] > -40
+
+
+def test_a_learner_that_knows_nothing_shows_all_its_actions_as_tied():
+    learned = mk.learn(mk.examples.dyna_maze(), mk.QLearning(), episodes=1, seed=0)
+    (quiver,) = mk.plot(learned, grid=True).findobj(Quiver)
+    assert len(quiver.U) == 4 * (np.count_nonzero(learned.visits) - 1) + 1

@@ -19,6 +19,7 @@ from markovkit.learning.bandits.regret import Regret
 from markovkit.learning.results import Learned, Runs
 from markovkit.models.model import Model
 from markovkit.models.names import listing
+from markovkit.numerics.arrays import Floats
 from markovkit.planning.solution import Iterate
 from markovkit.plots import style
 
@@ -28,6 +29,11 @@ _MEASURES = {
     "error": "root mean square error",
     "gap": "distance from the optimum",
     "return": "mean return of an episode",
+}
+_OF_EPISODES = {
+    "return": "return of the episode",
+    "total_reward": "sum of the episode's rewards",
+    "steps": "steps in the episode",
 }
 _MOST_MOMENTS, _FEWEST_MOMENTS, _MOST_ROWS = 200, 20, 200
 _MOST_SWEEPS = 9
@@ -72,15 +78,55 @@ def draw_sweeps(ax: Axes, iterates: Iterable[Iterate]) -> None:
     style.titled(ax, "Values, round by round", "state", "cost" if model.costs else "value")
 
 
-def draw_learning(ax: Axes, result: Learned | Runs, measure: str | None, label: Any) -> None:
-    curve = result.curve
-    offered = [name for name in _MEASURES if name in curve.columns]
+def draw_learning(
+    ax: Axes, result: Learned | Runs, measure: str | None, by: str | None, label: Any
+) -> None:
+    if by not in (None, "step", "episode"):
+        raise ModelError(f"by= is 'step' or 'episode', not {by!r:.60}.")
+    by = by or ("step" if measure in (None, *_MEASURES) else "episode")
+    is_logged = by == "episode" and measure in (None, *_OF_EPISODES)
+    table, names = ("episodes", _OF_EPISODES) if is_logged else ("curve", _MEASURES)
+    frame = getattr(result, table)
+    offered = [name for name in names if name in frame.columns]
     if (measure := measure or offered[0]) not in offered:
-        raise ModelError(f"This curve has no measure {measure!r}. Pick one of {listing(offered)}.")
-    ends = [curve[name].to_numpy() for name in curve.columns if name.startswith(f"{measure}_")]
-    _curve(ax, curve["step"].to_numpy(), curve[measure].to_numpy(), ends, label)
-    band = _band(result.confidence, len(result)) if isinstance(result, Runs) else ""
-    style.titled(ax, f"Learning{band}", "step", _MEASURES[measure])
+        raise ModelError(
+            f"This curve has no measure {measure!r}. Pick one of {listing(offered)}, or by episode "
+            f"one of {listing(list(_OF_EPISODES))}."
+        )
+    across = frame[by if by in frame.columns else "episodes"].to_numpy()
+    heights, band, remark = frame[measure].to_numpy(), None, ""
+    if isinstance(result, Runs):
+        band = [frame[f"{measure}_{end}"].to_numpy() for end in ("lower", "upper")]
+        remark = _band(result.confidence, len(result))
+    if isinstance(result, Runs) and len(result) > 1 and not is_logged:
+        each = [run.curve[measure].to_numpy() for run in result]
+        if endless := sum(np.isinf(one).any() for one in each):
+            heights, *band, level = _median(each, result.confidence)
+            remark = _band(level, len(result), "median")
+            remark += f"\n{endless:,} of them had an infinite {measure} at some point"
+            label = None if label is None else f"{label} (median)"
+    _curve(ax, across, heights, band, label)
+    title = f"Learning{remark}"
+    is_mixed = ax.get_title().startswith("Learning") and ax.get_title() != title
+    style.titled(ax, "Learning" if is_mixed else title, by, names[measure])
+
+
+def _median(curves: list[Floats], confidence: float) -> tuple[Floats, Floats, Floats, float]:
+    """One run whose policy loops makes the mean infinite, but not the median.
+
+    Its interval is the sign test's, and the last item the confidence that so few runs allow.
+    """
+    from scipy.special import bdtr
+
+    table = np.full((len(curves), max(map(len, curves))), np.nan)
+    for row, curve in zip(table, curves, strict=True):
+        row[:] = np.pad(curve, (0, len(row) - len(curve)), "edge")
+    table.sort(axis=0)
+    levels = 1 - 2 * bdtr(np.arange(len(table)), len(table), 0.5)
+    rank = max(int(np.count_nonzero(levels >= confidence)) - 1, 0)
+    with np.errstate(invalid="ignore"):
+        middle = np.median(table, axis=0)
+    return middle, table[rank], table[-1 - rank], min(confidence, int(100 * levels[rank]) / 100)
 
 
 def draw_regret(ax: Axes, regret: Regret, label: Any) -> None:
@@ -88,16 +134,15 @@ def draw_regret(ax: Axes, regret: Regret, label: Any) -> None:
     style.titled(ax, f"Regret{_band(regret.confidence, len(regret.final))}", "step", "regret")
 
 
-def _band(confidence: float, runs: int) -> str:
-    return f": mean of {runs:,} runs, with a {100 * confidence:g}% band" * (runs > 1)
+def _band(confidence: float, runs: int, middle: str = "mean") -> str:
+    return f": {middle} of {runs:,} runs, with a {100 * confidence:g}% band" * (runs > 1)
 
 
 def _curve(ax: Axes, steps: Any, heights: Any, band: list[Any] | None, label: Any) -> Any:
     heights = np.asarray(heights, np.float64)
     (line,) = ax.plot(steps, style.finite(heights), marker="." if len(steps) <= 50 else None)
     if band:
-        lower, upper = (style.finite(np.asarray(end, np.float64)) for end in band)
-        ax.fill_between(steps, lower, upper, color=line.get_color(), alpha=0.2, linewidth=0)
+        _fill(ax, steps, np.array(band, np.float64), line.get_color())
     style.mark_infinite(ax, steps, heights, line.get_color())
     is_scaled = np.isfinite(ax.dataLim.intervaly).all()
     ax.tick_params(left=is_scaled, labelleft=is_scaled)
@@ -108,6 +153,18 @@ def _curve(ax: Axes, steps: Any, heights: Any, band: list[Any] | None, label: An
         named = [(each, each.get_label()) for each in ax.lines]
         style.legend(ax, [one for one in named if not _UNNAMED.fullmatch(str(one[1]))], loc="best")
     return line.get_color()
+
+
+def _fill(ax: Axes, steps: Any, ends: Floats, ink: Any) -> None:
+    """An infinite end runs off the axes, and does not stretch them."""
+    if not (is_finite := np.isfinite(ends)).any():
+        return
+    ax.update_datalim(
+        np.column_stack([np.broadcast_to(steps, ends.shape)[is_finite], ends[is_finite]])
+    )
+    limits, far = ax.dataLim.get_points().copy(), 1000 * (np.abs(ax.dataLim.intervaly).max() or 1)
+    ax.fill_between(steps, *ends.clip(-far, far), color=ink, alpha=0.2, linewidth=0)
+    ax.dataLim.set_points(limits)
 
 
 def draw_evolution(ax: Axes, chain: Model, steps: Any, start: Any) -> None:
