@@ -67,7 +67,8 @@ def _rule_lines(rules: "Rules | None") -> Iterator[str]:
 
 
 def _loss(rules: "Rules") -> str:
-    if rules.is_exact:
+    values = np.abs(rules.value.values)
+    if rules.is_exact and rules.loss.upper <= 1e-4 * values[np.isfinite(values)].max(initial=1e-4):
         return "with nothing given up"
     lower, upper = outward(rules.loss.lower, rules.loss.upper)
     size = lower if lower == upper else f"between {lower} and {upper}"

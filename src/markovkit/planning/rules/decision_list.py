@@ -74,9 +74,8 @@ class Chooser:
         model, pairs = self.model, np.empty(len(states), np.int64)
         layout = model.pairs.first_pair, model.action_of_pair
         _nearest(*layout, self.amounts, self.is_numeric, states, wanted, pairs)
-        return pairs, np.abs(self.amounts[model.action_of_pair[pairs]] - wanted) <= 1e-12 * abs(
-            wanted
-        )
+        rounding = 0 if choice.feature is None else 1e-12 * (abs(choice.value) + wanted)
+        return pairs, np.abs(self.amounts[model.action_of_pair[pairs]] - wanted) <= rounding
 
     def decide(self, rules: DecisionList, states: Integers) -> Iterator[Decided]:
         """An item for each rule. A top-up is never passed over, and nor is the last rule."""

@@ -195,7 +195,8 @@ class Fitter:
     def finished(self, trial: Trial) -> Rules:
         hindered = np.zeros(len(trial.rules), np.bool_)
         for stage in self._stages:
-            hindered |= [x.is_hindered for x in stage.chooser.decide(trial.rules, stage.states)]
+            acting = np.flatnonzero(~(stage.chooser.model.terminal | is_over(self._solution)))
+            hindered |= [x.is_hindered for x in stage.chooser.decide(trial.rules, acting)]
         found = trial.value, trial.loss, trial.is_exact, trial.rules
         return Rules(*found, self._variables, hindered.tolist())
 

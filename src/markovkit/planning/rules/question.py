@@ -37,6 +37,7 @@ def options_of(solution: Solution) -> dict[str, Any]:
             "the rewards weighed by solution.prices, and read the totals of those rules' value."
         )
     query = _query_in(solution._pair_values)
+    assert query is not None or model.is_timed
     if query is None and len(model.rewards) > 1:
         raise ModelError(
             "Rules are not served for Average in a model that has both rates or durations and "

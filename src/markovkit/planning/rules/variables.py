@@ -1,5 +1,6 @@
 """The variables that states are made of, and the features of them that a rule may test."""
 
+import math
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -38,6 +39,7 @@ class Variables:
         self._all = [one for title, values in _columns(states) for one in _split(title, values)]
         numbers = [at for at, one in enumerate(self._all) if one.names is None]
         numbers = [at for at in numbers if not _is_flag(self._all[at])] or numbers
+        self._decimals = max((_decimals(self._all[at]) for at in numbers), default=0)
         self.levels = [Feature((at,)) for at in numbers]  # what may be topped up
         self._all += [Variable(clock, None)] if clock else []
         self.features = [Feature((at,)) for at in range(len(self._all))]
@@ -53,12 +55,10 @@ class Variables:
     def names_of(self, feature: Feature) -> list[Any] | None:
         return self._all[feature.added[0]].names
 
-    def extremes(self, feature: Feature) -> tuple[float, float]:
-        """The least and the greatest value of a plain variable."""
+    def known_values(self, feature: Feature) -> Floats:
+        """Those of a plain variable in all the states that have one, and otherwise none."""
         column = self._all[feature.added[0]].column
-        if feature.is_derived or column is None:
-            return -np.inf, np.inf
-        return float(np.nanmin(column)), float(np.nanmax(column))
+        return np.empty(0) if feature.is_derived or column is None else column[~np.isnan(column)]
 
     def values(self, feature: Feature, states: Integers, time: int = 0) -> Floats:
         def of(at: int) -> Floats:
@@ -70,7 +70,7 @@ class Variables:
             total += of(at)
         total = total if feature.less is None else total - of(feature.less)
         # 0.3 - 0.1 is to be at least 0.2, as whoever follows the rule would say.
-        return _rounded(total) if feature.is_derived else total
+        return total.round(self._decimals) if feature.is_derived and self._decimals else total
 
 
 def numbers_of(names: Sequence[Any]) -> Floats:
@@ -92,19 +92,18 @@ def _is_flag(variable: Variable) -> bool:
     )
 
 
+def _decimals(variable: Variable) -> int:
+    """Enough for 12 digits of its greatest value, or 0 if all are whole."""
+    assert variable.column is not None
+    if not (np.abs(variable.column - np.rint(variable.column)) > 0).any():
+        return 0
+    return min(max(12 - math.ceil(math.log10(np.nanmax(np.abs(variable.column)))), 1), 300)
+
+
 def _is_number(name: Any) -> bool:
     return (type(name) is int and abs(name) < _LARGEST_WHOLE) or (
         type(name) is float and abs(name) < np.inf
     )
-
-
-def _rounded(numbers: Floats) -> Floats:
-    """To 12 digits of each number, unless all are whole."""
-    if not (odd := np.flatnonzero(np.abs(numbers - np.rint(numbers)) > 0)).size:
-        return numbers
-    distinct, places = np.unique(numbers[odd], return_inverse=True)
-    numbers[odd] = np.array([float(f"{x:.12g}") for x in distinct.tolist()])[places]
-    return numbers
 
 
 def _columns(states: Names) -> list[tuple[str | None, Sequence[Any]]]:

@@ -1,12 +1,14 @@
 """Rules in plain words."""
 
 from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from markovkit.errors import ModelError
+from markovkit.numerics.arrays import Floats
 from markovkit.planning.rules.decision_list import AS_BEFORE, Choice, Condition, DecisionList
 from markovkit.planning.rules.variables import Feature, Variables, numbers_of
 from markovkit.tables.name_text import name_to_text
@@ -37,10 +39,10 @@ class Wording:
             is_last, deed = at == len(rules) - 1, self.deed(choice)
             if is_hindered and (choice.feature is not None or (is_last and self._is_numeric)):
                 deed += ", or as near as is allowed"
+            elif is_hindered and is_last and len(self._actions) > 2:
+                deed += ", or else the first action that is allowed"
             elif is_hindered:
-                deed += (
-                    ", or else the first action that is allowed" if is_last else " where allowed"
-                )
+                deed += " where allowed"
             if conditions:
                 found.append(f"{'Else if' if at else 'If'} {self.test(conditions)}, {deed}.")
             elif is_last:
@@ -86,14 +88,15 @@ class Wording:
             if all(x is None or x < 0 for x in (low, high)):  # the other way round needs no sign
                 term = f"{second} - {first}"
                 low, high = (None if x is None else -x for x in (high, low))
-        least, greatest = self._variables.extremes(feature)
-        if low == high or high == least or (low == greatest == 1):
+        known = self._variables.known_values(feature)
+        is_end = len(known) and (high == known.min() or low == known.max() == 1)
+        if low == high or is_end:
             return f"{term} is {_number(high if low is None else low)}"
         if low is None:
-            return f"{term} is at most {_number(high)}"
+            return f"{term} is at most {_short(high, known, 1)}"
         if high is None:
-            return f"{term} is at least {_number(low)}"
-        return f"{term} is from {_number(low)} to {_number(high)}"
+            return f"{term} is at least {_short(low, known, -1)}"
+        return f"{term} is from {_short(low, known, -1)} to {_short(high, known, 1)}"
 
     def _term(self, feature: Feature) -> str:
         def title(at: int) -> str:
@@ -121,6 +124,18 @@ def _name(name: Any) -> str:
 
 def _one_line(text: str) -> str:
     return text if text.isprintable() else repr(text)
+
+
+def _short(threshold: Any, known: Floats, side: int) -> str:
+    """With fewer digits, rounded outwards by less than would take in another value."""
+    if threshold.is_integer() or not len(known):
+        return _number(threshold)
+    room = (gaps := side * (known - threshold))[gaps > 0].min(initial=np.inf)
+    for digits in range(4, 16):
+        context = Context(digits, ROUND_CEILING if side > 0 else ROUND_FLOOR)
+        if abs((short := float(context.create_decimal(repr(threshold)))) - threshold) < room / 2:
+            return _number(short)
+    return _number(threshold)
 
 
 def _number(number: Any) -> str:

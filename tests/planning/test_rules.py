@@ -1,0 +1,312 @@
+import pickle
+import re
+from itertools import product
+
+import numpy as np
+import pytest
+from stocks import lead_time
+
+import markovkit as mk
+from markovkit import examples
+
+DISCOUNTED = mk.Discounted(0.9)
+
+
+def one_shot(states, actions, pay, **options):
+    """Each state stays as it is, and pays `pay(state, action)` at every step."""
+    rewards = np.array([[pay(state, action) for action in actions] for state in states], float)
+    rows = np.repeat(np.arange(len(states)), len(actions))
+    moves = np.eye(len(states))[rows].reshape(len(states), len(actions), -1)
+    return mk.MDP(moves, rewards, states=states, actions=actions, **options)
+
+
+def tangle(seed, size=(4, 5), count=3, **options):
+    """No rule fits it well, and some actions are not allowed."""
+    rng, space = np.random.default_rng(seed), mk.Space(x=size[0], y=size[1])
+    moves = rng.dirichlet(np.full(len(space), 0.2), (len(space), count)).clip(1e-3)
+    allowed = rng.random((len(space), count)) < 0.7
+    allowed[np.arange(len(space)), rng.integers(count, size=len(space))] = True
+    moves, rewards = moves / moves.sum(2, keepdims=True), rng.random((len(space), count))
+    options.setdefault("rewards", rewards)
+    return mk.MDP(moves, states=space, allowed=allowed, **options), moves, rewards, allowed
+
+
+def obeyed(sentences, variables, allowed):
+    """What a reader of the sentences does, given the variables and the allowed actions in order."""
+
+    def term(text):
+        return eval(text.replace("the state", "state"), {}, variables)
+
+    def holds(text):
+        left, how, right = re.fullmatch(r"(.+?) is (at most |at least |from |)(.+)", text).groups()
+        low, _, high = right.partition(" to ")
+        return (how == "at most " or term(left) >= term(low)) and (
+            how == "at least " or term(left) <= term(high or low)
+        )
+
+    for sentence in sentences:
+        parts = re.fullmatch(
+            r"(?:(?:Else if|If) (.+?),|\w+) ((?:choose|top) [^,]+)(.*)\.", sentence
+        )
+        test, deed, aside = parts.groups()
+        if test and not all(map(holds, test.split(" and "))):
+            continue
+        if found := re.fullmatch(r"top (.+) up to (.+)", deed):
+            wanted = max(term(found[2]) - term(found[1]), 0)
+        else:
+            wanted = deed.split()[1]
+            wanted = int(wanted) if wanted.lstrip("-").isdigit() else wanted
+        if wanted in allowed:
+            return wanted
+        if "as near" in aside:
+            return min(allowed, key=lambda action: abs(action - wanted))
+        if "the first" in aside:
+            return allowed[0]
+        assert deed.endswith(" where allowed")
+    (only,) = allowed
+    return only
+
+
+def assert_words_are_the_policy(solution, rules):
+    for state in solution.model.states:
+        variables = dict(zip(solution.model.states.titles, state, strict=True))
+        assert obeyed(rules.words(), variables, list(solution.q_of(state))) == rules[state]
+
+
+@pytest.mark.parametrize("size", [3, 4, 5, 7, 10, 33, 500, 40_000])
+def test_a_machine_is_replaced_from_one_level_on(size):
+    solution = mk.solve(examples.machine_replacement(size))
+    rules, best = solution.rules(), solution.policy.to_array()
+    assert rules.words("wear") == [
+        f"If wear is at least {best.argmax()}, choose replace.",
+        "Otherwise choose keep.",
+    ]
+    assert (rules.to_array() == best).all()
+    assert (len(rules), rules.is_exact, rules.loss[:2]) == (2, True, (0, 0))
+
+
+@pytest.mark.parametrize(("size", "delivery"), [(30, 6), (60, 12), (20, 3)])
+@pytest.mark.parametrize("objective", [mk.Discounted(0.97), mk.Average()])
+def test_an_s_s_policy_is_two_rules(size, delivery, objective):
+    model = examples.stock_control(size, delivery_cost=delivery, largest_order=size)
+    solution = mk.solve(model, objective)
+    orders = solution.policy.to_array()
+    point = np.flatnonzero(orders)[-1]
+    assert solution.rules().words("stock", "order") == [
+        f"If stock is at most {point}, top stock up to {orders[0]} with order.",
+        "Otherwise set order to 0.",
+    ]
+
+
+def test_rules_keep_the_value_and_not_the_most_states():
+    """Most states prefer "a" by a crumb, or are never seen."""
+    crumbs = one_shot(range(9), ["a", "b"], lambda s, a: (a == "b") * (5 if s == 4 else -0.1))
+    unseen = one_shot(range(9), ["a", "b"], lambda s, a: (a == "b") == (s == 4), start=4)
+    for model, loss in ((crumbs, 8 / 9), (unseen, 0)):
+        rules = mk.solve(model, DISCOUNTED).rules(1)
+        assert str(rules) == "Always choose b."
+        assert rules.loss.lower <= loss <= rules.loss.upper < loss + 1e-4
+        assert not rules.is_exact
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_loss_has_true_bounds_and_the_words_are_the_policy(seed):
+    is_cost, has_start, names = seed % 2, seed % 3, ["p", "q", "r"] if seed < 3 else [0, 1, 2]
+    start = np.arange(20.0) / 190 if has_start else None
+    model, moves, rewards, allowed = tangle(seed, costs=is_cost, start=start, actions=names)
+    solution = mk.solve(model, DISCOUNTED)
+    rules, states = solution.rules(2 + seed % 3), np.arange(20)
+
+    def worth(policy):
+        taken = states, policy.to_array()
+        values = np.linalg.solve(np.eye(20) - 0.9 * moves[taken], rewards[taken])
+        return np.average(values, weights=start)
+
+    assert len(rules) == len(str(rules).splitlines()) <= 2 + seed % 3
+    assert allowed[states, rules.to_array()].all()
+    loss = abs(worth(solution.policy) - worth(rules))
+    assert 0 < rules.loss.lower <= loss <= rules.loss.upper < loss + 1e-4
+    assert_words_are_the_policy(solution, rules)
+
+
+def test_two_rules_do_as_well_as_the_best_threshold():
+    model = examples.queue(12, discount=0.9).replace(start=list(range(13)))
+    noisy = np.random.default_rng(0).normal(size=(13, 2))
+    solution = mk.solve(model := model.replace(rewards=noisy))
+    thresholds = (
+        {s: "admit" if s < 12 and (s < level) == is_below else "refuse" for s in range(13)}
+        for level, is_below in product(range(13), (True, False))
+    )
+    best = max(mk.evaluate(model, policy).start.value for policy in thresholds)
+    assert solution.start.value > solution.rules(2).value.start.value >= best - 1e-4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_planted_rules_are_found_again(seed):
+    low, gap, total = np.random.default_rng(seed).integers(2, 5, 3)
+
+    def wanted(x, y, z):
+        return "p" if x <= low and y - z >= gap else "q" if x + y + z >= 3 * total else "r"
+
+    model = one_shot(mk.Space(x=7, y=7, z=5), ["p", "q", "r"], lambda s, a: a == wanted(*s))
+    rules = (solution := mk.solve(model, DISCOUNTED)).rules()
+    assert (len(rules), rules.is_exact) == (3, True)
+    assert all(rules[state] == wanted(*state) for state in model.states)
+    assert_words_are_the_policy(solution, rules)
+
+
+def test_a_few_rules_run_a_pipeline_of_orders():
+    solution = mk.solve(lead_time(24, 10, 2), mk.Discounted(0.98))
+    rules = solution.rules(3)
+    assert "top stock + coming0 up to" in str(rules)
+    assert rules.loss.upper < 0.005 * solution.start.value
+    assert_words_are_the_policy(solution, rules)
+
+
+@pytest.mark.parametrize(
+    ("states", "chosen", "test"),
+    [
+        (
+            ["new", "worn", "very bad", "odd", "fine"],
+            ["worn", "very bad"],
+            'the state is worn or "very bad"',
+        ),
+        ([0, 1, 2, 3, "broken"], ["broken"], "the state is broken"),
+        ([0, 1, 2, 3, "broken"], [2, 3], "the state is at least 2"),
+        ([1 / 3, 2 / 3, 4 / 3], [2 / 3, 4 / 3], "the state is at least 0.6666"),
+        (
+            [*product([0, 1, 2], "uvw"), "end"],
+            [(1, "v"), (2, "v")],
+            "state[0] is at least 1 and state[1] is v",
+        ),
+        (
+            [*product([0.1, 0.2, 0.3], repeat=2)],
+            [(0.2, 0.1), (0.3, 0.2), (0.3, 0.1)],
+            "state[0] - state[1] is at least 0.1",
+        ),
+        (["a\nb", "c", "d"], ["a\nb"], r"the state is 'a\nb'"),
+    ],
+)
+def test_any_names_can_be_tested(states, chosen, test):
+    model = one_shot(states, ["rest", "act"], lambda s, a: (a == "act") == (s in chosen))
+    rules = mk.solve(model, DISCOUNTED).rules()
+    assert str(rules) == f"If {test}, choose act.\nOtherwise choose rest."
+
+
+def test_the_last_steps_of_a_horizon_have_rules_of_their_own():
+    solution = mk.solve(examples.machine_replacement(), mk.Horizon(200))
+    rules = solution.rules()
+    assert rules.is_exact
+    assert "the number of steps left" in str(rules)
+    for step in (0, *range(190, 200)):
+        assert rules.at(step).to_dict() == solution.policy.at(step).to_dict()
+    assert solution.at(198).rules().words() == ["Always choose keep."]
+
+
+def test_a_model_by_step_has_rules_by_step():
+    stay = np.eye(2)[[[0, 0], [1, 1]]]
+    model = mk.MDP.by_step(lambda _: stay, lambda step: np.array([[2.5, step]] * 2), steps=6)
+    solution = mk.solve(model)
+    for rules in (solution.rules(), solution.at(1).rules()):
+        assert rules.words() == ["If the step is at least 3, choose 1.", "Otherwise choose 0."]
+    assert rules.value.values == pytest.approx([2.5 * 2 + 12] * 2)
+
+
+GOAL, TWO = (
+    (3, 4),
+    {"gain": np.arange(60).reshape(20, 3) % 7, "wear": np.arange(60).reshape(20, 3) % 5},
+)
+DOUBT = {"uncertainty": mk.Uncertainty(relative=0.5)}
+
+
+@pytest.mark.parametrize(
+    ("built", "objective", "options"),
+    [
+        ({"rewards": TWO}, DISCOUNTED, {"reward": {"gain": 1, "wear": -2}}),
+        ({"rewards": TWO}, mk.Average(), {"reward": "wear", "minimize": True}),
+        ({"rewards": TWO}, mk.Horizon(4, final=np.arange(20.0)), {"reward": "wear"}),
+        ({"rewards": TWO, "terminal": [GOAL]}, mk.Total(), {"reward": "wear"}),
+        ({"rewards": TWO}, mk.CostToReach(GOAL), {"reward": "wear"}),
+        ({}, mk.Reach(GOAL, avoid=(1, 1)), {}),
+        ({}, mk.Reach(GOAL, within=3), {}),
+        ({}, DISCOUNTED, DOUBT),
+        ({}, mk.Horizon(3), DOUBT),
+        ({}, mk.Horizon(3), {"risk_aversion": 2}),
+        pytest.param({}, mk.CostToReach(GOAL), DOUBT, marks=pytest.mark.slow),
+        ({"rewards": TWO, "durations": 1 + TWO["gain"]}, DISCOUNTED, {"reward": "wear"}),
+        ({"durations": 1 + TWO["gain"]}, mk.Average(), {}),
+    ],
+)
+def test_rules_are_valued_as_the_solution_was(built, objective, options):
+    model = tangle(0, start=(0, 0), **built)[0]
+    solution = mk.solve(model, objective, **options)
+    rules = solution.rules(2)
+    value = mk.evaluate(model, rules, objective, **options)
+    assert rules.value.values == pytest.approx(value.values, rel=1e-5)
+    assert rules.loss.value == pytest.approx(
+        abs(solution.start.value - value.start.value), abs=1e-3
+    )
+    assert 0 < rules.loss.lower <= rules.loss.value <= rules.loss.upper
+
+
+def test_a_queue_with_rates_has_a_threshold():
+    rates = np.zeros((8, 2, 8))
+    rates[np.arange(1, 8), :, np.arange(7)], rates[np.arange(7), 1, np.arange(1, 8)] = 1, 0.9
+    rewards = np.outer(np.arange(8) < 7, [0, 5.0]) - np.arange(8)[:, None]
+    solution = mk.solve(mk.MDP(rates, rewards, rates=True, actions=["shut", "open"]), mk.Average())
+    last = np.flatnonzero(solution.policy.to_array()[:7])[-1]
+    assert solution.rules().words("length")[0] == f"If length is at most {last}, choose open."
+
+
+def test_tied_actions_that_never_arrive_are_not_taken_for_exact():
+    """Every action keeps the goal sure, but only one in each state gets any nearer."""
+    onwards = np.array([0, 1, 1, 0, 0])
+    moves = np.eye(5)[np.minimum(np.arange(5)[:, None] + (onwards[:, None] == [0, 1]), 4)]
+    solution = mk.solve(mk.MDP(moves, np.zeros((5, 2)), start=0), mk.Reach(4))
+    assert solution.rules().value.values == pytest.approx(np.ones(5))
+    assert solution.rules(1).loss.value == pytest.approx(1)
+    assert (
+        mk.solve(solution.model.replace(rewards=np.ones((5, 2))), mk.CostToReach(4)).rules(1).loss
+        == (np.inf,) * 3
+    )
+
+
+def test_rules_serve_as_any_policy_and_pickle():
+    model = examples.stock_control()
+    for objective in (DISCOUNTED, mk.Horizon(3)):
+        rules = mk.solve(model, objective).rules()
+        again = pickle.loads(pickle.dumps(rules))
+        assert isinstance(again, mk.Rules)
+        assert (str(again), again.loss, again.at(2).to_dict()) == (
+            str(rules),
+            rules.loss,
+            rules.at(2).to_dict(),
+        )
+        assert not again.pair_weights.pairs.flags.writeable
+        assert mk.simulate(model, again, steps=3, seed=0).to_frame()["action"][0] == rules[0]
+    assert len(list(rules)) == 31
+
+
+def test_names_stay_text_in_a_notebook():
+    model = one_shot(["<b>", "c", "d"], ["rest", "<i>"], lambda s, a: (a == "<i>") == (s == "<b>"))
+    assert "&lt;b&gt;, choose &lt;i&gt;" in mk.solve(model, DISCOUNTED).rules()._repr_html_()
+
+
+def test_what_rules_do_not_serve_is_refused_by_name():
+    model, timed = examples.forest(), tangle(0, rewards=TWO, durations=2)[0]
+    limited = tangle(0, rewards=TWO, start=(0, 0))[0]
+    for solution, words in [
+        (mk.solve(examples.mars_rover_mrp(), DISCOUNTED), "no actions"),
+        (mk.evaluate(model, "cut"), "one that was given"),
+        (mk.solve(model, temperature=1), "temperature="),
+        (mk.solve(model, mk.Horizon(0)), "horizon of 1 to 10,000"),
+        (mk.solve(timed, mk.Average(), reward="wear"), "several rewards"),
+        (mk.solve(limited, DISCOUNTED, reward="gain", at_most={"wear": 99}), "at_most="),
+    ]:
+        with pytest.raises(mk.ModelError, match=words):
+            solution.rules()
+    for most in (0, 2.5, 51, None):
+        with pytest.raises(mk.ModelError, match="most="):
+            mk.solve(model).rules(most)
+    with pytest.raises(mk.ModelError, match="state_name="):
+        mk.solve(model).rules().words(3)
