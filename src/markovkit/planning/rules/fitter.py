@@ -164,7 +164,7 @@ class Fitter:
         if self._steps is None and policy.pair_weights.equals(solution.policy.pair_weights):
             value = replace(solution, policy=policy, is_optimal=False)  # the bounds hold for it
         else:
-            warm = {"warm_start": solution.values} if _takes_warm_start(solution) else {}
+            warm: Any = {"warm_start": solution.values} if _takes_warm_start(solution) else {}
             try:
                 value = evaluate(solution.model, policy, solution.objective, **self._options | warm)
             except NotConverged as error:  # its bounds are true all the same

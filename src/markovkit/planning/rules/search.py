@@ -6,7 +6,7 @@ are in PRIM (Friedman and Fisher 1999, Bump hunting in high-dimensional data).
 
 from collections.abc import Iterator
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -220,13 +220,16 @@ class Search:
             order = np.argsort(sums, kind="stable")
             good, bad = order[::-1][:MOST_NAMES], order[:MOST_NAMES]
             good, bad = good[sums[good] > 0], bad[sums[bad] < 0]
-            tests = [(sums[good].sum(), "in", good), (gains.sum() - sums[bad].sum(), "not in", bad)]
+            tests: Any = [
+                (sums[good].sum(), "in", good),
+                (gains.sum() - sums[bad].sum(), "not in", bad),
+            ]
             for gain, test, names in sorted(tests, key=lambda x: len(x[2]) * (1 + (x[1] != "in"))):
                 if len(names) and gain > most + 1e-9 * abs(most):
                     most, best = (
                         gain,
                         Condition(feature, test, tuple(sorted(distinct[names].tolist()))),
-                    )  # type: ignore[arg-type]
+                    )
         return most, best
 
     def _inside(self, conditions: Conditions) -> Mask:

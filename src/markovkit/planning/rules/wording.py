@@ -64,7 +64,7 @@ class Wording:
         action = self._actions[int(choice.value)]
         if isinstance(action, str):
             return f"choose {_name(action)}"
-        titles = getattr(self._actions, "titles", ())
+        titles: Sequence[str] = getattr(self._actions, "titles", ())
         if isinstance(action, tuple) and len(action) == len(titles):
             parts = zip(titles, map(_name, action), strict=True)
             return "set " + " and ".join(f"{title} to {value}" for title, value in parts)
