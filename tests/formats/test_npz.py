@@ -218,7 +218,7 @@ def test_a_truncated_file_is_refused(kept, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"header": {"version": 4}}, "Upgrade markovkit"),
+        ({"header": {"version": 5}}, "Upgrade markovkit"),
         ({"header": {"discount": 1.5}}, "discount is 1.5"),
         ({"header": {"kind": "Tree"}}, "damaged"),
         ({"header": {"states": {"count": 10**12, "named": False}}}, "number of states"),

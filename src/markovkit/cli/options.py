@@ -294,7 +294,7 @@ class ScaleFlags:
     ] = None
     mpi: Annotated[bool, flag("--mpi", "Share the work among the ranks of mpiexec.")] = False
 
-    def keywords(self, model: "mk.Model | mk.POMDP", communicator: Any) -> dict[str, Any]:
+    def keywords(self, model: "mk.Model | mk.POMDP | mk.HMM", communicator: Any) -> dict[str, Any]:
         if self.warm_start is None:
             return {"communicator": communicator}
         from markovkit.formats.solutions import read_values

@@ -43,7 +43,7 @@ _ADDED_SINCE_VERSION_1 = {
 }
 _TIMING = ("rates", "durations")
 _WITH_SOLVING = 5 / 3  # times the memory of the model alone
-_KINDS = KINDS | {"POMDP": MDP, "HMM": Chain}
+_KINDS: dict[str, type[Model]] = KINDS | {"POMDP": MDP, "HMM": Chain}
 _TRANSITIONS: dict[str, type[np.generic]] = {
     "first_pair": np.int64,
     "row_of_pair": np.int32,

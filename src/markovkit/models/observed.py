@@ -87,7 +87,7 @@ def values_of(sequence: Any, columns: int | None = None) -> Floats:
     """Measurements [step, column], with NaN for a blank."""
     try:
         if isinstance(sequence, np.ma.MaskedArray):
-            sequence = sequence.astype(np.float64).filled(np.nan)
+            sequence = np.ma.filled(sequence.astype(np.float64), np.nan)
         try:
             values = np.asarray(sequence, np.float64)
         except (TypeError, ValueError):  # a blank may stand for a whole step

@@ -77,10 +77,9 @@ class Family:
         count = ceil((len(cuts) - 1) * wanted / size)
         spread = (np.arange(count) + rng.random(count)) * (len(cuts) - 1) / count
         steps, first = gather_ranges(cuts, np.unique(spread.astype(np.int64)))
-        seen, weight, move = (
-            x if x is None else x[steps] for x in (self.seen, self.weight, self.move)
-        )
-        return replace(self, seen=seen, first_step=first, weight=weight, move=move)
+        weight = None if self.weight is None else self.weight[steps]
+        move = None if self.move is None else self.move[steps]
+        return replace(self, seen=self.seen[steps], first_step=first, weight=weight, move=move)
 
     def count(self) -> int:
         """The free parameters."""

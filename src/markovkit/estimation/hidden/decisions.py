@@ -38,7 +38,8 @@ class Decisions(Symbols):
 
     @classmethod
     def of(cls, series: Series, discount: float | None) -> Self:
-        assert series.action is not None and series.symbols is not None
+        assert series.action is not None
+        assert series.symbols is not None
         action, sequence = series.action, row_indices(series.first_step)
         reward = np.zeros(len(action)) if series.reward is None else np.nan_to_num(series.reward)
         ends = np.zeros(len(action), np.bool_) if series.ends is None else series.ends.copy()
@@ -155,7 +156,7 @@ class Decisions(Symbols):
             reading.note(
                 f"{series.actions[action]!r} was tried under {FEWEST_TRIES} times in hidden state "
                 f"{', '.join(map(str, states))}. There the model lets it change nothing and "
-                f"{'cost' if series.costs else 'earn'} {worst + 0:.4g}, so that no plan counts on it."
+                f"{'cost' if series.costs else 'earn'} {worst + 0:.4g}, so no plan counts on it."
             )
         moves[:, live:, live:] = 1
         mdp = MDP(

@@ -313,7 +313,7 @@ def _shortage(family: Family, series: Series, count: int, size: float) -> str | 
     if size * np.prod(series.seen.shape[1:]) <= needed:
         return (
             f"Too few data for {asked}: they have {needed:,} parameters, and the log has "
-            f"{size:,.0f} observations. Give a longer log, or ask for fewer with hidden= (--hidden)."
+            f"{size:,.0f} observations. Give a longer log, or ask for fewer states."
         )
     if series.symbols is None and all(len(np.unique(x[x == x])) <= count for x in series.seen.T):
         return (

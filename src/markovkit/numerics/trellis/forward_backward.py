@@ -50,7 +50,7 @@ def smoothed(trellis: Trellis) -> Floats:
     matrices, carried = trellis.moves.backward.logs(), np.zeros((2, len(trellis.start)))
     for part in reversed(trellis.stretches):
         table, codes, _ = trellis.witness(part, True)
-        _backward_logs(matrices, trellis.moves_in(part), table, codes, *carried, beliefs[part])
+        _backward_logs(matrices, trellis.moves_in(part), table, codes, carried, beliefs[part])
     return beliefs
 
 
@@ -85,7 +85,7 @@ def _filter(trellis: Trellis, beliefs: Floats | None) -> tuple[float, bool]:
         table, codes, shifts = trellis.witness(part, True)
         kept = np.empty((len(codes), len(start))) if beliefs is None else beliefs[part]
         moves = trellis.moves_in(part)
-        done, gain = _forward_logs(matrices, start, moves, table, codes, *carried, kept)
+        done, gain = _forward_logs(matrices, start, moves, table, codes, carried, kept)
         if done < len(codes):
             raise Impossible(part.start + done)
         total += gain + float(shifts.sum())
@@ -98,7 +98,7 @@ def _scaled_filter(trellis: Trellis, beliefs: Floats | None, weights: Floats) ->
     for part in trellis.stretches:
         table, codes, shifts = trellis.witness(part, False)
         kept = np.empty((len(codes), len(start))) if beliefs is None else beliefs[part]
-        total += _forward(*fixed, trellis.moves_in(part), table, codes, *carried, kept)
+        total += _forward(*fixed, trellis.moves_in(part), table, codes, carried, kept)
         if math.isnan(total):
             return None
         total += float(shifts.sum())
@@ -118,7 +118,7 @@ def _smooth(trellis: Trellis, beliefs: Floats, flows: Floats, weights: Floats) -
         moves = np.append(trellis.moves_in(part), np.int32(following))
         factors = np.zeros((2, len(codes) * is_product, n))
         counts = flows[: 0 if is_product else None], factors, frozen(weights[part], np.float64)
-        _backward(*fixed, moves, table, codes, *carried, beliefs[part], *counts)
+        _backward(*fixed, moves, table, codes, carried, beliefs[part], *counts)
         following = moves[0]
         if is_product:
             flows[0] += factors[0].T @ factors[1]
@@ -164,11 +164,11 @@ def _forward(
     moves: Indices,
     table: Floats,
     codes: Indices,
-    belief: Floats,
-    ahead: Floats,
+    carried: Floats,
     beliefs: Floats,
 ) -> float:
     """The log-likelihood, or NaN. A belief is rescaled a step late, while the product runs."""
+    belief, ahead = carried[0], carried[1]
     n, total, chance, logs = len(unrolled) or len(start), 0.0, 1.0, 0.0
     for j in range(n):
         total += belief[j]
@@ -201,14 +201,14 @@ def _backward(
     moves: Indices,
     table: Floats,
     codes: Indices,
-    later: Floats,
-    beta: Floats,
+    carried: Floats,
     beliefs: Floats,
     flows: Floats,
     factors: Floats,
     weights: Floats,
 ) -> None:
     """`later` is the next step's evidence times its beta, and `moves` has that step's too."""
+    later, beta = carried[0], carried[1]
     n = len(unrolled) or len(beta)
     for back in range(len(codes)):
         step = u64(len(codes) - 1 - back)
@@ -276,12 +276,11 @@ def _forward_logs(
     moves: Indices,
     table: Floats,
     codes: Indices,
-    belief: Floats,
-    ahead: Floats,
+    carried: Floats,
     beliefs: Floats,
 ) -> tuple[int, float]:
     """The steps that were possible, and their log-likelihood."""
-    total = 0.0
+    belief, ahead, total = carried[0], carried[1], 0.0
     for step in range(len(codes)):
         if moves[step] != BEGINS:
             _log_product(matrices, i64(moves[step]), belief, ahead)
@@ -301,10 +300,10 @@ def _backward_logs(
     moves: Indices,
     table: Floats,
     codes: Indices,
-    beta: Floats,
-    later: Floats,
+    carried: Floats,
     beliefs: Floats,
 ) -> None:
+    beta, later = carried[0], carried[1]
     for step in range(len(codes) - 1, -1, -1):
         for i in range(len(beta)):
             beliefs[step, i] += beta[i]

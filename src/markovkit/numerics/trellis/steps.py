@@ -83,6 +83,15 @@ class Moves:
         return self.forward.logs()
 
     @cached_property
+    def peaks(self) -> Floats:
+        """[move, 3, state]: the largest logarithm into it from another, that of staying, and 0."""
+        if not self.is_dense:
+            return np.empty((0, 0, 0))
+        logs = self.forward_logs.dense.reshape(self._cube.shape)
+        others = logs.max(axis=1, initial=-np.inf, where=~np.eye(logs.shape[1], dtype=np.bool_))
+        return np.stack([others, logs.diagonal(axis1=1, axis2=2), np.zeros_like(others)], axis=1)
+
+    @cached_property
     def _cube(self) -> Floats:
         if isinstance(self.matrices, np.ndarray):
             return self.matrices

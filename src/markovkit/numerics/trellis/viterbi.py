@@ -26,7 +26,16 @@ def likeliest_path(trellis: Trellis) -> Indices:
         (table, codes, _), moves = trellis.witness(wider, True), trellis.moves_in(wider)
         scores, states = np.empty((len(codes) + 1, len(start))), np.empty(len(codes), np.int32)
         scores[0] = before
-        _score(*fixed, start, moves, table, codes, scores)
+        _score(
+            *fixed,
+            start,
+            moves,
+            table,
+            codes,
+            scores,
+            trellis.moves.peaks,
+            np.empty(len(start) + 4, np.int32),
+        )
         ends = scores[np.append(np.flatnonzero(moves[1:] == BEGINS) + 1, len(codes))]
         if np.isneginf(ends.max(axis=1)).any():
             raise Impossible(part.start + int(np.isneginf(scores[1:].max(axis=1)).argmax()))
@@ -51,6 +60,48 @@ def _larger(a: float, b: float) -> float:
     return a if a > b else b  # one instruction, which `max` is not
 
 
+@inline
+def _largest_gap(high: Floats, low: Floats) -> float:
+    """The maximum of high - low, in two halves that do not wait for each other. NaN is skipped."""
+    n, left, right = len(high), -np.inf, -np.inf
+    for i in range((n + 1) // 2):
+        k = u64(n - 1 - i)
+        left, right = _larger(high[i] - low[i], left), _larger(high[k] - low[k], right)
+    return _larger(left, right)
+
+
+@inline
+def _best_entries(
+    dense: Floats, peaks: Floats, before: Floats, out: Floats, rows: Indices, reach: float
+) -> float:
+    """out[j] = max_i before[i] + dense[i, j], without the rows that are too far behind to matter.
+
+    Rows within `reach` of the best come first. Return the reach to try at the next step.
+    """
+    n, top = len(out), _largest_gap(before, peaks[2])
+    for j in range(n):
+        out[j] = before[j] + peaks[1, j]
+    low, high = top - reach, np.inf
+    for attempt in range(2):
+        count = 0
+        for i in range(n):
+            rows[u64(count)] = i
+            count += (before[i] > low) & (before[i] <= high)
+        for block in range(0, count, 4):  # the last may take a row several times
+            p, q = rows[u64(block)], rows[u64(min(block + 1, count - 1))]
+            r, s = rows[u64(min(block + 2, count - 1))], rows[u64(min(block + 3, count - 1))]
+            a, b, c, d = before[u64(p)], before[u64(q)], before[u64(r)], before[u64(s)]
+            for k in range(u64(n)):
+                upper = _larger(a + dense[u64(p * n) + k], b + dense[u64(q * n) + k])
+                lower = _larger(c + dense[u64(r * n) + k], d + dense[u64(s * n) + k])
+                out[k] = _larger(_larger(upper, lower), out[k])
+        if attempt == 0:  # a row at or under the new `low` can raise no column
+            low, high = -_largest_gap(peaks[0], out), low
+            if low >= high:
+                break
+    return 0.9 * reach + 0.1 * min(max(top - low, 0.1), 100.0) if low > -np.inf else reach
+
+
 @kernel
 def _score(
     unrolled: Any,
@@ -60,9 +111,11 @@ def _score(
     table: Floats,
     codes: Indices,
     scores: Floats,
+    peaks: Floats,
+    rows: Indices,
 ) -> None:
     """Row t + 1 of `scores` is that of step t."""
-    n, dense = len(unrolled) or len(start), matrices.dense
+    n, dense, reach = len(unrolled) or len(start), matrices.dense, 1.0
     for step in range(len(codes)):
         move, code, before, out = moves[step], codes[step], scores[step], scores[u64(step + 1)]
         base = u64(move * n * n)
@@ -76,17 +129,7 @@ def _score(
                     best = _larger(best, before[i] + dense[base + u64(i * n + j)])
                 out[j] = best + table[code, j]
         elif len(dense):
-            for j in range(n):
-                out[j] = -np.inf
-            for block in range(0, n, 4):  # the last may take some rows again
-                i = min(block, n - 4)
-                a, b, c, d = before[i], before[i + 1], before[i + 2], before[i + 3]
-                row, w = base + u64(i * n), u64(n)
-                for k in range(w):
-                    at = row + k
-                    upper = _larger(a + dense[at], b + dense[at + w])
-                    lower = _larger(c + dense[at + w + w], d + dense[at + w + w + w])
-                    out[k] = _larger(_larger(upper, lower), out[k])
+            reach = _best_entries(dense[move * n * n :], peaks[move], before, out, rows, reach)
             for j in range(n):
                 out[j] += table[code, j]
         else:
