@@ -33,6 +33,14 @@ class ActionGaps(NamedTuple):
     is_in_gain: Mask  # so it is lost at every step, and not just once
 
 
+def acts(solution: Solution) -> Mask:
+    """The states in which the question is not yet settled."""
+    is_over = solution.model.terminal | (solution.policy.horizon == 0)
+    for states in solution.objective.stops_at:
+        is_over |= solution.model.select(states)
+    return ~is_over
+
+
 def action_gaps(solution: Solution) -> ActionGaps:
     model, chosen, q = solution.model, solution.policy.pair_weights.pairs, QValues.of(solution)
     owners, every = model.pairs.state_of_pair(), np.arange(model.pairs.n_pairs)
@@ -50,9 +58,7 @@ def action_gaps(solution: Solution) -> ActionGaps:
     is_open = np.logical_or.reduceat(candidates & ~(gaps > errors), first)
     gap = gaps[runner_up]
     is_tie = (gap == 0) & solution.converged
-    is_over = model.terminal | (solution.policy.horizon == 0)
-    for states in solution.objective.stops_at:
-        is_over |= model.select(states)
+    is_over = ~acts(solution)
     error = np.maximum.reduceat(np.where(candidates, errors, 0), first)
     cases = [is_over, np.diff(model.pairs.first_pair) == 1, np.isnan(error), is_tie, is_open]
     statuses = [Status.OVER, Status.FORCED, Status.UNKNOWN, Status.TIE, Status.CLOSE]
@@ -77,6 +83,9 @@ class QValues(NamedTuple):
         discount = max(solution.objective.discount_or(None), 1e-300)
         discount = 1.0 if solution.model.is_timed else discount  # a stay may be very short
         errors = discount * pairs.expect(error + rounding * _sizes(ahead.values))
+        if solution._nature is not None:  # which may weigh any state, and sorts and sums its row
+            rounding = 4 * (max(pairs.n_states, pairs.longest_row()) + 8) * ROUNDOFF
+            errors = np.full(pairs.n_pairs, (error + rounding * _sizes(ahead.values)).max())
         is_gain = solution.objective.is_per_step
         values = pairs.expect(solution.values) if is_gain else solution.pair_values
         values = values * (-1 if solution.minimize else 1)

@@ -1,56 +1,115 @@
 """The report on a process without choices: where it goes, and what it is worth."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from markovkit import chains
 from markovkit.chains.visits import class_probabilities
-from markovkit.display import amount
+from markovkit.cohorts.cohort import cohort
 from markovkit.html_report import wording
-from markovkit.html_report.page import HtmlTable, Picture, Report, Section
-from markovkit.html_report.wording import add_value, arithmetic, value_at
+from markovkit.html_report.charts import INKS, Axis, shares
+from markovkit.html_report.page import HtmlTable, Numbers, Report, Section
+from markovkit.html_report.pictures import moves_chart, trace_chart, value_chart
+from markovkit.html_report.question import Question
+from markovkit.html_report.wording import Words, add_value, arithmetic, capital, column, quoted
 from markovkit.models.model import Model
-from markovkit.models.objectives import tick
-from markovkit.planning.solution import Solution
+from markovkit.models.objectives import Reach
+from markovkit.numerics.arrays import Integers
+from markovkit.planning.solve import solve
 
-_MOST_ENDINGS, _STEPS_DRAWN, _LARGEST_DRAWN = 4, 30, 1_000_000
+_MOST_ENDINGS, _STEPS_DRAWN, _LARGEST_DRAWN, _MOST_NAMED = 4, 30, 1_000_000, 3
+_TIMES, _HEADLINED, _SECONDS = (1, 2, 3, 5, 10, 20), (1, 5), 2.0
 
-_Columns = dict[str, tuple[str, Callable[[int], str]]]  # a title's meaning, and each state's cell
+_Columns = dict[str, tuple[str, Numbers]]  # each title's meaning and cells
 
 
-def add_process(report: Report, chain: Model, solution: Solution | None, caveat: str) -> None:
+def add_process(
+    report: Report, chain: Model, question: Question | None, words: Words, caveat: str
+) -> None:
+    """Of a chain with intervals, only the values are known."""
+    absorption = None if chain.has_intervals else chains.absorption(chain)
+    weights = np.zeros(len(chain.states))
+    if absorption is not None:
+        weights = chains.Stationary(absorption.classification).within_class
+    states, cut = wording.listed(weights, chain.start, "those where most time is spent")
     columns: _Columns = {}
-    if solution is not None:
-        add_value(report, solution, "The")
-        meaning = f"From this state on, the {wording.measure(solution.objective, chain)}."
-        columns[solution.objective.title(chain)] = meaning, lambda at: value_at(solution, at)
-    absorption = chains.absorption(chain)
-    classes = absorption.classification
-    shares = chains.Stationary(classes).within_class
-    report.findings += _long_run(chain, classes, shares)
-    if not classes.is_absorbing[classes.is_recurrent].all():
-        once = ", once the process has settled in its group" * (classes.n_recurrent > 1)
-        meaning = f"The share of the time that is spent in this state in the long run{once}."
-        columns["Share of time"] = meaning, _percentages(shares)
-    if not classes.is_recurrent.all():
-        columns |= _settling(report, chain, absorption)
-    states, cut = wording.listed(shares, chain.start, "those where most time is spent")
-    rows = [
-        {"State": str(chain.states[at]), "Kind": _kind(classes, at)}
-        | {title: cell(at) for title, (_, cell) in columns.items()}
-        for at in states.tolist()
-    ]
+    kinds, pictures, proof = {}, [], ""
+    if question is not None:
+        solution, doubt = question.solution, question.uncertainty
+        add_value(report, solution, f"In {doubt}, the" if doubt else "The", words)
+        meaning = f"From this state on, the {words.measure(solution.objective, chain)}."
+        columns[solution.objective.title(chain)] = meaning, wording.values_of(solution, states)
+        pictures, proof = [value_chart(solution, words)], arithmetic(solution)
+    if absorption is not None:
+        classes = absorption.classification
+        if question is not None and question.uncertainty:
+            report.findings.append("The rest takes the chances as they are given.")
+        kinds["Kind"] = [_kind(classes, at) for at in states.tolist()]
+        is_ending = classes.is_absorbing[classes.is_recurrent].all()
+        if is_ending:
+            chances = _add_endings(report, chain, absorption, states, words)
+            report.findings += chances * (question is None)
+        else:
+            once = ", once the process has settled in its group" * (classes.n_recurrent > 1)
+            meaning = f"The share of the time that is spent in this state in the long run{once}."
+            columns["Share of time"] = meaning, column(weights[states], is_share=True)
+        report.findings += _long_run(chain, classes, weights)
+        if not classes.is_recurrent.all():
+            columns |= _settling(report, chain, absorption, states, words, bool(is_ending))
+        is_small = chain.pairs.n_transitions() <= _LARGEST_DRAWN
+        if chain.start is not None and is_small and not chain.is_timed:
+            trace = cohort(chain, _STEPS_DRAWN).trace
+            pictures.append(trace_chart(trace, chain.states, words, "Chance"))
+        if chain.rates is None:
+            pictures.append(moves_chart(classes.matrix, chain.states, words))
+    cells = {title: cells for title, (_, cells) in columns.items()}
+    table = HtmlTable(kinds | cells, words.name_columns(chain.states, states))
     terms = {title: meaning for title, (meaning, _) in columns.items()}
-    table = HtmlTable(rows, tuple(columns), is_searchable=True)
+    report.sections += [Section("In pictures", [*pictures])] * any(pictures)
     report.sections += [
-        Section("State by state", [cut, table, terms]),
-        Section("In pictures", [*_pictures(chain, solution)]),
-        Section("How sure this is", [arithmetic(solution) if solution else "", caveat]),
+        Section("State by state", [cut, table, terms], is_for_lookup=True),
+        Section("How sure this is", [proof, caveat]),
     ]
 
 
-def _long_run(chain: Model, classes: chains.Classification, shares: np.ndarray) -> list[str]:
+def _add_endings(
+    report: Report, chain: Model, absorption: chains.Absorption, states: Integers, words: Words
+) -> list[str]:
+    """The chance of each ending by the time, as of default by the year. Returns it in words."""
+    classes = absorption.classification
+    states, endings = states[~classes.is_recurrent[states]], np.flatnonzero(classes.is_recurrent)
+    size = chain.pairs.n_transitions()
+    if not len(states) or size > _LARGEST_DRAWN or chain.durations is not None:
+        return []
+    # A power of ten that brings the typical wait within sight.
+    typical = np.median(absorption.time.values[states]).clip(1e-200, 1e200)
+    unit = 10.0 ** np.floor(np.log10(typical / (5 if chain.is_timed else 20)))
+    unit = unit if chain.is_timed else int(max(1, unit if unit * size <= _LARGEST_DRAWN else 1))
+    times = [float(f"{unit * at:.3g}") for at in range(_TIMES[-1] + 1)]
+    drawn = states[np.unique(np.linspace(0, len(states) - 1, len(INKS)).round().astype(int))]
+    sentences = []
+    for goal in endings[:, None] if len(endings) <= _MOST_NAMED else [endings]:
+        found = [solve(chain, Reach(goal, within=time), seconds=_SECONDS) for time in times]
+        name = quoted(chain.states[goal[0]]) if len(goal) == 1 else "an end"
+        what = f"The chance of reaching {name}"
+        curves = {
+            wording.plain(chain.states[at]): np.array([each.values[at] for each in found])
+            for at in drawn.tolist()
+        }
+        x = Axis.of_numbers(capital(words.steps()), times)
+        chart = shares(f"{what} by then, from each start.", x, times, curves, "Chance")
+        columns = {words.steps(times[at]): wording.values_of(found[at], states) for at in _TIMES}
+        table = HtmlTable(columns, words.name_columns(chain.states, states))
+        is_proven = all(each.converged for each in found)
+        heading = f"{what}, by {words.step}"
+        report.sections.append(Section(heading, [chart if is_proven else None, table]))
+        if len(endings) == 1 or len(goal) > 1:
+            for at in _HEADLINED:
+                chance = wording.at_start(found[at], words, states)
+                sentences.append(f"{what} within {words.steps(times[at])} {chance}.")
+    return sentences
+
+
+def _long_run(chain: Model, classes: chains.Classification, weights: np.ndarray) -> list[str]:
     count, representatives = classes.n_recurrent, classes.representatives[: classes.n_recurrent]
     if classes.is_absorbing[representatives].all():
         sentences = [
@@ -58,12 +117,12 @@ def _long_run(chain: Model, classes: chains.Classification, shares: np.ndarray) 
         ]
     elif count > 1:
         sentences = [f"Sooner or later it settles for good in one of {count:,} groups of states."]
-    elif np.ptp(shares) <= 1e-9 * shares.max():
-        sentences = [f"In the long run each state gets {wording.percent(shares[0])} of the time."]
+    elif np.ptp(weights) <= 1e-9 * weights.max():
+        sentences = [f"In the long run each state gets {wording.percent(weights[0])} of the time."]
     else:
-        most = [at for at in np.argsort(-shares, kind="stable")[:3] if shares[at]]
+        most = [at for at in np.argsort(-weights, kind="stable")[:3] if weights[at]]
         parts = [
-            f"{wording.percent(shares[at])} in {wording.quoted(chain.states[at])}" for at in most
+            f"{wording.percent(weights[at])} in {wording.quoted(chain.states[at])}" for at in most
         ]
         sentences = [f"In the long run, wherever it starts, its time goes {', '.join(parts)}."]
     if count > 1 and chain.start is not None:
@@ -82,35 +141,34 @@ def _long_run(chain: Model, classes: chains.Classification, shares: np.ndarray) 
     return sentences
 
 
-def _settling(report: Report, chain: Model, absorption: chains.Absorption) -> _Columns:
+def _settling(
+    report: Report,
+    chain: Model,
+    absorption: chains.Absorption,
+    states: Integers,
+    words: Words,
+    is_ending: bool,
+) -> _Columns:
     classes, time = absorption.classification, absorption.time
+    verb, title = ("end", "to the end") if is_ending else ("settle", "to settle")
     if time.start is None:
         slowest = int(time.values.argmax())
-        steps, state = _steps(time.values[slowest], chain), wording.quoted(chain.states[slowest])
-        report.findings.append(f"Settling takes longest from {state}: {steps} on average.")
+        steps, state = words.steps(time.values[slowest]), words.place(chain.states, slowest)
+        report.findings.append(f"It takes longest to {verb} from {state}: {steps} on average.")
     elif time.start.value:
-        steps = _steps(time.start.value, chain)
-        report.findings.append(f"From the start, settling takes {steps} on average.")
-    title, what = ("Time", "time") if chain.is_timed else ("Steps", "number of steps")
-    meaning = f"The average {what} until the temporary states are left for good."
-    columns: _Columns = {f"{title} to settle": (meaning, lambda at: amount(time.values[at]))}
+        steps = words.steps(time.start.value)
+        report.findings.append(f"From the start, it takes {steps} on average to {verb}.")
+    meaning = "The average time until the temporary states are left for good."
+    title = f"{capital(words.steps())} {title}"
+    columns: _Columns = {title: (meaning, column(time.values[states]))}
     if 1 < classes.n_recurrent <= _MOST_ENDINGS:
         for number in range(classes.n_recurrent):
             probabilities = absorption.into(chain.states[classes.representatives[number]]).values
             columns[f"Ends in {_ending(classes, number)}"] = (
                 "The chance of that, from this state.",
-                _percentages(probabilities),
+                column(probabilities[states], is_share=True),
             )
     return columns
-
-
-def _percentages(probabilities: np.ndarray) -> Callable[[int], str]:
-    return lambda at: wording.percent(probabilities[at])
-
-
-def _steps(mean: float, chain: Model) -> str:
-    text = amount(mean)
-    return f"{text} {tick(chain, are_several=text != '1')}"
 
 
 def _ending(classes: chains.Classification, number: int) -> str:
@@ -126,15 +184,3 @@ def _kind(classes: chains.Classification, state: int) -> str:
     if (matrix.indices[slice(*matrix.indptr[state : state + 2])] == state).all():
         return "never left"
     return "keeps coming back" + f", group {classes.values[state] + 1}" * (classes.n_recurrent > 1)
-
-
-def _pictures(chain: Model, solution: Solution | None) -> list[Picture]:
-    number = "chance" if chain.rates is None else "rate"
-    pictures = [Picture.of(chain, f"The {number} of each move from one state to the next.")]
-    is_drawn = chain.pairs.n_transitions() <= _LARGEST_DRAWN and not chain.is_timed
-    if chain.start is not None and is_drawn:
-        description = "The chance of being in each state, step by step from the start."
-        pictures.append(Picture.of(chain, description, steps=_STEPS_DRAWN))
-    if solution is not None:
-        pictures.append(Picture.of(solution, "What to expect from each state."))
-    return pictures

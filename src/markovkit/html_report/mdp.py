@@ -1,18 +1,24 @@
 """The report on a decision process: what to do, by what margin, and what it is worth."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 
+from markovkit.display import amount
 from markovkit.html_report import wording
-from markovkit.html_report.action_gaps import ActionGaps, Status, action_gaps
-from markovkit.html_report.page import HtmlTable, Picture, Report, Section
+from markovkit.html_report.action_gaps import ActionGaps, Status, action_gaps, acts
+from markovkit.html_report.limits import add_limits
+from markovkit.html_report.page import HtmlTable, Numbers, Report, Section
+from markovkit.html_report.pictures import policy_chart
+from markovkit.html_report.plans import add_plans, mixture
+from markovkit.html_report.question import Question
 from markovkit.html_report.sensitivity import other_discounts, other_steps
-from markovkit.html_report.wording import ASSUMPTIONS, add_value, arithmetic, value_at
-from markovkit.models.objectives import Objective, tick
+from markovkit.html_report.wording import ASSUMPTIONS, Words, arithmetic, plain, values_of
+from markovkit.models.policy import Policy
+from markovkit.numerics.arrays import Integers
 from markovkit.planning.solution import Solution
 
-_MOST_ACTIONS_NAMED = 4
+_HEADING = "What to do in each state"
 _VERDICTS = {
     Status.CLEAR: "clear",
     Status.TIE: "tie",
@@ -32,57 +38,61 @@ _MEANINGS = {
 }
 
 
-def add_decisions(
-    report: Report, solution: Solution, resolve: Callable[[Objective], Solution]
-) -> None:
-    gaps = action_gaps(solution)
-    report.findings.append(_advice(solution, gaps))
-    extreme = "lower" if solution.minimize else "higher"
-    opening = (
-        f"No plan gives a {extreme} figure than this one. Its" if solution.converged else "Its"
-    )
-    add_value(report, solution, opening)
-    is_decided = gaps.status < Status.FORCED
-    if solution.objective.is_per_step:
+def add_decisions(report: Report, question: Question, current: Policy | None) -> None:
+    solution, words = question.solution, question.words
+    if picture := policy_chart(solution.policy, acts(solution), words):
+        report.sections.append(Section(f"The {'best ' * solution.converged}plan", [picture]))
+    plans = add_plans(report, question, current)
+    if solution.objective.is_per_step or question.limits or question.uncertainty:
         report.cautions += solution.notes
+    if question.limits:  # where an action's margin would ignore them
+        sureness = Section("How sure this is", [arithmetic(solution), ASSUMPTIONS])
+        report.sections += [
+            add_limits(report, question, plans),
+            _draws(solution, words),
+            sureness,
+        ]
+        return
+    gaps = action_gaps(solution)
+    is_decided = gaps.status < Status.FORCED
+    sure = [_confidence(gaps) * bool(is_decided.any()), arithmetic(solution), _caveat(solution)]
     if (gaps.status == Status.UNKNOWN).any():
+        sure[0] = ""
         report.cautions.append(
             "The one-off margins were not calculated: the time ran out, or they turn on moves too "
             "rare for the arithmetic. Allow more seconds, or use a discount near 1."
         )
-    elif is_decided.any():
-        report.findings.append(_confidence(gaps))
-    picture = Picture.of(solution, "What to expect from each state, if the advice is followed.")
     report.sections += [
-        _table(solution, gaps),
-        Section("What that is worth", [picture]),
-        Section("How sure this is", [arithmetic(solution), _caveat(solution), ASSUMPTIONS]),
+        _table(solution, gaps, words),
+        Section("How sure this is", [" ".join(sure), ASSUMPTIONS]),
     ]
     if solution.converged:
-        report.sections += other_discounts(solution, is_decided, resolve)
-        report.sections += other_steps(solution, is_decided)
+        report.sections += other_discounts(question, is_decided)
+        report.sections += other_steps(question, is_decided)
 
 
-def _advice(solution: Solution, gaps: ActionGaps) -> str:
-    model, acts = solution.model, gaps.status != Status.OVER
-    if not acts.any():
-        return "There is nothing to decide."
-    chosen = model.action_of_pair[solution.policy.pair_weights.pairs]
-    counts = np.bincount(chosen[acts])
-    used = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-
-    def where(action: int) -> str:
-        if counts[action] <= 5 and len(used) > 1:
-            return wording.states(model.states, np.flatnonzero(acts & (chosen == action)))
-        return "every state" if len(used) == 1 else wording.counted(counts[action], "state")
-
-    parts = [
-        f"{wording.quoted(model.actions[a])} in {where(a)}" for a in used[:_MOST_ACTIONS_NAMED]
+def _draws(solution: Solution, words: Words) -> Section:
+    """The table of a policy that may draw lots."""
+    model, policy, is_open = solution.model, solution.policy, acts(solution)
+    choices, title = np.diff(policy.pair_weights.offsets), solution.objective.title(model)
+    states, cut = wording.listed(choices.astype(float), model.start, "those where lots are drawn")
+    advice = [
+        mixture(policy, at) if choices[at] > 1 else plain(policy[model.states[at]])
+        for at in states.tolist()
     ]
-    if rest := counts[used[_MOST_ACTIONS_NAMED:]].sum():
-        parts.append(f"other actions in {wording.counted(rest, 'state')}")
-    first = "At the first step, choose" if solution.policy.horizon else "Choose"
-    return f"{first} {'; '.join(parts)}."
+    columns = {"Do this": _only(advice, is_open[states]), title: values_of(solution, states)}
+    table = HtmlTable(columns, words.name_columns(model.states, states))
+    start = "The limits hold from the start alone. From another start, another plan is best."
+    return Section(_HEADING, [cut, table, _terms(solution, words), start], is_for_lookup=True)
+
+
+def _only(cells: Sequence[str], wanted: np.ndarray) -> list[str]:
+    return [cell * is_wanted for cell, is_wanted in zip(cells, wanted.tolist(), strict=True)]
+
+
+def _terms(solution: Solution, words: Words) -> dict[str, str]:
+    objective, model = solution.objective, solution.model
+    return {objective.title(model): f"From this state on, the {words.measure(objective, model)}."}
 
 
 def _confidence(gaps: ActionGaps) -> str:
@@ -94,60 +104,48 @@ def _confidence(gaps: ActionGaps) -> str:
     return f"The choice is {', '.join(told)}."
 
 
-def _table(solution: Solution, gaps: ActionGaps) -> Section:
+def _table(solution: Solution, gaps: ActionGaps, words: Words) -> Section:
     model, title = solution.model, solution.objective.title(solution.model)
     importance = np.where(gaps.status == Status.CLEAR, gaps.gap, -1)
     states, cut = wording.listed(importance, model.start, "those where the choice matters most")
-    chosen, rows = solution.policy.pair_weights.pairs, []
-    for state in states.tolist():
-        status = Status(gaps.status[state])
-        best, runner_up = (model.action_of_pair[pairs[state]] for pairs in (chosen, gaps.runner_up))
-        rows.append(
-            {
-                "State": str(model.states[state]),
-                "Do this": "" if status == Status.OVER else str(model.actions[best]),
-                "Next best": "" if status >= Status.FORCED else str(model.actions[runner_up]),
-                "Margin": _margin(solution, gaps, state),
-                "Verdict": _VERDICTS[status],
-                title: value_at(solution, state),
-            }
-        )
-    terms = {
-        "State": "The situation that you are in.",
-        "Margin": _meaning_of_margin(solution),
-        title: f"From this state on, the {wording.measure(solution.objective, model)}.",
-        **{
-            _VERDICTS[status]: _MEANINGS[status]
-            for status in Status
-            if status in gaps.status[states]
-        },
+    statuses = gaps.status[states]
+    best, runner_up = (
+        [*map(plain, model.actions.take(model.action_of_pair[pairs[states]]))]
+        for pairs in (solution.policy.pair_weights.pairs, gaps.runner_up)
+    )
+    columns = {
+        "Do this": _only(best, statuses != Status.OVER),
+        title: values_of(solution, states),
+        "Next best": _only(runner_up, statuses < Status.FORCED),
+        "Margin": _margins(solution, gaps, states, words),
+        "Verdict": [_VERDICTS[status] for status in statuses.tolist()],
     }
-    table = HtmlTable(rows, ("Margin", title), is_searchable=True)
-    return Section("What to do in each state", [cut, table, terms, _loops(solution, gaps)])
+    terms = _terms(solution, words) | {"Margin": _meaning_of_margin(solution, words)}
+    terms |= {_VERDICTS[status]: _MEANINGS[status] for status in Status if status in statuses}
+    table = HtmlTable(columns, words.name_columns(model.states, states))
+    return Section(_HEADING, [cut, table, terms, _loops(solution, gaps)], is_for_lookup=True)
 
 
-def _margin(solution: Solution, gaps: ActionGaps, state: int) -> str:
-    status, gap, error = gaps.status[state], gaps.gap[state], gaps.error[state]
-    if status >= Status.UNKNOWN:
-        return ""
-    if status == Status.TIE:
-        return "0"
-    objective = solution.objective
-    scale, unit = objective.unit.scale, objective.unit.of_difference
-    if gaps.is_in_gain[state]:
-        unit += f" per {tick(solution.model)}"
-    if status == Status.CLOSE:
-        most = scale * (abs(gap) + error)
-        return f"under {wording.at_most(most)}{unit}" if most < np.inf else "unknown"
-    if error > 1e-3 * gap:
-        return f"{wording.scaled(objective, gap, 2)} ± {wording.at_most(scale * error)}{unit}"
-    return wording.scaled(objective, gap, 3) + unit
+def _margins(solution: Solution, gaps: ActionGaps, states: Integers, words: Words) -> Numbers:
+    scale, unit = solution.objective.unit.scale, solution.objective.unit.of_difference
+    statuses, sizes, errors = gaps.status[states], scale * gaps.gap, scale * gaps.error
+    cells = wording.column(np.where(statuses <= Status.TIE, sizes[states], np.nan))
+    for at, (state, status) in enumerate(zip(states.tolist(), statuses.tolist(), strict=True)):
+        gap, error = sizes[state], errors[state]
+        if status == Status.CLOSE:
+            most = abs(gap) + error
+            cells[at] = f"under {wording.at_most(most)}" if most < np.inf else "unknown"
+        elif status == Status.CLEAR and error > 1e-2 * gap:
+            cells[at] = f"{amount(gap, 2)} ± {wording.at_most(error)}"
+        if cells[at] not in ("", "unknown"):
+            cells[at] += unit + f" per {words.step}" * bool(gaps.is_in_gain[state])
+    return cells
 
 
-def _meaning_of_margin(solution: Solution) -> str:
+def _meaning_of_margin(solution: Solution, words: Words) -> str:
     meaning = "What is lost by taking the next best action once, and following the advice after."
     if solution.objective.is_per_step:
-        return f"{meaning} It is a one-off amount, unless it says “per {tick(solution.model)}”."
+        return f"{meaning} It is a one-off amount, unless it says “per {words.step}”."
     unit = solution.objective.unit.in_full
     return f"{meaning} It is in{unit}." if unit else meaning
 

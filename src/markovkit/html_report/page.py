@@ -1,54 +1,50 @@
 """The parts of a report, and how they become HTML. All text is escaped by the template."""
 
-import io
-import warnings
-from base64 import b64encode
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
-import matplotlib.style
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
-from matplotlib.figure import Figure
 
-from markovkit.plots.plot import plot
+from markovkit.html_report.charts import Chart
 
 MOST_ROWS = 2000
 SIGNATURE = "Made with markovkit."
+_FEW_ROWS = 12
 
-# Text stays text, for the browser's fonts to draw, and the same input gives the same bytes.
-_SVG = {"svg.fonttype": "none", "svg.hashsalt": "markovkit"}
+
+class Numbers(list[str]):
+    """A column that is set to the right, sorted by size and left out of searches."""
 
 
 @dataclass(frozen=True)
 class HtmlTable:
-    rows: list[dict[str, str]]
-    numbers: tuple[str, ...] = ()  # the columns that are set to the right
-    is_searchable: bool = False
+    columns: Mapping[str, Sequence[str]]
+    # The columns that name a row. They stand apart, since a user's title may equal one of ours.
+    names: Mapping[str, Sequence[str]]
+
+    @property
+    def headings(self) -> list[tuple[str, bool]]:
+        every = *self.names.items(), *self.columns.items()
+        return [(title, isinstance(cells, Numbers)) for title, cells in every]
+
+    @property
+    def rows(self) -> list[tuple[str, ...]]:
+        return list(zip(*self.names.values(), *self.columns.values(), strict=True))
+
+    @property
+    def is_long(self) -> bool:
+        return len(next(iter(self.names.values()))) > _FEW_ROWS
 
 
-@dataclass(frozen=True)
-class Picture:
-    description: str
-    address: str
-
-    @classmethod
-    def of(cls, thing: Any, description: str, **options: Any) -> "Picture":
-        file = io.BytesIO()
-        with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-            figure = Figure(figsize=(9.5, 5))
-            plot(thing, figure.subplots(), **options)
-            # Measured once, where bbox_inches="tight" would draw it all twice.
-            box = figure.get_tightbbox().padded(0.1)
-            figure.savefig(file, format="svg", bbox_inches=box, metadata={"Date": None})
-        return cls(description, f"data:image/svg+xml;base64,{b64encode(file.getvalue()).decode()}")
+Part = str | HtmlTable | Chart | dict[str, str] | None  # a dict explains terms
 
 
 @dataclass(frozen=True)
 class Section:
     heading: str
-    parts: list[str | HtmlTable | Picture | dict[str, str]]  # a dict explains terms
+    parts: list[Part]
+    is_for_lookup: bool = False  # so its tables can be searched, and it is printed last
 
 
 @dataclass
@@ -56,8 +52,10 @@ class Report:
     """What `report` wrote: its `findings` and `cautions` as sentences, and the page as `html()`."""
 
     title: str
+    about: str = ""
     reading: list[str] = field(default_factory=list)  # of a log
     findings: list[str] = field(default_factory=list)
+    leading: int = 1  # how many of the findings make the headline
     cautions: list[str] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
     converged: bool = True

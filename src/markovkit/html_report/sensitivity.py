@@ -8,9 +8,10 @@ from markovkit.errors import ModelError
 from markovkit.estimation.offline.improvement import Improvement
 from markovkit.html_report import wording
 from markovkit.html_report.action_gaps import QValues
-from markovkit.html_report.page import HtmlTable, Section
-from markovkit.html_report.wording import value_text
-from markovkit.models.objectives import Discounted, Objective, tick
+from markovkit.html_report.page import HtmlTable, Numbers, Part, Section
+from markovkit.html_report.question import Question
+from markovkit.html_report.wording import Words, capital, plain
+from markovkit.models.objectives import Discounted, Objective
 from markovkit.numerics.arrays import Integers, Mask
 from markovkit.planning.solution import Solution
 
@@ -23,9 +24,8 @@ _MEANING = (
 )
 
 
-def other_discounts(
-    solution: Solution, is_decided: Mask, resolve: Callable[[Objective], Solution]
-) -> list[Section]:
+def other_discounts(question: Question, is_decided: Mask) -> list[Section]:
+    solution = question.solution
     if not solution.objective.is_discounted_sum:
         return []
     own = solution.objective.discount_or(None)
@@ -33,16 +33,17 @@ def other_discounts(
     def variants() -> Iterable[tuple[str, Solution]]:
         for discount in sorted({*_DISCOUNTS, own}):
             try:
-                variant = solution if discount == own else resolve(Discounted(discount))
+                variant = solution if discount == own else question.again(Discounted(discount))
             except ModelError:  # such as values that overflow at a discount that nobody asked for
                 continue
             yield f"{discount:.10g}", variant
 
-    parts = _compared(solution, is_decided, "Discount", variants())
-    return [Section(_HEADING, [_MEANING.format(tick(solution.model)), *parts])]
+    parts = _compared(question, is_decided, "Discount", variants())
+    return [Section(_HEADING, [_MEANING.format(question.words.step), *parts])]
 
 
-def other_steps(solution: Solution, is_decided: Mask) -> list[Section]:
+def other_steps(question: Question, is_decided: Mask) -> list[Section]:
+    solution = question.solution
     if (horizon := solution.policy.horizon or 0) < 2:
         return []
     lefts = sorted({horizon, *(left for left in _STEPS_LEFT if left < horizon)}, reverse=True)
@@ -51,60 +52,66 @@ def other_steps(solution: Solution, is_decided: Mask) -> list[Section]:
         "The advice above is for the first step, and the figures assume that it is adapted as time "
         "runs out. Here are some of the later steps."
     )
-    parts = _compared(solution, is_decided, "Steps left", variants)
+    parts = _compared(question, is_decided, f"{capital(question.words.steps())} left", variants)
     return [Section("As time runs out", [opening, *parts])]
 
 
 def _compared(
-    solution: Solution, is_decided: Mask, heading: str, variants: Iterable[tuple[str, Solution]]
-) -> list[str | HtmlTable]:
+    question: Question, is_decided: Mask, heading: str, variants: Iterable[tuple[str, Solution]]
+) -> list[Part]:
     """A state counts as changed only where the advice is provably beaten, so ties never do."""
+    solution = question.solution
     model, chosen = solution.model, solution.policy.pair_weights.pairs
-    summary, columns = [], dict[str, Integers]()
+    counts, starts, columns = Numbers(), [], dict[str, Integers]()
     for title, variant in variants:
         other = variant.policy.pair_weights.pairs
         gap, error = QValues.of(variant).gap(other, chosen)
         is_beaten = is_decided & (gap > error)
         title += " (this report)" * (variant is solution)
         columns[title] = model.action_of_pair[np.where(is_beaten, other, chosen)]
-        count = "at least " * (not variant.converged) + f"{np.count_nonzero(is_beaten):,}"
-        summary.append({heading: title, "States where another action is better": count})
-        if variant.start is not None:
-            name = f"{solution.objective.title(model)} from the start"
-            summary[-1][name] = value_text(variant, *variant.start)
+        counts.append("at least " * (not variant.converged) + f"{np.count_nonzero(is_beaten):,}")
+        starts.append(variant.start)
+    summary = {"States where another action is better": counts}
+    if model.start is not None:
+        name = f"{solution.objective.title(model)} from the start"
+        summary[name] = wording.bounded(solution, starts)
     advice = model.action_of_pair[chosen]
     changed = np.flatnonzero(np.any([actions != advice for actions in columns.values()], axis=0))
-    overview = HtmlTable(summary, tuple(summary[0])[1:])
+    overview = HtmlTable(summary, {heading: list(columns)})
     if not len(changed):
         return [overview, "None of these gives a reason to change the advice."]
-    rows = [
-        {"State": str(model.states[state])}
-        | {title: str(model.actions[actions[state]]) for title, actions in columns.items()}
-        for state in changed[:_MOST_STATES].tolist()
-    ]
+    shown = changed[:_MOST_STATES]
+    table = HtmlTable(
+        {title: [*map(plain, model.actions.take(each[shown]))] for title, each in columns.items()},
+        question.words.name_columns(model.states, shown),
+    )
     cut = f" The first {_MOST_STATES} are shown." * (len(changed) > _MOST_STATES)
     sentence = (
         f"The advice changes in {wording.counted(len(changed), 'state')}, as follows, with a "
         f"column for each line above.{cut}"
     )
-    return [overview, sentence, HtmlTable(rows, is_searchable=len(rows) > 15)]
+    return [overview, sentence, table]
 
 
-def other_improvements(result: Improvement, again: Callable[[Objective], Improvement]) -> Section:
+def other_improvements(
+    result: Improvement, again: Callable[[Objective], Improvement], words: Words
+) -> Section:
     """For a log: what `improve` advises at other discounts."""
-    own, columns = result.objective.discount_or(None), {}
+    own, names, columns = result.objective.discount_or(None), result.fit.states, {}
     for discount in sorted({*_DISCOUNTS_OF_A_LOG, own}):
         found = result if discount == own else again(Discounted(discount))
         title = f"{discount:.10g}" + " (this report)" * (found is result)
-        columns[title] = {change.state: str(change.action) for change in found.changes}
-    states = dict.fromkeys(state for advice in columns.values() for state in advice)
-    rows = [
-        {"State": str(state)} | {t: advice.get(state, "as before") for t, advice in columns.items()}
-        for state in sorted(states, key=result.fit.states.index)
+        columns[title] = {names.index(one.state): plain(one.action) for one in found.changes}
+    changed = [
+        state
+        for state in sorted(set().union(*columns.values()))
         if len({advice.get(state) for advice in columns.values()}) > 1
     ]
     outcome = f"The advice is the same at discounts of {', '.join(columns)}."
-    if rows:
-        outcome = f"The advice depends on it in {wording.counted(len(rows), 'state')}."
-        outcome += f" The first {_MOST_STATES} are shown." * (len(rows) > _MOST_STATES)
-    return Section(_HEADING, [_MEANING.format("step"), outcome, HtmlTable(rows[:_MOST_STATES])])
+    if changed:
+        outcome = f"The advice depends on it in {wording.counted(len(changed), 'state')}."
+        outcome += f" The first {_MOST_STATES} are shown." * (len(changed) > _MOST_STATES)
+    shown = changed[:_MOST_STATES]
+    cells = {title: [each.get(at, "as before") for at in shown] for title, each in columns.items()}
+    table = HtmlTable(cells, words.name_columns(names, shown))
+    return Section(_HEADING, [_MEANING.format(words.step), outcome, table])

@@ -3,20 +3,26 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
 from markovkit.checks import checks_keywords
+from markovkit.cohorts.cohort import Cohort
+from markovkit.cohorts.comparison import Comparison
 from markovkit.errors import ModelError, note
 from markovkit.estimation.fit import Fit, fit
+from markovkit.estimation.hidden.fit import HiddenFit
 from markovkit.estimation.layouts.columns import TITLES as LOG_TITLES
 from markovkit.estimation.offline.improvement import improve
 from markovkit.estimation.rates.results import RateFit
 from markovkit.formats import read
 from markovkit.html_report.chain import add_process
-from markovkit.html_report.log import FROM_A_SAMPLE, add_evidence, add_improvement
+from markovkit.html_report.cohorts import add_cohort, add_comparison
+from markovkit.html_report.log import FROM_A_SAMPLE, add_channels, add_evidence, add_improvement
 from markovkit.html_report.mdp import add_decisions
 from markovkit.html_report.page import Report
-from markovkit.html_report.wording import ASSUMPTIONS
+from markovkit.html_report.question import Question
+from markovkit.html_report.regimes import add_history, add_regimes
+from markovkit.html_report.wording import ASSUMPTIONS, Words
 from markovkit.models.build.from_table.roles import (
     EXPECTED,
     RATE_TITLES,
@@ -25,20 +31,19 @@ from markovkit.models.build.from_table.roles import (
     limit_titles,
 )
 from markovkit.models.build.from_table.square import Square
+from markovkit.models.hmm import HMM
 from markovkit.models.model import Model
-from markovkit.models.objectives import Objective
+from markovkit.models.objectives import Objective, tick
+from markovkit.models.policy import Policy
 from markovkit.models.pomdp import refuse_hidden
-from markovkit.numerics.jit import clock
 from markovkit.options import SolveOptions
-from markovkit.planning.solution import NotConverged, Solution
-from markovkit.planning.solve import solve
 from markovkit.tables.atomic import atomic_write
 from markovkit.tables.files import read_table
 from markovkit.tables.header import title_key
 from markovkit.tables.write import SUFFIXES
 
 _OF_A_LOG = [title for titles in LOG_TITLES.values() for title in titles]
-_SECONDS_FOR_A_VARIANT = 30.0  # or ten times what the main question took
+_MOST_CHANNELS = 1000  # each takes a solve
 
 
 @checks_keywords
@@ -48,9 +53,18 @@ def report(
     objective: Objective | None = None,
     *,
     title: str | None = None,
+    about: str | None = None,
+    state_name: str | None = None,
+    action_name: str | None = None,
+    step_name: str | None = None,
+    current: Any = None,
     **options: Unpack[SolveOptions],
 ) -> Report:
-    """Write one self-contained HTML page about a model, a fit, or a file that holds either.
+    """Write one self-contained HTML page about a model, a fit, a cohort, a comparison or a file.
+
+    - `about`: the sender's own words, which open the page.
+    - `state_name`, `action_name`, `step_name`: what those are, such as "wear", "work" and "year".
+    - `current`: present practice, as `Policy` takes it, to measure the advice against.
 
     The objective and the options are those of `solve`. A log with actions goes by `improve`. If
     the accuracy is not reached, the page says so and the result's `converged` is false.
@@ -59,21 +73,46 @@ def report(
     if isinstance(subject, str | os.PathLike):
         source = os.fspath(subject)
         title, subject = title or Path(source).name, fit(source) if is_log(source) else read(source)
-    refuse_hidden(subject, "The report")
+    hidden = subject.model if isinstance(subject, HiddenFit) else subject
+    if not isinstance(hidden, HMM):
+        refuse_hidden(hidden, "The report")
     if isinstance(subject, RateFit):
         subject.refuse("mk.report")
-    if not isinstance(subject, Model | Fit):
-        raise ModelError(f"report takes a model, mk.fit(log) or a file, not {subject!r:.60}.")
-    asked: dict[str, Any] = dict(options)
-    for name in ("at_most", "at_least", "uncertainty", "temperature", "risk_aversion"):
-        if asked.get(name) is not None:
-            raise ModelError(f"The report does not take {name}=. Use mk.solve for that.")
-    page = Report(title or "Report")
-    if isinstance(subject, Model):
-        subject._require_chances("The report")
-        _add_model(page, subject, objective, options, ASSUMPTIONS)
-    else:
-        _add_log(page, subject, objective, options)
+    texts = {"title": title, "about": about, "state_name": state_name}
+    for name, text in (texts | {"action_name": action_name, "step_name": step_name}).items():
+        if not isinstance(text, str | None):
+            raise ModelError(f"{name}= takes text, not {text!r:.60}.")
+    given: dict[str, Any] = {**options, "objective": objective, "current": current}
+    given = {name: one for name, one in given.items() if one is not None}
+    for name in {"temperature", "risk_aversion"} & given.keys():
+        raise ModelError(f"The report does not take {name}=. Use mk.solve for that.")
+    page = Report(title or "Report", about or "")
+    step = step_name or (tick(subject) if isinstance(subject, Model) else "step")
+    words = Words(state_name or ("regime" if isinstance(hidden, HMM) else None), action_name, step)
+    match subject:
+        case Model():
+            subject._require_all_rows()
+            _add_model(page, subject, given, words, ASSUMPTIONS)
+        case Fit():
+            _add_log(page, subject, given, words)
+        case HiddenFit():
+            _refuse_unused("A fit with hidden=", given)
+            add_history(page, subject, words)
+        case HMM():
+            _refuse_unused("An HMM", given)
+            add_regimes(page, subject, (), words)
+            page.leading = len(page.findings)
+        case Cohort():
+            _refuse_unused("A cohort", given)
+            add_cohort(page, subject, words)
+        case Comparison():
+            _refuse_unused("A comparison", given)
+            add_comparison(page, subject)
+        case _:
+            raise ModelError(
+                "report takes a model, a file, or what mk.fit, mk.cohort or mk.compare returns, "
+                f"not {subject!r:.60}."
+            )
     with atomic_write(Path(path).expanduser()) as unfinished:
         unfinished.write_text(page.html(), encoding="utf-8", errors="replace")
     return page
@@ -108,40 +147,44 @@ def is_log(source: str, sheet: str | None = None) -> bool:
     return True
 
 
+def _refuse_unused(subject: str, given: dict[str, Any], *used: str) -> None:
+    for name in given:
+        if name not in (*used, "progress"):
+            raise ModelError(f"{subject} has no use for {name}=. Leave it out.")
+
+
 def _add_model(
-    page: Report, model: Model, objective: Objective | None, options: SolveOptions, caveat: str
+    page: Report, model: Model, given: dict[str, Any], words: Words, caveat: str
 ) -> None:
-    if not model.actions:
-        has_values = model.rewards and model.discount is not None
-        is_asked = objective is not None or options.get("reward") is not None or has_values
-        if model.rewards and not is_asked:
-            note("The rewards are left out. For their value, give an objective (--discount).")
-        add_process(page, model, _solved(model, objective, options) if is_asked else None, caveat)
+    options = dict(given)
+    objective, current = options.pop("objective", None), options.pop("current", None)
+    if model.actions:
+        practice = None if current is None else Policy(model, current)
+        add_decisions(page, Question.of(model, objective, options, words), practice)
         return
-    began = clock()
-    solution = _solved(model, objective, options)
-    seconds = options.get("seconds") or max(_SECONDS_FOR_A_VARIANT, 10 * (clock() - began))
-    others: SolveOptions = {**options, "seconds": seconds, "method": None, "warm_start": None}
-    add_decisions(page, solution, partial(_solved, model, options=others))
+    for name in {"current", "at_most", "at_least"} & given.keys():
+        raise ModelError(f"A model without actions has no use for {name}=. Leave it out.")
+    has_values = model.has_intervals or (model.rewards and model.discount is not None)
+    is_asked = has_values or {"objective", "reward", "uncertainty"} & given.keys()
+    if model.rewards and not is_asked:
+        note("The rewards are left out. For their value, give an objective (--discount).")
+    question = Question.of(model, objective, options, words) if is_asked else None
+    add_process(page, model, question, words, caveat)
 
 
-def _add_log(page: Report, log: Fit, objective: Objective | None, options: SolveOptions) -> None:
-    page.reading = log.reading.splitlines()
+def _add_log(page: Report, log: Fit, given: dict[str, Any], words: Words) -> None:
+    page.reading, objective = log.reading.splitlines(), given.get("objective")
+    has_gaps = log.unseen and not (log.estimator.unseen or log.estimator.prior)
+    has_channels = log.log.conversion is not None and len(log.log.states) <= _MOST_CHANNELS
     if log.counts.actions:
-        asked = [name for name, given in options.items() if given is not None]
-        if unused := [name for name in asked if name not in ("minimize", "progress")]:
-            raise ModelError(f"A log with actions has no use for {unused[0]}=. Leave it out.")
-        cautious = partial(improve, log, minimize=options.get("minimize"))
-        add_improvement(page, cautious(objective), cautious)
-    elif objective is None and log.unseen and not (log.estimator.unseen or log.estimator.prior):
+        _refuse_unused("A log with actions", given, "objective", "minimize")
+        cautious = partial(improve, log, minimize=given.get("minimize"))
+        add_improvement(page, cautious(objective), cautious, words)
+    elif objective is None and has_gaps:
         page.findings.append("The log alone cannot say where things go in the long run.")
+    elif has_channels and not given.keys() & {"objective", "reward", "uncertainty"}:
+        _refuse_unused("A table of paths", given)
+        add_channels(page, log)
     else:
-        _add_model(page, log.model, objective, options, FROM_A_SAMPLE)
+        _add_model(page, log.model, given, words, FROM_A_SAMPLE)
     add_evidence(page, log)
-
-
-def _solved(model: Model, objective: Objective | None, options: SolveOptions) -> Solution:
-    try:
-        return solve(model, objective, **options)
-    except NotConverged as error:
-        return cast(Solution, error.solution)
