@@ -8,7 +8,6 @@ proposes them: each list is evaluated, and the best is kept.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +37,7 @@ from markovkit.planning.solution import Estimate, NotConverged, Solution, weight
 from markovkit.planning.solve import evaluate, solve
 
 _CASES, _MOST_SAMPLES = 3_000, 12
+_SMALL, _LARGE = 200_000, 1_000_000  # pairs times steps; larger models get fewer tries
 _NUDGE = 1e-3  # what any other action than the policy's costs, as a share of the mean stake
 _TIE = 1e-6  # what taking a tied action costs, as a share of a mistake
 _ELSEWHERE = 1e-3  # the weight spread over all states, so that rules make sense off the usual path
@@ -61,6 +61,7 @@ class Fitter:
         self._start, self._trials = start_of(solution), dict[DecisionList, Trial]()
         finite = np.nan_to_num(solution.values, posinf=0, neginf=0)
         self._size = float((self._start * np.abs(finite)).sum())
+        self._work = model.pairs.n_pairs * (self._steps or 1)
         self._is_open = np.zeros((len(self._stages), len(self._start)), np.bool_)
         for row, stage in zip(self._is_open, self._stages, strict=True):
             row[stage.states] = True
@@ -80,10 +81,10 @@ class Fitter:
         """Rules that take no wrong pair. The misses outside the sample are added to it."""
         stages, rules = self._stages, DecisionList()
         costs = [np.maximum(x, _TIE * one.is_other) for x, one in zip(wrong, stages, strict=True)]
-        cases = _some(self._is_open, _CASES)
+        cases, starts = _some(self._is_open, _CASES), 4 if self._work <= _SMALL else 1
         for _ in range(_MOST_SAMPLES):
             search = search_of(stages, costs, cases, np.ones(len(cases)), rules)
-            if not (rules := search.faultless(most, rules) or ()):
+            if not (rules := search.faultless(most, rules, starts) or ()):
                 return None
             missed, takes_ties = np.zeros_like(self._is_open), search.case_costs(rules).any()
             for row, stage, is_wrong in zip(missed, stages, wrong, strict=True):
@@ -96,8 +97,7 @@ class Fitter:
 
     def nearest(self, most: int, is_hasty: bool = False) -> Trial:
         solution, stages = self._solution, self._stages
-        work = solution.model.pairs.n_pairs * (self._steps or 1)
-        rounds = 1 if work > 1_000_000 else 2 if is_hasty or work > 200_000 else 6
+        rounds = 1 if self._work > _LARGE else 2 if is_hasty or self._work > _SMALL else 6
         weights, trials = self._visits(solution), list[Trial]()
         for turn in range(rounds):
             best = min(trials, key=lambda trial: trial.rank, default=None)
@@ -186,7 +186,7 @@ class Fitter:
 
     def _policy(self, rules: DecisionList) -> Policy:
         solution, clock = self._solution, self._variables.clock
-        at_step = partial(_weights_at, solution, self._variables, rules)
+        at_step = _Steps(solution, self._variables, rules)
         has_clock = any(x.feature == clock for rule in rules for x in rule.conditions)
         if self._steps and (has_clock or isinstance(solution.model, ByStep)):
             return Policy.from_steps(solution.model, self._steps, at_step(0), at_step)
@@ -210,12 +210,25 @@ def _some(mask: Mask, count: int) -> Integers:
     return places[np.union1d(drawn, [0, len(places) - 1])]
 
 
-def _weights_at(
-    solution: Solution, variables: Variables, rules: DecisionList, step: int
-) -> PolicyWeights:
-    chooser = chooser_at(solution, variables, step)
-    states = np.flatnonzero(np.diff(chooser.model.pairs.first_pair) > 1)
-    return PolicyWeights.deterministic(chooser.follow(rules, states))
+class _Steps:
+    """The pairs that rules take at a step. They are kept until the clock changes some test."""
+
+    def __init__(self, solution: Solution, variables: Variables, rules: DecisionList) -> None:
+        self._terms, self._rules = (solution, variables), rules
+        self._timed = [x for rule in rules for x in rule.conditions if x.feature == variables.clock]
+        self._is_by_step, self._last = isinstance(solution.model, ByStep), dict[Any, Any]()
+
+    def __call__(self, step: int) -> PolicyWeights:
+        chooser = chooser_at(*self._terms, step)
+        key = step * self._is_by_step, *(x.holds(np.array([chooser.time]))[0] for x in self._timed)
+        if (found := self._last.get(key)) is None:
+            states = np.flatnonzero(np.diff(chooser.model.pairs.first_pair) > 1)
+            found = PolicyWeights.deterministic(chooser.follow(self._rules, states))
+            self._last = {key: found}
+        return found
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last": {}}
 
 
 def _takes_warm_start(solution: Solution) -> bool:

@@ -5,7 +5,7 @@ are in PRIM (Friedman and Fisher 1999, Bump hunting in high-dimensional data).
 """
 
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -52,17 +52,18 @@ class Search:
         self._ranks = np.array(ranks, np.int32).reshape(len(ranks), costs.shape[1])
         self._counts = np.array([len(x) for _, x in self._ordered], np.int32)
         self._sums = np.empty(costs.shape[1] + 1)
-        self._holds = cache(lambda condition: condition.holds(values[condition.feature]))
+        self._inside = lru_cache(4096)(self._meeting)
+        self.case_costs = lru_cache(256)(self._case_costs)
 
     def single_rules(self) -> list[DecisionList]:
         """From the best to the worst."""
         return sorted(((Rule((), choice),) for choice in self._choices), key=self.score)
 
-    def case_costs(self, rules: DecisionList) -> Floats:
-        costs: Floats = self._costs[self._row[rules[-1].choice]]
-        for rule in reversed(rules[:-1]):
-            costs = np.where(self._fires(rule), self._costs[self._row[rule.choice]], costs)
-        return costs
+    def _case_costs(self, rules: DecisionList) -> Floats:
+        costs: Floats = self._costs[self._row[rules[0].choice]]
+        if len(rules) == 1:
+            return costs
+        return np.where(self._fires(rules[0]), costs, self.case_costs(rules[1:]))
 
     def score(self, rules: DecisionList) -> float:
         size = sum(_size(rule) for rule in rules)
@@ -78,10 +79,12 @@ class Search:
             rules = other
         return rules
 
-    def faultless(self, most: int, known: DecisionList = ()) -> DecisionList | None:
+    def faultless(
+        self, most: int, known: DecisionList = (), starts: int = 4
+    ) -> DecisionList | None:
         """A short list without mistakes, where one costs 1 or more, and a tie far less."""
         self.price, best = 0.001, None
-        for seed in [known] * bool(known) + self.single_rules()[:3]:
+        for seed in ([known] * bool(known) + self.single_rules())[:starts]:
             rules = self.improved(seed, (len(best) if best else most) + _SPARE)
             if (mistakes := (self.case_costs(rules) >= 1).sum()) > _NEARLY and best is None:
                 return None
@@ -102,7 +105,7 @@ class Search:
         ((feature, test, _),), choice = rules[-2]
         if test in ("in", "not in") or np.isnan(found := self._values[feature]).any():
             return rules
-        others = found[~self._holds(rules[-2].conditions[0])]
+        others = found[~self._inside(rules[-2].conditions)]
         if not len(others) or _plainness(choice) >= _plainness(rules[-1].choice):
             return rules
         if test == "at most":
@@ -232,11 +235,11 @@ class Search:
                     )
         return most, best
 
-    def _inside(self, conditions: Conditions) -> Mask:
-        inside = np.ones(self._costs.shape[1], np.bool_)
-        for condition in conditions:
-            inside &= self._holds(condition)
-        return inside
+    def _meeting(self, conditions: Conditions) -> Mask:
+        if not conditions:
+            return np.ones(self._costs.shape[1], np.bool_)
+        last = conditions[-1]
+        return self._inside(conditions[:-1]) & last.holds(self._values[last.feature])
 
     def _fires(self, rule: Rule) -> Mask:
         fires: Mask = self._inside(rule.conditions) & self._applies[self._row[rule.choice]]
@@ -253,10 +256,12 @@ def _without(items: tuple[T, ...], at: int) -> tuple[T, ...]:
     return items[:at] + items[at + 1 :]
 
 
+@lru_cache(4096)
 def _weight(condition: Condition) -> float:
     return 1 + 0.2 * condition.feature.is_derived + 0.05 * (len(condition.values) - 1)
 
 
+@lru_cache(4096)
 def _size(rule: Rule) -> float:
     return 1 + sum(map(_weight, rule.conditions)) + 0.5 * (rule.choice.feature is not None)
 
