@@ -3,13 +3,18 @@
     python benchmarks/learning.py
     python benchmarks/learning.py examples
     python benchmarks/learning.py held-out
+    python benchmarks/learning.py tiles
+    python benchmarks/learning.py control
 
 The first times Q-learning beside the plain NumPy loop over Gymnasium that a course would write.
 Figures are steps per second of processor time, the best of three turns. Compiling is not timed.
 
-The others give the share of the gap from random play to the optimum that a learned policy closes,
-as the median of ten seeds of a million steps. The defaults were tuned on the examples, and not on
-the held-out models.
+`tiles` does the same for SARSA(lambda) with tile coding, and gives the share of our time that the
+environment alone takes. `control` gives what greedy policies earn after 500 episodes.
+
+`examples` and `held-out` give the share of the gap from random play to the optimum that a learned
+policy closes, as the median of ten seeds of a million steps. The defaults were tuned on the
+examples, and not on the held-out models.
 """
 
 import argparse
@@ -36,6 +41,7 @@ LEARNERS = (
     mk.Reinforce(),
     mk.ActorCritic(),
 )
+CONTINUOUS = ("MountainCar-v0", "CartPole-v1", "Acrobot-v1")
 
 
 def plain_loop(env: Any, steps: int) -> None:
@@ -73,6 +79,66 @@ def print_speeds() -> None:
         plain, *others = np.max([[speed(*each) for each in contenders] for _ in range(3)], axis=0)
         cells = "".join(f"{f'{rate:,.0f} ({rate / plain:.1f}x)':>22}" for rate in others)
         print(f"{name:16}{plain:>12,.0f}{cells}")
+
+
+def plain_tile_loop(env: Any, steps: int, tilings: int = 16) -> None:
+    """With as many tiles as ours, and traces only where they are not faint."""
+    space, rng, actions = env.observation_space, np.random.default_rng(0), env.action_space.n
+    low, high, size = space.low.clip(min=-30), space.high.clip(max=30), space.shape[0]
+    tiles = {2: 8, 4: 6, 6: 3}[size]
+    shifts = np.outer(np.arange(tilings), 2 * np.arange(size) + 1) % tilings / tilings
+    strides, firsts = (tiles + 1) ** np.arange(size), np.arange(tilings) * (tiles + 1) ** size
+    weights = np.zeros((tilings * (tiles + 1) ** size, actions))
+    flat, fading = weights.ravel(), (0.9 * DISCOUNT) ** np.arange(120)[:, None]
+    recent, t = np.zeros((120, tilings), int), 0
+
+    def choose(observation: Any) -> tuple[Any, Any, float]:
+        places = ((observation - low) / (high - low)).clip(0, 1) * tiles
+        active = (places + shifts).astype(int) @ strides + firsts
+        q = weights[active].sum(axis=0)
+        action = rng.integers(actions) if rng.random() < EXPLORATION else q.argmax()
+        return active, action, q[action]
+
+    active, action, _ = choose(env.reset(seed=0)[0])
+    for _ in range(steps):
+        observation, reward, terminated, truncated, _ = env.step(action)
+        recent[1:], recent[0], t = recent[:-1], active * actions + action, min(t + 1, 120)
+        active, action, future = choose(observation)
+        delta = reward + DISCOUNT * future * (not terminated) - flat[recent[0]].sum()
+        flat[recent[:t][::-1]] += STEP_SIZE / tilings * delta * fading[:t][::-1]  # the latest wins
+        if terminated or truncated:
+            (active, action, _), t = choose(env.reset()[0]), 0
+
+
+def ours_with_tiles(env: Any, steps: int) -> None:
+    learner = mk.SARSA(step_size=STEP_SIZE, exploration=EXPLORATION, trace_decay=0.9)
+    mk.learn(env, learner, steps, seed=0, discount=DISCOUNT, features=mk.TileCoding())
+
+
+def environment_alone(env: Any, steps: int) -> None:
+    env.reset(seed=0)
+    for step in range(steps):
+        if any(env.step(step % 2)[2:4]):
+            env.reset()
+
+
+def print_tile_speeds() -> None:
+    print(f"{'':16}{'NumPy loop':>12}{'ours':>20}{'in the environment':>20}")
+    for name in CONTINUOUS:
+        env, loops = gymnasium.make(name), (plain_tile_loop, ours_with_tiles, environment_alone)
+        turns = [[speed(partial(loop, env), 30_000) for loop in loops] for _ in range(3)]
+        plain, rate, alone = np.max(turns, axis=0)
+        cell = f"{rate:,.0f} ({rate / plain:.1f}x)"
+        print(f"{name:16}{plain:>12,.0f}{cell:>20}{rate / alone:>20.0%}")
+
+
+def print_control() -> None:
+    """The mean of 20 episodes, for each of five seeds."""
+    for name in CONTINUOUS:
+        env = gymnasium.make(name)
+        runs = mk.learn_many(env, mk.SARSA(), seeds=5, episodes=500, features=mk.TileCoding())
+        means = [mk.monte_carlo(env, run.policy, 20, seed=0).value for run in runs]
+        print(f"{name:16}{np.sort(means).round()}", flush=True)
 
 
 def examples() -> dict[str, mk.MDP]:
@@ -181,14 +247,17 @@ def print_shares(models: dict[str, mk.MDP]) -> None:
 
 
 def main() -> None:
-    groups = {"examples": examples, "held-out": held_out}
+    jobs = {
+        "speed": print_speeds,
+        "examples": lambda: print_shares(examples()),
+        "held-out": lambda: print_shares(held_out()),
+        "tiles": print_tile_speeds,
+        "control": print_control,
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("models", nargs="?", choices=groups)
+    parser.add_argument("job", nargs="?", choices=jobs, default="speed")
     warnings.simplefilter("ignore", mk.ModelNote)  # that a model has no time limit
-    if group := parser.parse_args().models:
-        print_shares(groups[group]())
-    else:
-        print_speeds()
+    jobs[parser.parse_args().job]()
 
 
 if __name__ == "__main__":

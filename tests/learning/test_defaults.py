@@ -72,9 +72,3 @@ def test_double_q_learning_tries_each_action_often_unless_told_how_to_explore(gi
     model = mk.MDP(np.tile([0, 1.0], (2, 2, 1)), [[-1, 0], [0, 0]], terminal=[1], discount=1)
     runs = mk.learn_many(model, mk.DoubleQLearning(exploration=given), 600, seeds=20)
     assert runs.curve["return"][9] == pytest.approx(paid, abs=0.07)  # halfway
-
-
-@pytest.mark.parametrize("kind", [mk.Reinforce, mk.TD])
-def test_only_learners_of_q_have_a_step_size_of_their_own(kind):
-    with pytest.raises(mk.ModelError, match="Give a number"):
-        kind(step_size=None)

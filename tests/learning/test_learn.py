@@ -210,7 +210,7 @@ def test_blackjack_sticks_on_twenty():
         (lambda: mk.learn(ROVER, mk.SARSA(), policy="uniform"), "takes no policy"),
         (lambda: mk.learn(ROVER, mk.SARSA(), steps=0), "from 1 to 1,000,000,000"),
         (lambda: mk.learn(ROVER, mk.SARSA(exploration=lambda done: 2 * done), 10), "60.0%"),
-        (lambda: mk.learn(gymnasium.make("CartPole-v1"), mk.SARSA()), "DiscretizeObservation"),
+        (lambda: mk.learn(gymnasium.make("CartPole-v1"), mk.SARSA()), "features=mk.TileCoding"),
         (lambda: mk.learn(Offset(), mk.TD(), policy=7, discount=1), "Choose from 5, 6"),
         (lambda: mk.learn_many(ROVER, mk.SARSA(), seeds=[1, 1]), "twice"),
         (lambda: mk.QLearning(step_size=2), "from 0 to 1"),
@@ -237,9 +237,12 @@ def test_a_setting_that_a_learner_lacks_names_the_remedy(call, remedy):
         call()
 
 
-@pytest.mark.parametrize(("discount", "length"), [(0.5, 100), (0.99, 688), (1, 1000)])
-def test_episodes_are_cut_off_where_the_docs_say(discount, length):
-    endless = mk.MRP(np.eye(2), [1, 0], terminal=[1], discount=discount)
+@pytest.mark.parametrize(
+    ("discount", "ends", "length"),
+    [(0.5, [], 100), (0.99, [], 688), (0.5, [1], 1000), (1, [1], 1000)],
+)
+def test_episodes_are_cut_off_where_the_docs_say(discount, ends, length):
+    endless = mk.MRP(np.eye(2), [1, 0], terminal=ends, discount=discount)
     for steps, episodes in (length - 1, 0), (length, 1):
         assert mk.learn(endless, mk.TD(), steps, seed=0)._checkpoints[-1].episodes == episodes
 

@@ -13,6 +13,7 @@ from markovkit.learning.state import NONE, LearnerState, Step, pairs_in, rate
 from markovkit.numerics.arrays import Floats
 from markovkit.numerics.jit import i64, inline, kernel, u64
 
+DIVERGED = 10  # times the largest value that is possible
 _FAINTEST = 1e-6  # fainter traces are dropped, so that a step need not touch every weight
 
 
@@ -92,12 +93,15 @@ def _leave_traces(agent: LearnerState, features: Any, by_pair: bool, at: int) ->
     state, column = _place(features, by_pair, at)
     for entry in _entries(features, state):
         run.accumulates |= features.amounts[entry] not in (0.0, 1.0)
+    overlap = 0.0  # z . x, by which this state's own estimate moves
     for entry in _entries(features, state):
         amount, weight = features.amounts[entry], features.indices[entry] * run.width + column
         if amount != 0:
             features.updates[weight] += 1
             _set_trace(agent, weight, amount + run.accumulates * agent.traces[weight])
-    return features.weights, features.updates, run.mean_norm, 1 / _squared_norm(features, state)
+            overlap += amount * agent.traces[weight]
+    most = 1 / max(overlap, _squared_norm(features, state))
+    return features.weights, features.updates, run.mean_norm, most
 
 
 @inline
@@ -116,10 +120,24 @@ def take_in(agent: LearnerState, features: Any, step: Step) -> None:
         return
     run = agent.run[0]
     run.mean_norm += (_squared_norm(features, step.state) - run.mean_norm) / run.steps
-    run.largest_reward = max(run.largest_reward, abs(step.reward))
     refresh(agent, features, step.state)
+    _watch(agent, step)
     if step.next_state != NONE:
         refresh(agent, features, step.next_state)
+
+
+@inline
+def _watch(agent: LearnerState, step: Step) -> None:
+    """Estimates that stay far above every possible value have diverged. A few may extrapolate."""
+    run = agent.run[0]
+    run.largest_reward = max(run.largest_reward, abs(step.reward))
+    earned = run.largest_reward / max(1 - run.discount, 1 / run.steps)
+    limit = DIVERGED * (earned + abs(run.initial) + run.first_size * run.mean_norm**0.5)
+    size = abs(agent.values[step.state] if run.has_actor or run.width == 1 else agent.q[step.pair])
+    if not size <= 1e9 * limit:
+        run.excess = 2
+    elif run.excess <= 1 and size > 0:
+        run.excess += (min(size / limit, 10) - run.excess) / 1000
 
 
 @inline
@@ -129,7 +147,6 @@ def refresh(agent: LearnerState, features: Any, state: int) -> None:
         return
     run = agent.run[0]
     agent.values[state] = run.initial + _dot(features, state, run.width, 0)
-    run.largest_estimate = max(run.largest_estimate, abs(agent.values[state]))
     if run.width > 1:
         for pair in pairs_in(agent, state):
             estimate = _dot(features, state, run.width, features.action_of_pair[pair] + 1)
@@ -137,7 +154,6 @@ def refresh(agent: LearnerState, features: Any, state: int) -> None:
                 agent.preferences[pair] = estimate
             else:
                 agent.q[pair] = run.initial + estimate
-                run.largest_estimate = max(run.largest_estimate, abs(agent.q[pair]))
 
 
 @kernel

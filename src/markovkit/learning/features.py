@@ -45,7 +45,7 @@ class Rows(NamedTuple):
     def with_weights(self, model: Model, width: int) -> Features:
         check_memory(28 * self.size * width, "The weights", "Use fewer features.")
         places = (frozen(x, np.int32) for x in (model.pairs.state_of_pair(), model.action_of_pair))
-        return Features(*self[:3], *places, *np.zeros((2, self.size * width)))  # type: ignore[call-arg]
+        return Features(*self[:3], *places, *np.zeros((2, self.size * width)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -61,7 +61,7 @@ def defaults(**settings: Schedule) -> Mapping[str, Any] | None:
     return settings
 
 
-TRACING = defaults(step_size=Decay(0.5, 0.05), exploration=Decay(0.1, 0.001), trace_decay=0.9)
+TRACING = defaults(step_size=Decay(0.5, 0.05), exploration=Decay(1, 0.002), trace_decay=0.9)
 
 
 @inline

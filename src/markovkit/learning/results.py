@@ -93,7 +93,7 @@ class Learned(ByState):
     def episodes(self) -> "pl.DataFrame":
         """A row for each finished `episode`, from 1: its `steps`, and its discounted `return`.
 
-        `total_reward` is the sum without the discount. `first_action` is there if the learner chose.
+        `total_reward` is the sum without the discount. `first_action` is a learner's own choice.
         """
         import polars as pl
 
@@ -208,14 +208,27 @@ class Runs(Sequence[Learned]):
         return self._bands(pl.concat(frames), "episode")
 
     def share_of(self, action: Any) -> "pl.DataFrame":
-        """For each `episode`, the `share` of the runs that began it with this action."""
+        """For each `episode`, the `share` of the runs that began it with this action.
+
+        `share_lower` and `share_upper` are Clopper and Pearson's interval.
+        """
         import polars as pl
+        from scipy.special import betaincinv
 
         if not (task := self[0]._task).has_choices:
             raise ModelError("share_of needs a learner that chooses among listed actions.")
         wanted = task.model.actions.index(action)
-        shares = (pl.DataFrame({"share": 1.0 * (run._openings() == wanted)}) for run in self._runs)
-        return self._bands(pl.concat(one.with_row_index("episode", 1) for one in shares), "episode")
+        began = [run._openings() == wanted for run in self._runs]
+        episodes = np.concatenate([np.arange(len(one)) for one in began])
+        runs, took = np.bincount(episodes), np.bincount(episodes, np.concatenate(began))
+        risk = (1 - self.confidence) / 2
+        columns = {
+            "episode": np.arange(1, len(runs) + 1),
+            "share": took / runs,
+            "share_lower": np.where(took > 0, betaincinv(took, runs - took + 1, risk), 0),
+            "share_upper": np.where(took < runs, betaincinv(took + 1, runs - took, 1 - risk), 1),
+        }
+        return pl.DataFrame(columns)
 
     def _bands(self, rows: "pl.DataFrame", key: str, *plain: str) -> "pl.DataFrame":
         import polars as pl

@@ -53,7 +53,8 @@ _RUN = record(
         ("initial", "f8"),  # the estimate while the weights are 0
         ("mean_norm", "f8"),  # of x . x
         ("largest_reward", "f8"),
-        ("largest_estimate", "f8"),
+        ("first_size", "f8"),  # of the initial weights
+        ("excess", "f8"),  # a running mean of estimates over their limit. It stays once above 1
     ]
 )
 _EPISODE_STEP = record([("pair", "i4"), ("state", "i4"), ("reward", "f8")])

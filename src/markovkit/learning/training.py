@@ -11,7 +11,7 @@ import numpy as np
 
 from markovkit.checks import checked_number
 from markovkit.errors import ModelError
-from markovkit.learning.estimates import refresh_all
+from markovkit.learning.estimates import DIVERGED, refresh_all
 from markovkit.learning.learner import Learner
 from markovkit.learning.results import Checkpoint, Learned
 from markovkit.learning.state import LearnerState, find_greedy
@@ -26,7 +26,6 @@ from markovkit.simulation.process import check_memory
 _STAGES = 200  # within each, a schedule stands still
 _SECONDS_PER_CHUNK = 0.05
 _MOST_PAIRS_PER_CHUNK = 1_000_000
-_DIVERGED = 100  # times the largest value that is possible
 
 
 @dataclass(frozen=True)
@@ -119,11 +118,7 @@ class LearnerTraining(Training):
         sizes = {"outcomes": outcomes, "episode": episode, "log": plan.logged}
         agent = LearnerState.blank(task.model.pairs, task.features(width), **sizes)
         super().__init__(task, plan, agent)
-        self.learner, self.stages, self._first_size = (
-            learner,
-            1 if learner.is_steady else _STAGES,
-            0.0,
-        )
+        self.learner, self.stages = learner, 1 if learner.is_steady else _STAGES
         agent.run["stream"], agent.run["width"] = key, width
         agent.run["has_actor"] = learner.learns == "preferences"
         if initial is not None:
@@ -138,7 +133,6 @@ class LearnerTraining(Training):
         if agent.features is None or np.ndim(initial) == 0:
             value = sign * checked_number(initial, "initial= (--initial)")
             agent.q[:] = agent.values[:] = agent.run["initial"] = value
-            self._first_size = abs(value)
             return
         weights, given = self._weights(), as_floats(initial, "initial=")
         shapes = (len(weights),), (len(weights), weights.shape[1] - 1)
@@ -152,7 +146,7 @@ class LearnerTraining(Training):
             )
         columns = slice(1, None) if self.learner.learns == "q" else slice(1)
         weights[:, columns] = sign * given.reshape(len(weights), -1)
-        self._first_size = float(np.linalg.norm(given))
+        agent.run["first_size"] = np.linalg.norm(given)
 
     def _weights(self) -> Any:
         assert self.agent.features is not None
@@ -163,20 +157,13 @@ class LearnerTraining(Training):
             self.agent.run[name] = setting
 
     def check(self) -> None:
-        if self.agent.features is None:
-            return
-        run = self.agent.run[0]
-        horizon = 1 / max(1 - self.task.discount, 1 / max(run["steps"], 1))
-        possible = run["largest_reward"] * horizon + self._first_size * (
-            1 + run["mean_norm"] ** 0.5
-        )
-        if run["largest_estimate"] > _DIVERGED * possible:
+        if self.agent.run[0]["excess"] > 1:
             raise self._diverged()
 
     def _diverged(self) -> ModelError:
         return ModelError(
-            f"The weights diverged: within {self.agent.run[0]['steps']:,} steps, an estimate grew "
-            f"to over {_DIVERGED} times what the rewards allow. With features, a learner that "
+            f"The weights diverged: within {self.agent.run[0]['steps']:,} steps, estimates grew "
+            f"to over {DIVERGED} times what the rewards allow. With features, a learner that "
             "builds on its own estimates can do so if it updates states in other proportions than "
             "its target policy visits them, as Q-learning and cut episodes do (the deadly triad). "
             "Use SARSA with whole episodes, a Monte Carlo learner or a table. Otherwise, give a "

@@ -140,7 +140,8 @@ class LinearAgent:
     def _estimates(self, observation: Any) -> Floats:
         row, write = self._scratch
         write(observation, 0)
-        return row.amounts @ self._weights[row.indices]
+        estimates: Floats = row.amounts @ self._weights[row.indices]
+        return estimates
 
     @cached_property
     def _scratch(self) -> Any:

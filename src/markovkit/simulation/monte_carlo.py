@@ -4,11 +4,11 @@ import math
 from collections import deque
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import numpy as np
 
-from markovkit.checks import MAX_STEPS, checked_count, checks_keywords
+from markovkit.checks import MAX_STEPS, checked_count, checked_discount, checks_keywords
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
 from markovkit.models.pomdp import POMDP
@@ -23,15 +23,21 @@ from markovkit.simulation.intervals import (
     tail_interval,
 )
 from markovkit.simulation.pomdp import process_of
-from markovkit.simulation.process import Process, SamplingOptions, key_of
+from markovkit.simulation.process import Process, SamplingOptions, check_memory, key_of
 from markovkit.simulation.returns import discount_of, horizon_for, return_variance
+
+if TYPE_CHECKING:
+    from gymnasium import Env
 
 _TRUNCATED_SHARE = 1e-7  # of the largest possible return
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MonteCarlo(IntervalEstimate, ReadOnly):
-    """The mean of `returns`. With at least `confidence`, `lower` to `upper` holds the truth."""
+    """The mean of `returns`. With at least `confidence`, `lower` to `upper` holds the truth.
+
+    In an environment that is only approximately so.
+    """
 
     returns: Floats  # one for each episode
     steps: int | None  # after which episodes were cut off
@@ -71,6 +77,11 @@ class MonteCarlo(IntervalEstimate, ReadOnly):
                 "too mild. Build it without mean_rewards=True or, if it was fitted, make what sets "
                 "the amount part of the next state."
             )
+        if self._moments is None and math.isinf(self.possible[0]):
+            raise ModelError(
+                "Nothing limits the worst returns in an environment, so cvar has no interval. "
+                "Use quantile, or sample from a model."
+            )
         sign = -1 if (self.costs if minimize is None else minimize) else 1
 
         def extremes(share: float) -> tuple[float, float]:
@@ -102,7 +113,7 @@ def checked_tail(level: Any) -> float:
 
 @checks_keywords
 def monte_carlo(
-    model: Model | POMDP,
+    model: "Model | POMDP | Env[Any, Any]",
     policy: Any = None,
     episodes: int = 1000,
     steps: int | None = None,
@@ -116,10 +127,14 @@ def monte_carlo(
 
     The return sums all rewards, or the first `steps`. They are discounted by `discount`, or else as
     the model says, or else not at all. Under a discount, episodes need not end.
+
+    In an environment, `policy` is what `run_episode` takes, and the interval is Student's.
     """
     count, key = checked_count(episodes, "episodes="), key_of(seed)
     confidence = checked_confidence(confidence)
-    process = process_of(model, policy, options)
+    if not isinstance(model, Model | POMDP) and hasattr(model, "unwrapped"):
+        return _in_environment(model, policy, count, steps, key, discount, confidence, options)
+    process = process_of(cast(Model | POMDP, model), policy, options)
     model = process.model
     model._require_steps("monte_carlo, unlike simulate(...).returns(),")
     model.reward(options.get("reward"))  # a chain has no value
@@ -146,6 +161,44 @@ def monte_carlo(
         model.mean_rewards or model.averaged_rewards,
     )
     return MonteCarlo(value, lower, upper, confidence, returns, limit, truncation, *for_tails)
+
+
+def _in_environment(
+    env: Any,
+    agent: Any,
+    count: int,
+    steps: int | None,
+    key: int,
+    discount: float | None,
+    confidence: float,
+    options: SamplingOptions,
+) -> MonteCarlo:
+    """Nothing limits the returns here, so the interval has to rest on the normal approximation."""
+    from scipy.special import stdtrit
+
+    from markovkit.simulation.run_episode import run_episode
+
+    for name in "start", "reward", "threads":
+        if options.get(name) is not None:
+            raise ModelError(f"In an environment, monte_carlo takes no {name}=. Leave it out.")
+    source = getattr(env.unwrapped, "model", None)
+    if isinstance(source, Model):
+        discount = discount_of(source, discount)
+    discount = 1.0 if discount is None else checked_discount(discount)
+    check_memory(8 * count, f"{count:,} episodes", "Ask for fewer.")
+    rng, returns, taken = np.random.default_rng(key), np.empty(count), 0
+    for at in range(count):
+        episode = run_episode(env, agent, steps=steps, seed=rng)
+        returns[at], taken = episode.total(discount), taken + len(episode)
+        if (progress := options.get("progress")) is not None:
+            progress(taken)
+    value, radius = float(returns.mean()), math.inf
+    if count > 1:
+        radius = float(stdtrit(count - 1, (1 + confidence) / 2) * returns.std(ddof=1) / count**0.5)
+    for_tails = (-math.inf, math.inf), False, 0.0, None, False
+    return MonteCarlo(
+        value, value - radius, value + radius, confidence, returns, steps, 0.0, *for_tails
+    )
 
 
 def _truncation(process: Process, steps: Any, discount: float) -> tuple[int | None, float]:

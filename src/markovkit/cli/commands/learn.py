@@ -27,6 +27,7 @@ _LEARNERS = {
     "model_based": "ModelBased",
     "reinforce": "Reinforce",
     "actor_critic": "ActorCritic",
+    "monte_carlo_control": "MonteCarloControl",
     "monte_carlo": "MonteCarloPrediction",
     "td": "TD",
 }
@@ -48,14 +49,51 @@ class LearnerFlags:
     bonus: Annotated[
         float | None, Option(metavar="X", help="For model_based: the pay for what is little known.")
     ] = None
-    trace_decay: Annotated[float | None, Option(metavar="X", help="For td: lambda.")] = None
+    trace_decay: Annotated[
+        float | None, Option(metavar="X", help="For td, sarsa and q_learning: lambda.")
+    ] = None
+    n_steps: Annotated[
+        int | None, Option(metavar="N", help="For td and sarsa: the rewards in each target.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class TileFlags:
+    """Any of these puts tile coding in the place of the table."""
+
+    tilings: Annotated[
+        int | None, Option(metavar="N", help="Learn by tile coding, with N grids, such as 16.")
+    ] = None
+    tiles: Annotated[str | None, Option(metavar="N[,N]", help="The tiles along each variable.")] = (
+        None
+    )
+    low: Annotated[str | None, Option(metavar="X[,X]", help="Where the tiles begin.")] = None
+    high: Annotated[str | None, Option(metavar="X[,X]", help="Where the tiles end.")] = None
+
+    def coding(self) -> Any:
+        given = {name: one for name, one in vars(self).items() if one is not None}
+        for name in given.keys() - {"tilings"}:
+            try:
+                given[name] = [float(part) for part in given[name].split(",")]
+            except ValueError:
+                raise mk.ModelError(
+                    f"--{name} is {given[name]!r}. Give a number, or one for each variable, as 4,8."
+                ) from None
+        return mk.TileCoding(**given) if given else None
 
 
 @dataclass(frozen=True)
 class TrainingFlags:
     """How much to learn."""
 
-    steps: Annotated[int, Option(metavar="N", help="The steps of each run.")] = 1_000_000
+    steps: Annotated[
+        int | None, Option(metavar="N", help="The steps of each run: a million, unless --episodes.")
+    ] = None
+    episodes: Annotated[int | None, Option(metavar="N", help="The episodes of each run.")] = None
+    initial: Annotated[
+        float | None, Option(metavar="X", help="The value at which every estimate starts.")
+    ] = None
+    checkpoints: Annotated[int, Option(metavar="N", help="The rows of the curve.")] = 20
     seed: Annotated[int | None, Option(metavar="N", help="The seed of the first run.")] = None
     seeds: Annotated[int, Option(metavar="N", help="How many runs, with consecutive seeds.")] = 1
     episode_steps: Annotated[
@@ -78,6 +116,7 @@ def learn(
     ] = None,
     otherwise: OtherwiseOption = None,
     settings: LearnerFlags,
+    tiling: TileFlags,
     training: TrainingFlags,
     output: Output,
 ) -> None:
@@ -87,8 +126,9 @@ def learn(
 
         output.check_table(source.model, policy, otherwise, or_json=True)
         chosen = _learner(learner, vars(settings))
+        features = tiling.coding()
         with _task(source, policy, otherwise) as task:
-            run(task | vars(training) | {"learner": chosen}, output)
+            run(task | vars(training) | {"learner": chosen, "features": features}, output)
 
 
 def _learner(name: str, flags: dict[str, Any]) -> Any:
@@ -119,7 +159,7 @@ def _task(source: Source, policy: str | None, otherwise: str | None) -> Iterator
     from markovkit.cli.policies import read_policy
 
     with ExitStack() as stack:
-        env = None
+        env = model = None
         if source.model.startswith("gym:"):
             from markovkit.formats.gym import make
 
@@ -135,9 +175,9 @@ def _task(source: Source, policy: str | None, otherwise: str | None) -> Iterator
                     f"{source.model} does not list its transitions, so of the flags that change a "
                     "model only --discount applies. Leave out the others."
                 )
-            model = stand_in(env)
+            model = None if policy is None and otherwise is None else stand_in(env)
         yield {
             "model_or_env": model if env is None else env,
             "discount": source.discount,
-            "policy": read_policy(model, policy, otherwise),
+            "policy": None if model is None else read_policy(model, policy, otherwise),
         }

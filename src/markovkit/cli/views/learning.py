@@ -22,21 +22,31 @@ def run(keywords: dict[str, Any], output: Output) -> None:
     with showing_progress("Learning") as update:
 
         def progress(steps: int) -> None:
-            update(f"{steps / (count * keywords['steps']):.0%} done")
+            is_known = keywords["steps"] and not keywords["episodes"]
+            update(
+                f"{steps / (count * keywords['steps']):.0%} done"
+                if is_known
+                else f"{steps:,} steps"
+            )
 
         runs = mk.learn_many(**keywords, seeds=range(seed, seed + count), progress=progress)
     curve = (runs if count > 1 else runs[0]).curve.to_dicts()
-    output.write(runs[0].to_frame, _json(runs, curve))
-    output.print(_json(runs, curve), _summary(runs, curve, output))
+    by_episode = (runs if count > 1 else runs[0]).episodes if keywords["episodes"] else None
+    episodes = None if by_episode is None else by_episode.to_dicts()
+    table = runs[0].to_frame if hasattr(runs[0], "states") else lambda: runs[0].episodes
+    output.write(table, _json(runs, curve, episodes))
+    output.print(_json(runs, curve, episodes), _summary(runs, curve, output))
 
 
-def _json(runs: mk.Runs, curve: list[dict[str, Any]]) -> Iterator[bytes]:
+def _json(runs: mk.Runs, curve: list[dict[str, Any]], episodes: Any) -> Iterator[bytes]:
     first = runs[0]
     head = {
         "learner": type(first.learner).__name__,
         "seeds": runs.seeds,
         "curve": [record(row) for row in curve],
     }
+    if episodes is not None:
+        head["episodes"] = [record(row) for row in episodes]
 
     def rows(part: slice) -> list[dict[str, Any]]:
         columns = first.states[part], numbers(first.values[part]), first.visits[part].tolist()
@@ -47,7 +57,7 @@ def _json(runs: mk.Runs, curve: list[dict[str, Any]]) -> Iterator[bytes]:
         add_choices(found, first.policy, part)
         return found
 
-    yield from with_rows(head, "states", len(first.states), rows)
+    yield from with_rows(head, "states", len(getattr(first, "states", ())), rows)
 
 
 def _summary(runs: mk.Runs, curve: list[dict[str, Any]], output: Output) -> Iterator[str]:
@@ -58,14 +68,18 @@ def _summary(runs: mk.Runs, curve: list[dict[str, Any]], output: Output) -> Iter
     measures = [name for name in ("return", "value", "gap", "error") if name in curve[0]]
     every_third = curve[:0:-3][::-1]  # so that the last is among them
     rows = [
-        {"step": f"{row['step']:,}"} | {name: _measure(row, name) for name in measures}
+        {"step": f"{row['step']:,.0f}", "episodes": f"{row['episodes']:,.0f}"}
+        | {name: _measure(row, name) for name in measures}
         for row in (curve[0], *every_third)
     ]
     yield from aligned(rows, list(rows[0]))
     if "gap" in measures:
         yield "value: what the policy truly earns from the start; gap: its distance from the best."
     if len(runs) > 1:
-        yield f"Means with {100 * runs.confidence:g}% intervals. The states are of the first seed."
+        yield f"Means with {100 * runs.confidence:g}% intervals. What follows is of the first seed."
+    if not hasattr(first, "states"):
+        yield f"Wrote {output.out}." if output.out else "--out FILE writes every episode."
+        return
     yield ""
     shown = sorted((-first.visits).argsort(kind="stable")[:_STATES_SHOWN].tolist())
     yield from aligned([_row(first, at) for at in shown], ["learned value", "visits"])

@@ -36,4 +36,4 @@ class ExpectedSARSA(ValueLearner):
     """Move Q(s, a) towards r + discount * the mean of Q(s', .) under the exploring policy."""
 
     rule = UpdateRule(epsilon_greedy, _update)
-    with_features = defaults(step_size=Decay(0.7, 0.2), exploration=Decay(0.1, 0.001))
+    with_features = defaults(step_size=Decay(0.7, 0.2), exploration=Decay(1, 0.002))

@@ -6,7 +6,7 @@ delta = R + g V(S') - V(S);   z(S) = 1;   V += alpha delta z;   z *= g lambda
 from dataclasses import dataclass
 
 from markovkit.learning.estimates import move_along_traces
-from markovkit.learning.learner import ByVisits, Learner, Schedule, UpdateRule, defaults
+from markovkit.learning.learner import ByVisits, Decay, Learner, Schedule, UpdateRule, defaults
 from markovkit.learning.learners.n_step import record_with_values, replay_values
 from markovkit.learning.state import LearnerState, Step, sample_action, value_of
 from markovkit.numerics.jit import inline
@@ -34,4 +34,4 @@ class TD(Learner):
     n_step_rule = UpdateRule(sample_action, record_with_values, replay_values)
     learns = "values"
     with_table = defaults(step_size=ByVisits(0.7))
-    with_features = defaults(step_size=ByVisits(0.5))
+    with_features = defaults(step_size=Decay(0.3, 0.003))
