@@ -124,9 +124,9 @@ def test_what_cannot_be_fitted_is_refused(log, options, message):
         mk.fit(log, **QUICK | options)
 
 
-def test_what_needs_seen_states_refuses_the_fit(tmp_path):
+def test_what_needs_seen_states_refuses_the_fit():
     fit = mk.fit(sequences(SYMBOLS), **QUICK)
-    for call in mk.improve, lambda f: mk.report(f, tmp_path / "r.html"), lambda f: f.intervals():
+    for call in mk.improve, mk.chains.stationary, lambda f: f.intervals():
         with pytest.raises(mk.ModelError, match="a fit with hidden="):
             call(fit)
 

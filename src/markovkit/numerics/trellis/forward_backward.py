@@ -94,7 +94,7 @@ def _filter(trellis: Trellis, beliefs: Floats | None) -> tuple[float, bool]:
 
 def _scaled_filter(trellis: Trellis, beliefs: Floats | None, weights: Floats) -> float | None:
     start, total = frozen(trellis.start, np.float64), 0.0
-    fixed, carried = (trellis.unrolled, trellis.moves.forward, start), np.ones((2, len(start)))
+    fixed, carried = (trellis.unrolled(), trellis.moves.forward, start), np.ones((2, len(start)))
     for part in trellis.stretches:
         table, codes, shifts = trellis.witness(part, False)
         kept = np.empty((len(codes), len(start))) if beliefs is None else beliefs[part]
@@ -111,7 +111,7 @@ def _scaled_filter(trellis: Trellis, beliefs: Floats | None, weights: Floats) ->
 def _smooth(trellis: Trellis, beliefs: Floats, flows: Floats, weights: Floats) -> None:
     n = beliefs.shape[1]
     is_product = len(flows) == 1 and n > _MOST_COUNTED_IN_PLACE
-    fixed, carried = (trellis.unrolled, trellis.moves.backward), np.ones((2, n))
+    fixed, carried = (trellis.unrolled(), trellis.moves.backward), np.ones((2, n))
     following = BEGINS
     for part in reversed(trellis.stretches):
         table, codes, _ = trellis.witness(part, False)

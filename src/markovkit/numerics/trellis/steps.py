@@ -132,10 +132,10 @@ class Trellis:
         size = max(min(_CELLS // len(self.start), _WORK // (self.moves.work + 1)), _FEWEST_STEPS)
         return [slice(at, min(at + size, len(self))) for at in range(0, len(self), size)]
 
-    @property
-    def unrolled(self) -> tuple[int, ...]:
+    def unrolled(self, most: int = MOST_UNROLLED) -> tuple[int, ...]:
         """A tuple's length is known to the compiler, so this one unrolls the loops over states."""
-        is_worth = len(self.start) <= MOST_UNROLLED and len(self) >= _FEWEST_UNROLLED_STEPS
+        is_worth = len(self.start) <= most and len(self) >= _FEWEST_UNROLLED_STEPS
+        is_worth = is_worth and self.moves.is_dense
         return (0,) * (len(self.start) * is_worth)
 
     def moves_in(self, part: slice) -> Indices:

@@ -13,12 +13,13 @@ from markovkit.numerics.jit import inline, kernel, u64
 from markovkit.numerics.trellis.steps import BEGINS, Impossible, Matrices, Trellis
 
 _OVERLAP = 32  # a stretch looks ahead by this part of its length
+_MOST_UNPRUNED = 16  # states
 
 
 def likeliest_path(trellis: Trellis) -> Indices:
     with np.errstate(divide="ignore"):
         start = np.log(trellis.start)
-    path, fixed = np.empty(len(trellis), np.int32), (trellis.unrolled, trellis.moves.forward_logs)
+    path, fixed = np.empty(len(trellis), np.int32), (trellis.unrolled(_MOST_UNPRUNED), trellis.moves.forward_logs)
 
     def trace(part: slice, ahead: int, before: Floats, last: int) -> tuple[Floats, int]:
         """Fill in the path. Return the scores at its end, and the state that it goes on to."""
@@ -36,11 +37,9 @@ def likeliest_path(trellis: Trellis) -> Indices:
             trellis.moves.peaks,
             np.empty(len(start) + 4, np.int32),
         )
-        ends = scores[np.append(np.flatnonzero(moves[1:] == BEGINS) + 1, len(codes))]
-        if np.isneginf(ends.max(axis=1)).any():
-            raise Impossible(part.start + int(np.isneginf(scores[1:].max(axis=1)).argmax()))
         states[-1] = scores[-1].argmax() if last < 0 else last
-        _trace_back(*fixed, moves, scores, states)
+        if not _trace_back(*fixed, moves, scores, states):
+            raise Impossible(part.start + int(np.isneginf(scores[1:].max(axis=1)).argmax()))
         path[part] = states[:size]
         return scores[size] - scores[size].max(), int(states[min(size, len(states) - 1)])
 
@@ -61,9 +60,9 @@ def _larger(a: float, b: float) -> float:
 
 
 @inline
-def _largest_gap(high: Floats, low: Floats) -> float:
+def _largest_gap(n: int, high: Floats, low: Floats) -> float:
     """The maximum of high - low, in two halves that do not wait for each other. NaN is skipped."""
-    n, left, right = len(high), -np.inf, -np.inf
+    left, right = -np.inf, -np.inf
     for i in range((n + 1) // 2):
         k = u64(n - 1 - i)
         left, right = _larger(high[i] - low[i], left), _larger(high[k] - low[k], right)
@@ -72,13 +71,13 @@ def _largest_gap(high: Floats, low: Floats) -> float:
 
 @inline
 def _best_entries(
-    dense: Floats, peaks: Floats, before: Floats, out: Floats, rows: Indices, reach: float
+    n: int, dense: Floats, peaks: Floats, before: Floats, out: Floats, rows: Indices, reach: float
 ) -> float:
     """out[j] = max_i before[i] + dense[i, j], without the rows that are too far behind to matter.
 
     Rows within `reach` of the best come first. Return the reach to try at the next step.
     """
-    n, top = len(out), _largest_gap(before, peaks[2])
+    top = _largest_gap(n, before, peaks[2])
     for j in range(n):
         out[j] = before[j] + peaks[1, j]
     low, high = top - reach, np.inf
@@ -94,9 +93,10 @@ def _best_entries(
             for k in range(u64(n)):
                 upper = _larger(a + dense[u64(p * n) + k], b + dense[u64(q * n) + k])
                 lower = _larger(c + dense[u64(r * n) + k], d + dense[u64(s * n) + k])
-                out[k] = _larger(_larger(upper, lower), out[k])
+                # With out[k] outermost, this would compile to a masked store, which is slow.
+                out[k] = _larger(_larger(out[k], upper), lower)
         if attempt == 0:  # a row at or under the new `low` can raise no column
-            low, high = -_largest_gap(peaks[0], out), low
+            low, high = -_largest_gap(n, peaks[0], out), low
             if low >= high:
                 break
     return 0.9 * reach + 0.1 * min(max(top - low, 0.1), 100.0) if low > -np.inf else reach
@@ -122,14 +122,14 @@ def _score(
         if move == BEGINS:
             for j in range(n):
                 out[j] = start[j] + table[code, j]
-        elif len(unrolled) or (n < 8 and len(dense)):
+        elif len(unrolled) or (n <= _MOST_UNPRUNED and len(dense)):
             for j in range(n):
                 best = before[0] + dense[base + u64(j)]
                 for i in range(1, n):
                     best = _larger(best, before[i] + dense[base + u64(i * n + j)])
                 out[j] = best + table[code, j]
         elif len(dense):
-            reach = _best_entries(dense[move * n * n :], peaks[move], before, out, rows, reach)
+            reach = _best_entries(n, dense[move * n * n :], peaks[move], before, out, rows, reach)
             for j in range(n):
                 out[j] += table[code, j]
         else:
@@ -143,7 +143,8 @@ def _score(
 @kernel
 def _trace_back(
     unrolled: Any, matrices: Matrices, moves: Indices, scores: Floats, states: Indices
-) -> None:
+) -> bool:
+    """From the last of the `states`. False if some sequence has no path at all."""
     n, state = len(unrolled) or scores.shape[1], states[-1] + 0
     for back in range(1, len(states)):
         step = u64(len(states) - back)
@@ -161,4 +162,7 @@ def _trace_back(
                 score = scores[step, matrices.rows[at]] + matrices.entries[at]
                 if score > best:
                     best, found = score, matrices.rows[at]
+        if best == -np.inf:
+            return False
         states[step - u64(1)] = state = found
+    return bool(scores[-1, states[-1]] > -np.inf)
