@@ -234,7 +234,7 @@ DOUBT = {"uncertainty": mk.Uncertainty(relative=0.5)}
         ({}, mk.Horizon(3), {"risk_aversion": 2}),
         pytest.param({}, mk.CostToReach(GOAL), DOUBT, marks=pytest.mark.slow),
         ({"rewards": TWO, "durations": 1 + TWO["gain"]}, DISCOUNTED, {"reward": "wear"}),
-        ({"durations": 1 + TWO["gain"]}, mk.Average(), {}),
+        ({"rewards": TWO, "durations": 1 + TWO["gain"]}, mk.Average(), {"reward": "wear"}),
     ],
 )
 def test_rules_are_valued_as_the_solution_was(built, objective, options):
@@ -247,6 +247,30 @@ def test_rules_are_valued_as_the_solution_was(built, objective, options):
         abs(solution.start.value - value.start.value), abs=1e-3
     )
     assert 0 < rules.loss.lower <= rules.loss.value <= rules.loss.upper
+
+
+@pytest.mark.parametrize("objective", [DISCOUNTED, mk.Average()])
+def test_rules_keep_limits_as_well_as_the_best_threshold(objective):
+    wear, is_new = np.indices((10, 2))
+    rewards = {"faults": wear * (1 - is_new), "bought": is_new}
+    model = examples.machine_replacement().replace(rewards=rewards)
+    each = [
+        mk.evaluate(model, (np.arange(10) >= level) * 1, objective, reward="faults").totals
+        for level in range(11)
+    ]
+    most = (each[3]["bought"].value + each[4]["bought"].value) / 2
+    solution = mk.solve(model, objective, reward="faults", at_most={"bought": most})
+    rules = solution.rules(2)
+    assert rules.value.totals["bought"].upper <= most
+    loss = each[4]["faults"].value - solution.start.value
+    assert rules.loss.value == pytest.approx(loss, rel=1e-3)
+
+
+def test_a_limit_that_needs_a_lottery_is_refused():
+    model = mk.MDP(np.ones((1, 2, 1)), {"x": [[0, 1]], "y": [[1, 0]]}, start=0)
+    solution = mk.solve(model, mk.Average(), reward="x", at_least={"x": 0.3, "y": 0.3})
+    with pytest.raises(mk.ModelError, match="draws lots"):
+        solution.rules()
 
 
 def test_a_queue_with_rates_has_a_threshold():
@@ -293,15 +317,12 @@ def test_names_stay_text_in_a_notebook():
 
 
 def test_what_rules_do_not_serve_is_refused_by_name():
-    model, timed = examples.forest(), tangle(0, rewards=TWO, durations=2)[0]
-    limited = tangle(0, rewards=TWO, start=(0, 0))[0]
+    model = examples.forest()
     for solution, words in [
         (mk.solve(examples.mars_rover_mrp(), DISCOUNTED), "no actions"),
         (mk.evaluate(model, "cut"), "one that was given"),
         (mk.solve(model, temperature=1), "temperature="),
         (mk.solve(model, mk.Horizon(0)), "horizon of 1 to 10,000"),
-        (mk.solve(timed, mk.Average(), reward="wear"), "several rewards"),
-        (mk.solve(limited, DISCOUNTED, reward="gain", at_most={"wear": 99}), "at_most="),
     ]:
         with pytest.raises(mk.ModelError, match=words):
             solution.rules()

@@ -53,7 +53,7 @@ class Trial(NamedTuple):
 
 class Fitter:
     def __init__(self, solution: Solution, options: dict[str, Any]) -> None:
-        self._solution, self._options = solution, options
+        self._solution, self._options = solution, options | {"at_most": None, "at_least": None}
         model, self._steps = solution.model, solution.policy.horizon
         clock = "the step" if isinstance(model, ByStep) else "the number of steps left"
         self._variables = Variables(model.states, clock if self._steps else None)
@@ -161,7 +161,8 @@ class Fitter:
 
     def _evaluated(self, rules: DecisionList) -> Trial:
         solution, policy = self._solution, self._policy(rules)
-        if self._steps is None and policy.pair_weights.equals(solution.policy.pair_weights):
+        is_same = self._steps is None and policy.pair_weights.equals(solution.policy.pair_weights)
+        if is_same and not solution.prices:
             value = replace(solution, policy=policy, is_optimal=False)  # the bounds hold for it
         else:
             warm: Any = {"warm_start": solution.values} if _takes_warm_start(solution) else {}
@@ -170,9 +171,12 @@ class Fitter:
             except NotConverged as error:  # its bounds are true all the same
                 if (value := error.solution) is None:
                     raise
-        best, kept = ((x.values, x.lower, x.upper) for x in (solution, value))
-        gaps, used = _gaps(best, kept, solution.minimize), np.flatnonzero(self._start)
-        weights, (middle, lower, upper) = self._start[used], (x[used] for x in gaps)
+        both: Any = [(x.values, x.lower, x.upper) for x in (solution, value)]
+        shares = self._start
+        if solution.prices:  # the optimum within limits is known only at the start
+            both, shares = [np.array([x.start]).T for x in (solution, value)], np.ones(1)
+        gaps, used = _gaps(both[0], both[1], solution.minimize), np.flatnonzero(shares)
+        weights, (middle, lower, upper) = shares[used], (x[used] for x in gaps)
         least, most = max(weighted_mean(lower, weights, -1), 0.0), weighted_mean(upper, weights, 1)
         loss = Estimate(min(max(weighted_mean(middle, weights, 0), least), most), least, most)
         is_exact = solution.converged and value.converged and not gaps[1].any()

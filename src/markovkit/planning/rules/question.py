@@ -1,15 +1,14 @@
 """The question that a solution answers, to be asked again of rules. All refusals are here."""
 
-from functools import partial
 from typing import Any
 
 from markovkit.errors import ModelError
 from markovkit.models.by_step import ByStep
-from markovkit.planning.query import Query
 from markovkit.planning.solution import Solution
+from markovkit.planning.tradeoffs.ledger import Ledger
 
 MOST_STEPS = 10_000
-_KEPT = "reward", "uncertainty", "risk_aversion"
+_KEPT = "reward", "uncertainty", "risk_aversion", "at_most", "at_least"
 
 
 def options_of(solution: Solution) -> dict[str, Any]:
@@ -31,32 +30,12 @@ def options_of(solution: Solution) -> dict[str, Any]:
             f"Rules are found for a horizon of 1 to {MOST_STEPS:,} steps, not {steps:,}. For a "
             "long one, solve with a discount or for Average (--average)."
         )
-    if solution.prices:
-        raise ModelError(
-            "Rules are not served with at_most= or at_least= (--at-most, --at-least). Solve for "
-            "the rewards weighed by solution.prices, and read the totals of those rules' value."
-        )
-    query = _query_in(solution._pair_values)
-    assert query is not None or model.is_timed
-    if query is None and len(model.rewards) > 1:
-        raise ModelError(
-            "Rules are not served for Average in a model that has both rates or durations and "
-            "several rewards. Build it with only the reward that is solved for, or use a discount."
-        )
-    if query is not None and query.options.temperature:
+    ledger = solution._ledger
+    assert isinstance(ledger, Ledger)
+    if ledger.asked.temperature:
         raise ModelError(
             "Rules are not served with temperature= (--temperature), whose policy is random in "
             "every state. Solve without it."
         )
-    asked = {} if query is None else {name: getattr(query.options, name) for name in _KEPT}
-    effort = getattr(solution._ledger, "effort", {})
-    return {**asked, **effort, "minimize": solution.minimize}
-
-
-def _query_in(source: Any) -> Query | None:
-    """A solution keeps its query only in the function that gives its action values."""
-    if isinstance(source, partial):
-        return next(filter(None, map(_query_in, (source.func, *source.args))), None)
-    source = getattr(source, "__self__", source)
-    source = getattr(source, "_query", source)
-    return source if isinstance(source, Query) else None
+    asked = {name: getattr(ledger.asked, name) for name in _KEPT}
+    return {**asked, **ledger.effort, "minimize": solution.minimize}

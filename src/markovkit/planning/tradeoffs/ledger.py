@@ -54,12 +54,13 @@ class Ledger:
 
     solve: Solve
     effort: dict[str, Any]
+    asked: Options
     is_uncertain: bool = False
 
     @classmethod
     def of(cls, query: Query, solve: Solve) -> "Ledger":
         effort = {x: getattr(query.options, x) for x in ("rtol", "atol", "seconds", "threads")}
-        return cls(solve, effort, bool(query.uncertainty))
+        return cls(solve, effort, query.options, bool(query.uncertainty))
 
     def _start(self, solution: Solution, what: str) -> Floats:
         if self.is_uncertain:
