@@ -13,7 +13,7 @@ pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on the PATH"),
 ]
-ODD = '</script><b id="x">&amp; $x^$ {{ 7 }}'
+ODD = '</script><b_b><b id="x">&amp; $x^$ {{ 7 }}'
 KINDS = "machine", "cars", "odd", "ratings", "comparison", "cohort", "log", "regimes"
 
 
@@ -142,14 +142,14 @@ def test_in_print_the_picture_is_on_the_first_page_and_the_long_table_comes_last
     tops = dict(tab.each("section", "[it.offsetTop, it.className]"))
     assert tops[max(tops)] == "lookup"
     assert not any(tab.each(".rows", "it.scrollHeight > it.clientHeight"))
-    assert not tab.each("input, select", "1")
+    assert not tab.each("input, select, button", "1")
     printed = base64.b64decode(tab.call("Page.printToPDF")["data"])
     assert 441 / 60 < len(re.findall(rb"/Type /Page\b", printed)) < 20
 
 
 def test_users_text_stays_text_and_nothing_is_fetched(tab, pages):
     tab.open(pages["odd"])
-    assert tab.run("document.querySelectorAll('b, #x, link, [src], [href]').length") == 0
+    assert tab.run("document.querySelectorAll('b, b_b, #x, link, [src], [href]').length") == 0
     assert tab.run("[document.title, document.scripts.length]") == [ODD, 1]
     for place in ("h1", ".about", ".headline", ".y-title", ".y span", ".lookup td", "option"):
         assert ODD.split()[0] in "".join(

@@ -208,7 +208,7 @@ def _table(result: Improvement, advice: list[str], words: Words) -> Section:
         "Done so far": done,
         "Times seen": column(fit.counts.departures[states]),
         "Margin": Numbers(
-            margin and f"{margin}\xa0±\xa0{error}{unit.of_difference}"
+            margin and f"{margin} ±\xa0{error}{unit.of_difference}"
             for margin, error in zip(margins, errors, strict=True)
         ),
         "Check": Numbers(

@@ -58,7 +58,7 @@ def action_chart(
         else:
             x, xs, ys = _state_axis(names, words), states, keys
             y = Axis.of_names(action_title, shown, "up")
-        chart = Chart(f"{what}, by {words.state or ', '.join(names.titles) or 'state'}.", x, y)
+        chart = Chart(f"{what}, by {words.state_noun(names)}.", x, y)
     taken = [choices[at] for at in used.tolist()]
     inks, chart.legend = _coloured(taken, np.bincount(keys))
     if plane is None and len(used) <= len(x.ticks if xs is keys else y.ticks):
@@ -142,7 +142,7 @@ def value_chart(solution: Solution, words: Words) -> Chart | None:
     title = objective.title(solution.model)
     y = Axis.of_numbers(title, solution.values, objective.is_probability)
     x = _state_axis(names, words)
-    chart = Chart(f"{title}, by the {x.title.lower()} that you start from.", x, y)
+    chart = Chart(f"{title}, by the {words.state_noun(names)} that you start from.", x, y)
     return chart.add("line", np.arange(len(names)), solution.values, ink(0))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovkit.display import amount
+from markovkit.display import amount, outward
 from markovkit.errors import ModelError
 from markovkit.html_report import wording
 from markovkit.html_report.action_gaps import acts
@@ -209,7 +209,7 @@ def _against(subject: str, plan: Plan, rival: Plan) -> str:
             return f"{subject} does as well as {rival.name}."
         return f"{subject} is within {error} of {rival.name}."
     small, large = sorted(map(abs, (least, most)))
-    size = f"{wording.scaled(objective, small, 2)} to {wording.scaled(objective, large, 2)}"
+    size = " to ".join(outward(objective.unit.scale * small, objective.unit.scale * large))
     share = ""
     if large - small <= 0.01 * small:
         size = wording.scaled(objective, gap := abs(own.value - other.value), 3)

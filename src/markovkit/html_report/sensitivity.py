@@ -49,8 +49,8 @@ def other_steps(question: Question, is_decided: Mask) -> list[Section]:
     lefts = sorted({horizon, *(left for left in _STEPS_LEFT if left < horizon)}, reverse=True)
     variants = ((f"{left:,}", solution.at(horizon - left)) for left in lefts)
     opening = (
-        "The advice above is for the first step, and the figures assume that it is adapted as time "
-        "runs out. Here are some of the later steps."
+        "The picture and the table are for the first step, and the figures assume that the plan is "
+        "adapted as time runs out. Here are some of the later steps."
     )
     parts = _compared(question, is_decided, f"{capital(question.words.steps())} left", variants)
     return [Section("As time runs out", [opening, *parts])]

@@ -32,11 +32,14 @@ class Words:
     action: str | None = None
     step: str = "step"
 
+    def state_noun(self, names: Names) -> str:
+        return self.state or ", ".join(names.titles) or "state"
+
     def state_title(self, names: Names) -> str:
-        return capital(self.state or ", ".join(names.titles) or "state")
+        return capital(self.state_noun(names))
 
     def action_title(self, names: Sequence[Any]) -> str:
-        return capital(self.action or ", ".join(getattr(names, "titles", ())) or "action")
+        return capital(self.action or "") or ", ".join(getattr(names, "titles", ())) or "Action"
 
     def steps(self, count: float | None = None) -> str:
         """The plural, after a count if one is given."""
@@ -125,7 +128,8 @@ def arithmetic(solution: Solution) -> str:
     if np.isinf(widest):
         return ""
     unit = solution.objective.unit
-    error = at_most(widest * unit.scale) + unit.in_full
+    largest = np.abs(solution.values[np.isfinite(solution.values)]).max(initial=0)
+    error = at_most(max(widest, 1e-8 * largest) * unit.scale) + unit.in_full
     return f"Before rounding, {figures} are proven to be off by no more than {error}."
 
 
