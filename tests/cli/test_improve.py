@@ -90,7 +90,7 @@ def test_the_summary_and_the_report_say_how_the_log_was_read(folder):
         f"improve {LOG} --discount 0.5 --discount 0.9",
         f"improve {LOG} --discount 0.5 --rate 3%",
         f"improve {LOG} --total --cut-off",
-        "solve example:forest --discount 0.9 --reward a --reward b",
+        "solve example:forest --discount 0.9 --reward a=1 --reward a=2",
         "solve example:forest,size=3,size=4 --discount 0.9",
         "fit log.csv --path state --endings a=cost --endings a=episode",
     ],

@@ -35,7 +35,7 @@ def regular_draft(
     """From `targets` [state, action, outcome], to which the other arrays are broadcast.
 
     `rewards` are by outcome if they have three axes, and otherwise [state, action].
-    `variables` name the parts of states that are tuples.
+    `variables` name the parts of states that are tuples, or what plain states count.
     """
     shape = n_states, n_actions, branching = np.shape(targets)
     by_outcome = np.ndim(rewards) == 3

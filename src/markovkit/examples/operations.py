@@ -24,7 +24,9 @@ def forest(size: int = 3, *, fire: float = 0.1, discount: float | None = 0.9) ->
     rewards[1:, 1] = 1
     rewards[-1] = 4, 2
     probabilities = np.array([[1 - fire, fire], [1, 0]])
-    draft = regular_draft(targets, probabilities, rewards, actions=["wait", "cut"])
+    draft = regular_draft(
+        targets, probabilities, rewards, actions=["wait", "cut"], variables=("age",)
+    )
     return MDP._from_draft(draft, discount=discount, start=0)
 
 
@@ -39,7 +41,14 @@ def machine_replacement(size: int = 10, *, price: float = 20, discount: float | 
     wear = np.outer(np.arange(size), [1, 0])
     targets = np.minimum(wear[..., None] + np.arange(3), size - 1)
     costs = 10 * wear / (size - 1) + np.array([0, price])
-    draft = regular_draft(targets, [0.5, 0.4, 0.1], costs, actions=["keep", "replace"], name="cost")
+    draft = regular_draft(
+        targets,
+        [0.5, 0.4, 0.1],
+        costs,
+        actions=["keep", "replace"],
+        name="cost",
+        variables=("wear",),
+    )
     return MDP._from_draft(draft, costs=True, discount=discount, start=0)
 
 
@@ -56,7 +65,13 @@ def queue(
     present, admitted, comes = np.ogrid[: size + 1, :2, :2]
     targets = np.where(comes, present + admitted, present - 1).clip(0, size)
     rewards = fee * admitted * comes - present
-    draft = regular_draft(targets, [1 - arrival, arrival], rewards, actions=["refuse", "admit"])
+    draft = regular_draft(
+        targets,
+        [1 - arrival, arrival],
+        rewards,
+        actions=["refuse", "admit"],
+        variables=("customers",),
+    )
     has_room = (present + admitted)[..., 0] <= size
     return MDP._from_draft(draft, allowed=has_room, discount=discount, start=0)
 
@@ -82,5 +97,7 @@ def stock_control(
     shelved = stock + order
     left = (shelved - demand).clip(0, size)
     spent = _UNIT_COST * order + delivery_cost * (order > 0) + _HOLDING_COST * left
-    draft = regular_draft(left, _DEMAND, _PRICE * (shelved - left) - spent, actions=orders)
+    draft = regular_draft(
+        left, _DEMAND, _PRICE * (shelved - left) - spent, actions=orders, variables=("stock",)
+    )
     return MDP._from_draft(draft, allowed=shelved[..., 0] <= size, discount=discount, start=0)

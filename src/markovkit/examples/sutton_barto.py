@@ -55,7 +55,13 @@ def gambler(size: int = 100, *, heads: float = 0.4, discount: float | None = 1.0
     capital, stake, wins = np.ogrid[: size + 1, : size // 2 + 1, :2]
     after = (capital + stake * (2 * wins - 1)).clip(0, size)
     allowed = (stake > 0) & (stake <= np.minimum(capital, size - capital))
-    draft = regular_draft(after, [1 - heads, heads], after == size, actions=range(size // 2 + 1))
+    draft = regular_draft(
+        after,
+        [1 - heads, heads],
+        after == size,
+        actions=range(size // 2 + 1),
+        variables=("capital",),
+    )
     return MDP._from_draft(
         draft, allowed=allowed[..., 0], terminal=[0, size], start=size // 2, discount=discount
     )

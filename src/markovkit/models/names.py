@@ -26,7 +26,7 @@ _MOST_COMPARED = 20_000  # a suggestion must not hold up the error
 class Names(Sequence[Any]):
     """Distinct names. The table from name to position is built when it is first needed."""
 
-    titles: tuple[str, ...] = ()  # of the variables, where the names are tuples of their values
+    titles: tuple[str, ...] = ()  # of the variables whose values the names are
 
     def __init__(
         self, names: Sequence[Any], kind: str = "state", titles: tuple[str, ...] = ()
@@ -96,9 +96,14 @@ class Names(Sequence[Any]):
         """The names at these positions."""
         return list(map(self._names.__getitem__, positions.tolist()))
 
+    @property
+    def is_one_variable(self) -> bool:
+        """Whether the names are a variable's plain values, and not tuples."""
+        return len(self.titles) == 1 and not isinstance(self[0], tuple)
+
     def columns(self) -> dict[str, Any]:
         """Each variable's values, with None for a name that is not made of them, such as "end"."""
-        if not (width := len(self.titles)):
+        if not (width := len(self.titles)) or self.is_one_variable:
             return {}
         rows = [n if type(n) is tuple and len(n) == width else (None,) * width for n in self]
         return dict(zip(self.titles, zip(*rows, strict=True), strict=True))

@@ -170,7 +170,7 @@ def _with_value(name: Any, columns: Mapping[str, Any], count: int) -> Mask:
 
 def _unknown(name: Any, states: Names, labels: Labels) -> ModelError:
     hints = [states.suggest(name, labels)]
-    if states.titles:
+    if states.titles and not states.is_one_variable:
         example = ",".join(f"{title}={cells[0]}" for title, cells in states.columns().items())
         hints.append(f"Variables pick them too, as in {example!r}.")
     if labels:

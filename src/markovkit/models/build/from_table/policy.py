@@ -19,7 +19,7 @@ from markovkit.tables.table import Table
 def table_choices(path_or_frame: Any, model: Model) -> Choices | list[Choices]:
     """The choices by position, or those of each step if the table has steps."""
     table = read_table(path_or_frame, expected=("step", "state", "action", "probability"))
-    table = _with_states(table, model.states.titles)
+    table = _with_states(table, model.states)
     state, action = (_column(table, title) for title in ("state", "action"))
     table.require(state, "Name the state.")
     states = _positions(table, state, model.states)
@@ -34,14 +34,16 @@ def table_choices(path_or_frame: Any, model: Model) -> Choices | list[Choices]:
     return [choices.where(rows[acts[rows]]) for rows in _rows_of_each_step(table, step)]
 
 
-def _with_states(table: Table, variables: tuple[str, ...]) -> Table:
+def _with_states(table: Table, known: Names) -> Table:
     """A column for each variable serves for the column of states."""
-    columns = [table.find(title) for title in variables]
+    columns = [table.find(title) for title in known.titles]
     if not columns or None in columns or table.find(*TITLES["state"]) not in (None, *columns):
         return table
     parts = [table.names(at) for at in columns if at is not None]
     values = ([[*names, None][code] for code in codes] for [codes], names in parts)
-    states = name_column("state", list(zip(*values, strict=True)))
+    states = name_column(
+        "state", next(values) if known.is_one_variable else [*zip(*values, strict=True)]
+    )
     titles = ("" if at in columns else title for at, title in enumerate(table.titles))
     return replace(table, cells=table.cells.with_columns(states), titles=(*titles, "state"))
 
