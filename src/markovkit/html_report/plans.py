@@ -218,8 +218,9 @@ def _against(subject: str, plan: Plan, rival: Plan) -> str:
     is_better = (least > 0) != solution.minimize
     verbs = ("costs", "saves") if solution.minimize else ("gives up", "gains")
     where = ", averaged over the states" * (solution.start is None)
-    unit = objective.unit.in_full
-    return f"{subject} {verbs[is_better]} {size}{unit}{share} against {rival.name}{where}."
+    verb, unit = verbs[is_better], objective.unit.in_full
+    link = "more than" if verb == "costs" else "against"
+    return f"{subject} {verb} {size}{unit}{share} {link} {rival.name}{where}."
 
 
 def _with_other_chances(question: Question, plans: list[Plan]) -> list[Estimate]:
