@@ -84,10 +84,17 @@ def test_no_state_collapses_onto_repeated_values():
     assert mk.fit(seen, hidden=2).model.emissions.deviations.min() > 0.05
 
 
-def test_a_collapse_that_no_start_avoids_is_told():
+def test_a_stuck_sensor_is_a_state_that_keeps_a_deviation():
     seen = np.append(np.zeros(100), np.random.default_rng(0).normal(5, 1, 100))
+    with pytest.warns(mk.ModelNote, match="holds just one value"):
+        model = mk.fit(seen, **QUICK).model
+    assert model.viterbi(seen) == [0] * 100 + [1] * 100
+    assert model.emissions.deviations[0] > 0.01
+
+
+def test_a_collapse_that_no_start_avoids_is_told():
     with pytest.warns(mk.ModelNote, match="shrank onto one value"):
-        mk.fit(seen, **QUICK)
+        mk.fit([*sequences(NORMAL, steps=100)[0], 1e6], **QUICK)
 
 
 def test_bic_finds_the_number_of_states():
@@ -117,6 +124,7 @@ def test_a_long_log_is_searched_in_pieces_and_fitted_whole(monkeypatch):
         ([0, 1] * 9, {"shared_variance": True}, "is for measurements"),
         ([0, 1] * 9, {"hidden": None, "seed": 0}, "is for hidden states"),
         ({"action": ["a"] * 9, "observation": np.arange(9) / 7}, {}, "bins="),
+        ({"action": ["a"] * 8, "state": [0, 1] * 4}, {}, "state comes before its action"),
     ],
 )
 def test_what_cannot_be_fitted_is_refused(log, options, message):

@@ -6,6 +6,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
 from markovkit.checks import checked_count
+from markovkit.errors import ModelError
 from markovkit.estimation.hidden.fit import HiddenFit
 from markovkit.models.hmm import HMM, Gaussian
 from markovkit.plots import style
@@ -18,7 +19,7 @@ def draw_regimes(ax: Axes, fit: HiddenFit, episode: int, column: int) -> None:
     """The likeliest path shades the series, and a band below shows each state's chance."""
     model, series = fit.model, fit.series
     if not isinstance(model, HMM):
-        fit.refuse("With actions, a picture of the regimes")
+        raise ModelError("A fit with hidden= and actions has no picture. Draw fit.model instead.")
     episodes, width = len(series.first_step) - 1, int(np.prod(series.seen.shape[1:]))
     episode = checked_count(episode, "episode=", 0, episodes - 1)
     column = checked_count(column, "column=", 0, width - 1)

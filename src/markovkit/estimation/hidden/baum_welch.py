@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Integers, Offsets, gather_ranges
+from markovkit.numerics.arrays import Floats, Integers, Mask, Offsets, gather_ranges
 from markovkit.numerics.jit import available_threads, kernel
 from markovkit.numerics.trellis.forward_backward import expectations
 from markovkit.numerics.trellis.normal import normal_witness
@@ -24,6 +24,8 @@ _TOLERANCE, _ROUNDING = 1e-5, 1e-11  # of the log-likelihood's gain; the second 
 _SAMPLED_STEPS, _LONGEST_PIECE = 60_000, 500
 _FEWEST_THREADED_CELLS = 4_000  # below which threads only wait for the interpreter
 _FEWEST_MEASURED = 4  # steps in a state, or its deviation is no more than luck
+_FEWEST_ALIKE = 20  # steps of one value, for them to be a state
+_BLUR = 0.01  # of the interquartile range
 
 
 class Parameters(NamedTuple):
@@ -165,9 +167,17 @@ class Measurements(Family):
         return np.array([means, spread[:, None] * np.ones_like(means)])
 
     def has_collapsed(self, at: Parameters, visits: Floats) -> bool:
-        """The likelihood has no top where a state shrinks onto one value, so that is no answer."""
-        is_lone = not self.shared_variance and visits.min() < _FEWEST_MEASURED
-        return bool(is_lone or (at.emitted[1] <= self.least).any())
+        """The likelihood has no top where a state shrinks onto a few steps."""
+        fewest = np.where(self.are_narrow(at), _FEWEST_ALIKE, _FEWEST_MEASURED)
+        return not self.shared_variance and bool((visits < fewest).any())
+
+    def are_narrow(self, at: Parameters) -> Mask:
+        return np.asarray((at.emitted[1] <= self.least).any(axis=1))
+
+    def blurred(self) -> Self:
+        """For a state that does hold one value, and still needs a deviation to be of use."""
+        quartiles = [np.nanquantile(np.unique(column), [0.25, 0.75]) for column in self.seen.T]
+        return replace(self, least=np.maximum(self.least, _BLUR * np.ptp(quartiles, axis=1)))
 
     def count(self) -> int:
         return super().count() + len(self.least) * (

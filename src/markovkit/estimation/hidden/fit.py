@@ -209,16 +209,18 @@ def fit_hidden(
             if tried:
                 break
             raise ModelError(problem)
-        climb = search(family, starts, iterations, np.random.default_rng([key, count]))
+        climb = search(family, starts, iterations, rng := np.random.default_rng([key, count]))
         if climb.has_collapsed and tried:
             break
+        if isinstance(family, Measurements) and family.are_narrow(climb.at).any():
+            climb = search(family := family.blurred(), starts, iterations, rng)
         total = family.step(climb.at)[0] + _log_units(series)
         score = Score(count, total, family.count(), family.count() * log(size) - 2 * total)
         tried.append((score, family, climb))
         if count >= min(tried, key=lambda one: one[0].bic)[0].hidden + 2:
             break
     score, family, climb = min(tried, key=lambda one: one[0].bic)
-    _account_for(reading, [one[0] for one in tried] if is_open else [], score, climb)
+    _account_for(reading, [one[0] for one in tried] if is_open else [], score, family, climb)
     model: HMM | POMDP
     if isinstance(family, Decisions):
         model, total = (
@@ -249,6 +251,8 @@ def _family(series: Series, reading: Reading, settings: Settings, discount: floa
             "The log shows no step from one observation to the next. Give longer sequences, and "
             "check that episode= (--episode) names what the rows of one share."
         )
+    if missing := np.count_nonzero(~series.is_seen):
+        reading.account.append(f"Nothing was observed at {missing:,} of the steps.")
     weight = None if series.weight is None else np.repeat(series.weight, np.diff(first))
     steps = first, weight, bool(settings.stationary_start)
     if symbols is None:
@@ -293,8 +297,10 @@ def _units(series: Series) -> tuple[Floats, Floats]:
         what = what if series.titles or series.seen.shape[1] > 1 else "The series"
         if not len(known := column[~np.isnan(column)]):
             raise ModelError(f"{what} is blank throughout. Leave it out.")
-        if np.ptp(known) <= 1e-15 * abs(known[0]) + 1e-90:
+        if np.ptp(known) <= 1e-15 * abs(known[0]):
             raise _constant(what, float(known[0]))
+        if np.ptp(known) < 1e-80:
+            raise ModelError(f"{what} varies by under 1e-80. Give it in a smaller unit.")
     return np.nanmean(series.seen, axis=0), np.nanstd(series.seen, axis=0)
 
 
@@ -326,7 +332,9 @@ def _shortage(family: Family, series: Series, count: int, size: float) -> str | 
     return None
 
 
-def _account_for(reading: Reading, compared: list[Score], chosen: Score, climb: Climb) -> None:
+def _account_for(
+    reading: Reading, compared: list[Score], chosen: Score, family: Family, climb: Climb
+) -> None:
     if compared:
         scores = ", ".join(f"{score.hidden}: {score.bic:,.1f}" for score in compared)
         reading.account.append(f"BIC by hidden states, lowest at {chosen.hidden}. {scores}.")
@@ -337,6 +345,11 @@ def _account_for(reading: Reading, compared: list[Score], chosen: Score, climb: 
             "In every start, a state shrank onto one value or a few steps, so its deviation and "
             "the likelihood mean little. Ask for fewer states, blank any outliers, or pass "
             "shared_variance=True (--shared-variance)."
+        )
+    elif isinstance(family, Measurements) and family.are_narrow(climb.at).any():
+        reading.note(
+            "A state holds just one value, as when a sensor sticks, so its deviation was kept from "
+            "shrinking to 0. If that value stands for a missing observation, blank it."
         )
     if not climb.converged:
         reading.note(

@@ -71,10 +71,12 @@ def read_series(source: Any, reading: Reading, emissions: str | None) -> Series:
 
 def are_measured(values: Floats, has_floats: bool) -> bool:
     """Floats are, unless blanks alone made floats of a few whole numbers, as they do in pandas."""
-    if not has_floats or not (blank := np.isnan(values)).any():
-        return has_floats
-    known = values[~blank]
-    return bool((known != np.round(known)).any() or len(np.unique(known)) > MOST_GRADES)
+    return has_floats and not (np.isnan(values).any() and are_grades(values))
+
+
+def are_grades(values: Floats) -> bool:
+    known = values[~np.isnan(values)]
+    return bool((known == np.round(known)).all() and len(np.unique(known)) <= MOST_GRADES)
 
 
 def _listed(items: Any, reading: Reading, emissions: str | None) -> Series:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from markovkit.errors import ModelError
-from markovkit.estimation.hidden.series import Series, are_measured
+from markovkit.estimation.hidden.series import Series, are_grades, are_measured
 from markovkit.estimation.layouts.amounts import net_amounts
 from markovkit.estimation.layouts.cells import MISSING as BLANKS
 from markovkit.estimation.layouts.cells import amounts_in, numbers_or_none, states_in
@@ -55,7 +55,11 @@ def series_in(source: Any, reading: Reading, emissions: str | None) -> Series:
         raise not_a_log(table)
     if not (layout.get("wide") or layout.get("path")):
         titled = [at for at, t in enumerate(table.titles) if _OBSERVATION.fullmatch(title_key(t))]
-        is_numbered = len(titled) > 1 and not find_all(table, reading, "sort_by")
+        titled = _titled(table, "observation") or titled
+        is_long = any(find_all(table, reading, role) for role in ("sort_by", "action"))
+        ids = find_all(table, reading, "episode")
+        is_long = is_long or any(table.column(at).n_unique() < len(table) for at in ids)
+        is_numbered = len(titled) > 1 and not is_long  # as the columns of a wide log are
         seen = [] if layout.get("state") or is_numbered else titled
         if (seen := seen or find_all(table, reading, "state")) or layout.get("bins"):
             return _long(table, reading, seen, emissions)
@@ -131,12 +135,16 @@ def _long(table: Table, reading: Reading, seen: list[int], emissions: str | None
             f"{table.source} lists single steps, but hidden states show only in whole sequences. "
             "Give a row for each observation, and name the sequences with episode= (--episode)."
         )
+    is_of_states = seen == _titled(table, "state") and not reading.named("state")
     ignored = [*reading.named("ignore"), *(table.titles[at] for at in truth)]
     reading.layout = {**reading.layout, "next_state": False, "ignore": ignored}
     bins = bins_of(table, reading)
     roles = roles_in(table, reading, seen, bins)
-    if truth and seen == _titled(table, "state") and roles["action"]:
-        roles["state"] = truth  # what follows the action
+    if is_of_states and seen and roles["action"]:
+        raise ModelError(
+            f"{table.source} has no column 'observation', and a row's state comes before its "
+            "action. Name the column of what was seen after it with observation= (--observation)."
+        )
     if not roles["action"]:
         _drop_rewards(table, reading, roles)
     table, counts = counted(table, roles)
@@ -198,6 +206,8 @@ def _observations(
     columns = roles["state"]
     plain = [at for at in columns if at not in bins]
     values = _measurements(table, plain, emissions) if plain else None
+    if values is not None and roles["action"] and not emissions and are_grades(values):
+        values = None
     if values is None and not (emissions == "gaussian" and bins):
         symbols, (codes,) = variables_in(table, reading, bins, columns, kind="observation")
         return symbols, codes

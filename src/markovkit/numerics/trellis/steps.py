@@ -88,7 +88,7 @@ class Moves:
         if not self.is_dense:
             return np.empty((0, 0, 0))
         logs = self.forward_logs.dense.reshape(self._cube.shape)
-        others = logs.max(axis=1, initial=-np.inf, where=~np.eye(logs.shape[1], dtype=np.bool_))
+        others = logs.max(axis=1, initial=-np.inf, where=~np.eye(len(logs[0]), dtype=np.bool_))
         return np.stack([others, logs.diagonal(axis1=1, axis2=2), np.zeros_like(others)], axis=1)
 
     @cached_property

@@ -19,7 +19,10 @@ _MOST_UNPRUNED = 16  # states
 def likeliest_path(trellis: Trellis) -> Indices:
     with np.errstate(divide="ignore"):
         start = np.log(trellis.start)
-    path, fixed = np.empty(len(trellis), np.int32), (trellis.unrolled(_MOST_UNPRUNED), trellis.moves.forward_logs)
+    path, fixed = (
+        np.empty(len(trellis), np.int32),
+        (trellis.unrolled(_MOST_UNPRUNED), trellis.moves.forward_logs),
+    )
 
     def trace(part: slice, ahead: int, before: Floats, last: int) -> tuple[Floats, int]:
         """Fill in the path. Return the scores at its end, and the state that it goes on to."""
