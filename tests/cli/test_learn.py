@@ -28,13 +28,23 @@ def test_an_environment_without_a_model_has_returns_but_no_gap():
     assert set(answer(line)["curve"][0]) == {"step", "episodes", "return"}
 
 
+def test_the_advice_on_continuous_observations_works(tmp_path):
+    line = "learn gym:CartPole-v1 --discount 1 --learner sarsa --tilings 16 --episodes 3 --seed 0"
+    facts = answer(line)
+    assert sum(row["steps"] for row in facts["episodes"]) == facts["curve"][-1]["step"]
+    run(f"{line} --out {(tmp_path / 'episodes.csv').as_posix()}")
+    assert len((tmp_path / "episodes.csv").read_text().splitlines()) == 1 + 3
+
+
 @pytest.mark.parametrize(
     ("line", "remedy"),
     [
         ("example:mars_rover", "--discount"),
         (f"{ROVER} --learner deep", "q_learning, sarsa"),
         (f"{ROVER} --learner td", "--policy"),
-        (f"{ROVER} --trace-decay 0.5", "Leave it out"),
+        (f"{ROVER} --n-steps 2", "Leave it out"),
+        ("gym:CartPole-v1 --discount 1", "--tilings 16"),
+        ("gym:CartPole-v1 --discount 1 --tiles few", "as 4,8"),
         (f"{ROVER} --step-size fast", "1:0.01"),
         (f"{ROVER} --seeds 99999999999", "at most 100,000"),
         (f"{ROVER} --seeds 0", "from 1 upwards"),

@@ -24,7 +24,7 @@ def share_closed(model, learner, seeds, steps=1_000_000):
 
 @pytest.mark.parametrize("learner", QUICK + SLOW, ids=title)
 def test_luck_is_not_taken_for_merit_among_the_gamblers_stakes(learner):
-    assert share_closed(GAMBLER, learner, 5 if learner in QUICK else 3) >= 0.75
+    assert share_closed(GAMBLER, learner, 5 if learner in [*QUICK, mk.ModelBased()] else 3) >= 0.75
 
 
 @pytest.mark.parametrize("learner", QUICK + SLOW, ids=title)
