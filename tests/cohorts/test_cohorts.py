@@ -146,6 +146,8 @@ def test_the_command_compares_the_sheets_of_a_workbook_or_several_files(tmp_path
     assert "72,988" in shown.stdout
     assert "skipped the sheet 'Notes'" in shown.stderr
     assert "--start" in run("compare care.xlsx --steps 5", 2).stderr
+    run(f"compare care.xlsx {flags} --out care.html")
+    assert "72,988" in (tmp_path / "care.html").read_text(encoding="utf-8")
 
 
 def test_a_sheet_may_be_square_and_a_fault_is_told_by_its_own_title(tmp_path, monkeypatch):

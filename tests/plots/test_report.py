@@ -308,3 +308,10 @@ def test_bad_input_is_refused_and_nothing_is_written(command, message):
     result = run(command)
     assert (result.exit_code, message in result.stderr) == (2, True)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_the_page_names_a_log_but_not_its_folder(tmp_path):
+    (log := tmp_path / "weather.csv").write_text("state\n" + "dry\nwet\nwet\n" * 20)
+    page = mk.report(log, tmp_path / "page.html").html()
+    assert "weather.csv: 60 rows" in page
+    assert tmp_path.name not in page

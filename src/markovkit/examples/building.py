@@ -30,12 +30,14 @@ def regular_draft(
     actions: Sequence[Any],
     states: Sequence[Any] | None = None,
     variables: tuple[str, ...] = (),
+    amount: str | None = None,
     name: str = "reward",
 ) -> Draft:
     """From `targets` [state, action, outcome], to which the other arrays are broadcast.
 
     `rewards` are by outcome if they have three axes, and otherwise [state, action].
     `variables` name the parts of states that are tuples, or what plain states count.
+    `amount` names what numbered actions count.
     """
     shape = n_states, n_actions, branching = np.shape(targets)
     by_outcome = np.ndim(rewards) == 3
@@ -47,7 +49,7 @@ def regular_draft(
         np.arange(n_states * n_actions + 1) * branching,
         np.asarray(targets, np.int32).ravel(),
         np.broadcast_to(np.asarray(probabilities, float), shape).ravel(),
-        Names(actions, "action"),
+        Names(actions, "action", (amount,) if amount else ()),
         action_of_pair,
         {name: Reward(of_outcome=numbers) if by_outcome else Reward(of_pair=numbers)},
     )

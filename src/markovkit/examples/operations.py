@@ -98,6 +98,11 @@ def stock_control(
     left = (shelved - demand).clip(0, size)
     spent = _UNIT_COST * order + delivery_cost * (order > 0) + _HOLDING_COST * left
     draft = regular_draft(
-        left, _DEMAND, _PRICE * (shelved - left) - spent, actions=orders, variables=("stock",)
+        left,
+        _DEMAND,
+        _PRICE * (shelved - left) - spent,
+        actions=orders,
+        variables=("stock",),
+        amount="order",
     )
     return MDP._from_draft(draft, allowed=shelved[..., 0] <= size, discount=discount, start=0)

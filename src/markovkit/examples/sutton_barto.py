@@ -38,7 +38,13 @@ def car_rental(size: int = 20, *, discount: float | None = 0.9) -> MDP:
     targets = np.broadcast_to(np.arange(count**2, dtype=np.int32), probabilities.shape)
     states = list(product(range(count), repeat=2))
     draft = regular_draft(
-        targets, probabilities, rewards, actions=transfers, states=states, variables=_SITES
+        targets,
+        probabilities,
+        rewards,
+        actions=transfers,
+        states=states,
+        variables=_SITES,
+        amount="cars_moved",
     )
     allowed = (moved <= first) & (-moved <= second)
     return MDP._from_draft(draft, allowed=allowed, discount=discount, start=(size // 2, size // 2))
@@ -61,6 +67,7 @@ def gambler(size: int = 100, *, heads: float = 0.4, discount: float | None = 1.0
         after == size,
         actions=range(size // 2 + 1),
         variables=("capital",),
+        amount="stake",
     )
     return MDP._from_draft(
         draft, allowed=allowed[..., 0], terminal=[0, size], start=size // 2, discount=discount

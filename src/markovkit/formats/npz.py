@@ -144,7 +144,8 @@ def write(given: Model | POMDP | HMM, path: Path) -> None:
             header[member]["variables"] = {name: [r.start, r.stop, r.step] for name, r in ranges}
         elif not names.are_positions:
             arrays[member] = encode_names(names)
-            header[member] |= {"titles": names.titles} if names.titles else {}
+        if names.titles and not isinstance(names, Space):
+            header[member]["titles"] = names.titles
     if model.start is not None:
         arrays["start"] = model.start
     for number, mask in enumerate(model.labels.values()):
@@ -261,8 +262,9 @@ def _hmm(chain: Any, header: Any, arrays: ZippedArrays, path: Path) -> HMM:
 
 def _names(kind: str, header: Any, arrays: ZippedArrays, path: Path) -> Names:
     member, count = f"{kind}s", header[f"{kind}s"]["count"]
+    titles = tuple(map(str, header[member].get("titles", ())))
     if not header[member]["named"]:
-        return Names(range(count), kind)
+        return Names(range(count), kind, titles)
     if "variables" in header[member]:
         try:
             ranges = dict(header[member]["variables"]).items()
@@ -272,5 +274,4 @@ def _names(kind: str, header: Any, arrays: ZippedArrays, path: Path) -> Names:
         if space is None or len(space) != count:
             raise ValueError(f"the variables of the {member} are wrong")
         return space
-    titles = tuple(map(str, header[member].get("titles", ())))
     return Names(StoredNames(arrays.get(member, np.uint8), count, str(path)), kind, titles)

@@ -1,5 +1,6 @@
 """The parts of a report, and how they become HTML. All text is escaped by the template."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -61,7 +62,11 @@ class Report:
     converged: bool = True
 
     def html(self) -> str:
-        return _template().render(vars(self), signature=SIGNATURE)
+        # A log's reading starts with its path, and the sender's folders are not for the reader.
+        reading = [
+            re.sub(r"^.*[/\\](?=.*: [\d,]+ row)", "", line) for line in self.reading[:1]
+        ] + self.reading[1:]
+        return _template().render(vars(self), reading=reading, signature=SIGNATURE)
 
     def __repr__(self) -> str:
         return f"<Report: {self.title}{', not converged' * (not self.converged)}>"

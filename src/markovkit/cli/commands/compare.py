@@ -46,8 +46,10 @@ def compare(
     with session():
         from markovkit.cli.views.json import line
         from markovkit.formats.strategies import read_strategies
+        from markovkit.tables.write import SUFFIXES
 
-        output.check_table(*source.files, or_json=True)
+        page = output.out if output.out and output.out.suffix.lower() == ".html" else None
+        output.check((*SUFFIXES, ".json", ".html"), *source.files)
         cost, effect = cost or ["cost"], effect or ["qaly"]
         strategies = read_strategies(
             source.files,
@@ -66,9 +68,13 @@ def compare(
             rates = dict.fromkeys(cost, 1 / source.discount - 1) | dict.fromkeys(
                 effect, effect_rate
             )
-        frame = mk.compare(strategies, steps, cost, effect, rates, _weights(correction)).to_frame()
+        found = mk.compare(strategies, steps, cost, effect, rates, _weights(correction))
+        frame = found.to_frame()
         facts = {"steps": steps, "discount": source.discount, "strategies": frame.to_dicts()}
-        output.write(lambda: frame, line(facts))
+        if page:
+            mk.report(found, page)
+        else:
+            output.write(lambda: frame, line(facts))
         output.print(line(facts), _summary(frame.to_dicts(), steps, correction))
 
 
