@@ -96,9 +96,9 @@ def _scaled_filter(trellis: Trellis, beliefs: Floats | None, weights: Floats) ->
     start, total = frozen(trellis.start, np.float64), 0.0
     fixed, carried = (trellis.unrolled(), trellis.moves.forward, start), np.ones((2, len(start)))
     for part in trellis.stretches:
-        table, codes, shifts = trellis.witness(part, False)
+        (table, codes, shifts), moves = trellis.scaled(part)
         kept = np.empty((len(codes), len(start))) if beliefs is None else beliefs[part]
-        total += _forward(*fixed, trellis.moves_in(part), table, codes, carried, kept)
+        total += _forward(*fixed, moves, table, codes, carried, kept)
         if math.isnan(total):
             return None
         total += float(shifts.sum())
@@ -114,8 +114,8 @@ def _smooth(trellis: Trellis, beliefs: Floats, flows: Floats, weights: Floats) -
     fixed, carried = (trellis.unrolled(), trellis.moves.backward), np.ones((2, n))
     following = BEGINS
     for part in reversed(trellis.stretches):
-        table, codes, _ = trellis.witness(part, False)
-        moves = np.append(trellis.moves_in(part), np.int32(following))
+        (table, codes, _), moves = trellis.scaled(part)
+        moves = np.concatenate((moves, [following]), dtype=np.int32)
         factors = np.zeros((2, len(codes) * is_product, n))
         counts = flows[: 0 if is_product else None], factors, frozen(weights[part], np.float64)
         _backward(*fixed, moves, table, codes, carried, beliefs[part], *counts)

@@ -138,6 +138,18 @@ class Trellis:
         is_worth = is_worth and self.moves.is_dense
         return (0,) * (len(self.start) * is_worth)
 
+    def scaled(self, part: slice) -> tuple[Evidence, Indices]:
+        """A stretch's evidence and moves. The last one's are kept, since two passes meet there."""
+        return (
+            self._last
+            if part.stop == len(self)
+            else (self.witness(part, False), self.moves_in(part))
+        )
+
+    @cached_property
+    def _last(self) -> tuple[Evidence, Indices]:
+        return self.witness(self.stretches[-1], False), self.moves_in(self.stretches[-1])
+
     def moves_in(self, part: slice) -> Indices:
         given, first = self.move_of_step, self.first_step
         size = part.stop - part.start
