@@ -155,7 +155,7 @@ class Interval(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Intervals:
+class Intervals(ReadOnly):
     """Indexed as the counts are, it gives (lower, upper), if the count is 0 too."""
 
     counts: Counts
@@ -167,6 +167,7 @@ class Intervals:
 
     def __post_init__(self) -> None:
         checked_confidence(self.confidence)
+        super().__post_init__()
 
     @property
     def lower(self) -> Floats:
