@@ -12,7 +12,7 @@ from markovkit.errors import ModelError
 from markovkit.models.build.draft import NO_ACTION
 from markovkit.models.build.policy_input import Choices, choices_of_mixture, read_choices, resolve
 from markovkit.models.by_step import ByStep
-from markovkit.models.model import Model, hidden_state_error
+from markovkit.models.model import Model
 from markovkit.numerics.arrays import Floats, Indices, offsets_from, row_indices
 from markovkit.numerics.policy_weights import PolicyWeights
 
@@ -43,8 +43,8 @@ class Policy:
 
     def __init__(self, mdp: Model, choices: Any, otherwise: Any = None) -> None:
         if not isinstance(mdp, Model):
-            if hasattr(mdp, "emissions"):  # a POMDP, which is built on this module
-                raise hidden_state_error("A policy by state")
+            if hasattr(mdp, "refuse"):  # something hidden, which is built on this module
+                mdp.refuse("A policy by state")
             raise ModelError(f"Policy takes a model and then the choices, not {mdp!r:.60}.")
         self.model = mdp
         choices = _read_frame(choices, mdp, otherwise)

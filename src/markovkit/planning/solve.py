@@ -177,6 +177,7 @@ def iterates(
 def checked_query(
     model: Model, objective: Objective | None, policy: Policy | None, options: SolveOptions
 ) -> Query:
+    refuse_hidden(model, "Solving or evaluating")
     if not isinstance(model, Model):
         raise ModelError(
             f"Expected a model, not {model!r:.60}. Make one with mk.MDP, mk.MRP or mk.read."

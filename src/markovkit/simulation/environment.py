@@ -14,7 +14,7 @@ from markovkit.checks import checked_count
 from markovkit.errors import ModelError, note
 from markovkit.models.model import Model
 from markovkit.models.names import Space
-from markovkit.models.pomdp import POMDP
+from markovkit.models.pomdp import POMDP, refuse_hidden
 from markovkit.models.rewards import Reward
 from markovkit.numerics.arrays import Floats, Mask
 from markovkit.simulation.process import Process
@@ -46,6 +46,7 @@ def to_env(
     """
     if isinstance(model, POMDP):
         return POMDPEnv(model, to_env(model.mdp, steps=steps, start=start, reward=reward))
+    refuse_hidden(model, "to_env")
     if not isinstance(model, Model):
         raise ModelError(f"to_env takes a model, not {model!r:.60}. Make one with mk.MDP.")
     limit = None if steps is None else checked_count(steps, "steps=")
