@@ -4,6 +4,7 @@ import copy
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from itertools import count
 
@@ -55,7 +56,8 @@ def arrays(result, path="", depth=4):
         yield path, result.data
     elif depth and type(result).__module__.startswith("markovkit"):
         for name in (name for name in dir(result) if name[0] != "_"):
-            yield from arrays(getattr(result, name, None), f"{path}.{name}", depth - 1)
+            with suppress(mk.ModelError):  # such as the totals of a chance
+                yield from arrays(getattr(result, name, None), f"{path}.{name}", depth - 1)
     elif hasattr(result, "items") and not isinstance(result, type):
         for key, item in result.items():
             yield from arrays(item, f"{path}[{key!r}]", depth)

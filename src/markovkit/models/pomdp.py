@@ -75,6 +75,8 @@ class POMDP(Hidden):
         return pomdp
 
     def _fill(self, mdp: MDP, names: Names, emissions: Emissions, rewards: Floats | None) -> None:
+        if rewards is not None:
+            mdp = mdp._from_fields(mdp._fields() | {"averaged_rewards": True})
         vars(self).update(
             mdp=mdp,
             observations=names,
