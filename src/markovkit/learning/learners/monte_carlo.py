@@ -45,5 +45,5 @@ class MonteCarloControl(ValueLearner):
 
     rule = UpdateRule(epsilon_greedy, _record, replay_q)
     remembers = "episode"
-    with_table = defaults(step_size=ByVisits(0.7), exploration=Decay(1, 0.05))
+    with_table = defaults(step_size=ByVisits(0.6), exploration=Decay(1, 0.05))
     with_features = defaults(step_size=Decay(0.1, 0.01), exploration=Decay(0.3, 0.02))
