@@ -64,6 +64,7 @@ def test_many_classes_stay_sparse():
 
 @pytest.mark.parametrize("load", [1e-9, 0.5, 1e9])
 @pytest.mark.parametrize(("stations", "side"), [(1, 3000), (2, 90)])
+@pytest.mark.slow
 def test_queues_span_hundreds_of_orders_of_magnitude(stations, side, load):
     chain, truth = queues(stations, side, load)
     assert_allclose(chains.stationary(chain), truth, rtol=1e-11, atol=1e-300)

@@ -45,7 +45,7 @@ def log_with_best(best, count):
     ("best", "count", "words"),
     [
         ([None] * 3 + [1] * 3, 2, ["If x is at least 3, choose 1.", "Otherwise do as before."]),
-        ([9, 8, 7, 6, 0, 0, 0], 10, ["If x is at most 3, top x up to 9.", "Otherwise choose 0."]),
+        ([9, 8, 7, 6, 0, 0, 0], 10, ["If x is at most 3, choose 9 - x.", "Otherwise choose 0."]),
         ([None] * 4, 2, []),
         ([0, 1, 2] * 5, 3, []),
     ],
@@ -53,6 +53,15 @@ def log_with_best(best, count):
 def test_changes_are_worded_as_rules_if_a_few_match_them(best, count, words):
     fit = mk.fit(log_with_best(best, count), terminated=True)
     assert mk.improve(fit, mk.Total()).words("x") == words
+
+
+def test_rules_say_where_there_is_no_advice():
+    log = log_with_best([1] * 3, 2)
+    fit = mk.fit(log | {"next_state": np.array([0, 1, 5])[log["state"]]}, terminated=False)
+    assert mk.improve(fit, mk.Discounted(0.9)).words("x") == [
+        "If x is 5, there is no advice.",
+        "Otherwise choose 1.",
+    ]
 
 
 def test_improve_prints_its_changes_as_rules(tmp_path):

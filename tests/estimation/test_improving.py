@@ -27,6 +27,7 @@ def worth(model, policy, objective, **options):
     return mk.evaluate(model, policy, objective, otherwise="uniform", **options).start.value
 
 
+@pytest.mark.slow
 def test_intervals_cover_a_policys_value():
     policy, objective, ends = np.tile([0.8, 0.2], (6, 1)), mk.Discounted(0.9), []
     for seed in range(100):

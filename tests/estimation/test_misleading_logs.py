@@ -121,6 +121,7 @@ def harmless_columns(log, generator):
     }
 
 
+@pytest.mark.slow
 def test_a_harmless_column_passes_19_times_in_20():
     refused = dict.fromkeys(harmless_columns(noise(0), np.random.default_rng(0)), 0)
     for seed in range(40):

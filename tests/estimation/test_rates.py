@@ -84,6 +84,7 @@ def test_no_search_with_scipys_exponential_finds_likelier_rates(shape):
 
 
 @pytest.mark.parametrize("shape", ["illness", "complex eigenvalues"])
+@pytest.mark.slow
 def test_intervals_cover_the_true_rates_as_often_as_they_say(shape):
     rates, covered = SHAPES[shape], []
     for seed in range(60):
@@ -94,6 +95,7 @@ def test_intervals_cover_the_true_rates_as_often_as_they_say(shape):
 
 
 @pytest.mark.filterwarnings("ignore::markovkit.ModelNote")
+@pytest.mark.slow
 def test_the_interval_of_a_move_that_was_seen_but_does_not_exist_mostly_holds_0():
     rates = {(0, 1): 0.4, (1, 2): 0.4}
     fits = [mk.fit(log_of(*drawn(rates, 500, seed)), time="t") for seed in range(40)]

@@ -130,4 +130,4 @@ def test_the_command_writes_a_model_in_which_a_new_move_earns_its_pair_s_mean(
     )
     assert worst["well"].upper < mk.solve(fit.model, mk.Discounted(0.9))["well"].lower
     assert "Add --out" in run("fit log.csv --intervals", 2).stderr
-    assert "a fit in steps" in run("fit log.csv --intervals --out m.csv --time t", 2).stderr
+    assert "a fit of seen steps" in run("fit log.csv --intervals --out m.csv --time t", 2).stderr

@@ -104,7 +104,7 @@ def test_a_model_that_cannot_know_why_an_action_is_out_says_that_its_reward_is_u
             model.replace(rewards=[[1, 5]])
 
 
-def test_only_one_reward_is_picked():
+def test_a_list_of_rewards_needs_weights():
     model = mk.MRP([[1]], {"a": [1], "b": [2]}, discount=0.5, start=0)
     for call in (mk.solve, mk.simulate, mk.monte_carlo):
-        assert "takes one name" in refusal(call, model, reward=["a", "b"])
+        assert "a name or weights by name" in refusal(call, model, reward=["a", "b"])

@@ -195,6 +195,7 @@ def test_a_refusal_for_size_names_mean_rewards():
         mk.MDP.from_blocks(10**7, 20, outcomes)
 
 
+@pytest.mark.slow
 def test_what_needs_every_transition_is_refused_with_the_size(monkeypatch, tmp_path):
     model = lead_time(lead=4, mean_rewards=True)
     monkeypatch.setattr(memory, "installed_memory", lambda: 10**8)

@@ -24,6 +24,7 @@ def step():
 """
 
 
+@pytest.mark.slow
 def test_editing_a_pasted_function_recompiles_its_caller_in_another_file(tmp_path):
     (tmp_path / "caller.py").write_text(CALLER)
     for number in (1, 20):
@@ -46,6 +47,7 @@ def run(tmp_path):
 
 
 @pytest.mark.parametrize(("ending", "left"), [("nbi", 0), ("nbi", 30), ("nbc", 0), ("nbc", 500)])
+@pytest.mark.slow
 def test_a_damaged_cache_is_compiled_again_and_mended(run, tmp_path, ending, left):
     code = "import caller; print(len(caller.loop.stats.cache_hits))"
     assert run(code) == ["7", "0"]
@@ -54,6 +56,7 @@ def test_a_damaged_cache_is_compiled_again_and_mended(run, tmp_path, ending, lef
     assert [run(code), run(code)] == [["7", "0"], ["7", "1"]]
 
 
+@pytest.mark.slow
 def test_a_full_disk_only_costs_the_cache(run):
     pytest.importorskip("resource")
     full = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (2000, 2000)); import caller"
@@ -74,6 +77,7 @@ print(now[0], round(abs(jit.clock() - before), 6))
     assert run(code) == ["7", "1000.0", "0.0"]
 
 
+@pytest.mark.slow
 def test_kernels_give_the_same_answers_as_plain_python(run):
     code = Path(__file__).with_name("tour.py").read_text()
     compiled = subprocess.check_output([sys.executable, "-c", code], text=True).split()

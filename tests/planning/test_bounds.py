@@ -108,6 +108,7 @@ def test_bounds_hold_however_early_or_late_the_solver_stops(options):
 
 
 @pytest.mark.parametrize("options", [{}, {"seconds": 0}, {"rtol": 3e-15, "seconds": 60}])
+@pytest.mark.slow
 def test_every_step_of_a_horizon_is_inside_its_bounds(options, threads):
     for seed in range(40):
         model, rng = awkward_model(seed), np.random.default_rng(seed)

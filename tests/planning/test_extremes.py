@@ -31,6 +31,7 @@ def flushing_to_zero():
         libm.fesetenv(saved)
 
 
+@pytest.mark.slow
 def test_bounds_hold_where_tiny_numbers_are_flushed_to_zero(monkeypatch):
     class Refused(BaseException):
         pass

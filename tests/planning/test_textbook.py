@@ -117,6 +117,7 @@ def sepsis(shared_data):
 
 
 @pytest.mark.parametrize("method", WITH_CHOICES)
+@pytest.mark.slow
 def test_the_sepsis_policy_earns_its_values_and_cannot_be_improved(sepsis, method):
     model, cube, earned, _ = sepsis
     solution = mk.solve(model, method=method)

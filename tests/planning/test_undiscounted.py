@@ -149,6 +149,7 @@ def test_a_far_deadline_ends_early_with_bounds_that_hold_before_and_after(minimi
 
 
 @pytest.mark.parametrize("rare", [0, 1e-3])
+@pytest.mark.slow
 def test_the_policy_has_the_best_bias_without_the_help_of_fractions(rare, monkeypatch):
     monkeypatch.setattr(rational, "_MOST_STATES", -1)
     for seed in range(200):

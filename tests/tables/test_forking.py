@@ -49,11 +49,13 @@ def in_forks(folder, before, tasks):
 
 
 @pytest.mark.parametrize("before", ["mk.read('model.csv')", "pl.DataFrame({'a': [1]}).write_csv()"])
+@pytest.mark.slow
 def test_a_child_that_would_hang_names_spawn_and_does_all_else(tmp_path, before):
     wanted = ["refused"] * len(WITH_POLARS) + ["done"] * len(WITHOUT)
     assert in_forks(tmp_path, before, WITH_POLARS + WITHOUT) == wanted
 
 
+@pytest.mark.slow
 def test_no_packed_table_is_taken_for_damaged_in_such_a_child(tmp_path):
     before = "mk.write(model, 'm.parquet'); mk.write(model, 'm.xlsx'); mk.read('model.csv')"
     assert (
@@ -61,5 +63,6 @@ def test_no_packed_table_is_taken_for_damaged_in_such_a_child(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_child_may_start_the_threads_itself(tmp_path):
     assert in_forks(tmp_path, "pass", WITH_POLARS) == ["done"] * len(WITH_POLARS)
