@@ -4,6 +4,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import csr_array, diags_array
 from scipy.stats import norm
@@ -116,6 +117,31 @@ def test_long_evidence_can_be_undone_by_as_much_to_the_contrary():
 def test_an_outlier_that_only_an_unreachable_state_explains_keeps_its_density():
     hmm = mk.HMM(mk.Chain(np.eye(2), start=0), mk.Gaussian([0, 100], 1))
     assert hmm.log_likelihood([0.0, 100.0]) == pytest.approx(norm.logpdf([0, 100]).sum())
+
+
+@pytest.mark.parametrize("outlier", [30, 1e10, 1e37])
+def test_the_path_goes_on_after_an_outlier_that_no_reachable_state_explains(outlier):
+    chain = mk.Chain([[0.9, 0.1, 0], [0, 0.9, 0.1], [0, 0, 1]], start=0)
+    hmm = mk.HMM(chain, mk.Gaussian([0, 5, 10], [1, 1, 2]))
+    assert hmm.viterbi([outlier, 0, 0, 5, 5, 10, 10]) == [0, 0, 0, 1, 1, 2, 2]
+
+
+def test_states_of_one_deviation_are_still_compared_at_a_wild_outlier():
+    hmm = mk.HMM(mk.Chain(np.full((2, 2), 0.5)), mk.Gaussian([[0, 0, 0], [3, 0, 1]], 1))
+    seen = np.array([[1e20, 0, 0], [-1e20, 0, 1], [np.nan, 1e20, 2]])
+    assert hmm.smooth(seen)[:, 1] == pytest.approx([1, 0, 1 / (1 + np.exp(-1.5))])
+    assert hmm.viterbi(seen) == [1, 0, 1]
+
+
+def test_labelled_means_go_to_their_own_states():
+    means, deviations = pd.Series({"dry": 0, "wet": 9}), pd.Series({"dry": 1, "wet": 2})
+    for given in (means, deviations), (means.to_frame(), [[1], [2]]), ([0, 9], deviations):
+        found = mk.HMM(WEATHER.chain, mk.Gaussian(*given)).emissions
+        assert (found.means.ravel().tolist(), found.deviations.ravel().tolist()) == ([9, 0], [2, 1])
+    with pytest.raises(mk.ModelError, match="labelled differently"):
+        mk.Gaussian(means, deviations[::-1])
+    with pytest.raises(mk.ModelError, match="labels of the means"):
+        mk.HMM(WEATHER.chain, mk.Gaussian(means.rename({"dry": "arid"}), 1))
 
 
 @pytest.mark.slow

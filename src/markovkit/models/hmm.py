@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NoReturn, Self, TypeVar, Unpack
+from typing import Any, ClassVar, NoReturn, Self, TypeVar, Unpack
 
 import numpy as np
 
 from markovkit.checks import checks_keywords
 from markovkit.errors import ModelError
-from markovkit.models.build.coerce import as_array
+from markovkit.models.build.coerce import as_array, axis_labels, label_order
 from markovkit.models.emissions import Emissions, checked_emissions, read_emissions
 from markovkit.models.mdp import MDP, Chain
 from markovkit.models.model import Changes, Model, facts_of
@@ -39,13 +39,15 @@ class Gaussian(ReadOnly):
     """Normal emissions: `means` are [state], or [state, column] for several measurements a step.
 
     The standard `deviations` have that shape, or are shared by the states: one number, or one for
-    each column. Given the state, the columns are independent.
+    each column. Given the state, the columns are independent. A pandas index names the states.
     """
 
     means: Floats
     deviations: Floats
+    _index: ClassVar[tuple[Any, ...]] = ()  # the states' labels, set only if pandas gave them
 
     def __init__(self, means: Any, deviations: Any) -> None:
+        axes, others = axis_labels(means), axis_labels(deviations)
         means = np.array(as_array(means, "the means"), np.float64)
         given = np.array(as_array(deviations, "the deviations"), np.float64)
         if means.ndim not in (1, 2) or not means.size:
@@ -61,6 +63,13 @@ class Gaussian(ReadOnly):
             raise ModelError(f"The means must be numbers within +-{LARGEST_VALUE:g}. Check them.")
         if len(bad := given[~((given >= 1 / LARGEST_VALUE) & (given <= LARGEST_VALUE))]):
             raise ModelError(f"A deviation is {bad[0]:g}. Give a number from 1e-100 to 1e+100.")
+        if any(a and b and a != b for a, b in zip(axes[::-1], others[::-1], strict=False)):
+            raise ModelError(
+                "The means and the deviations are labelled differently. Give them the same labels "
+                "in the same order, or pass .to_numpy() to go by position."
+            )
+        if index := (axes or others * (given.shape == means.shape))[:1]:
+            vars(self)["_index"] = tuple(index)
         vars(self).update(means=means, deviations=np.broadcast_to(given, means.shape).copy())
         self.__post_init__()
 
@@ -108,6 +117,9 @@ class HMM(Hidden):
                 f"The means are for {len(emissions.means)} states, but the chain has "
                 f"{len(chain.states)}. Give [state] or [state, column]."
             )
+        elif emissions._index:
+            order = label_order(emissions._index[0], chain.states, "the means") or slice(None)
+            emissions = Gaussian(emissions.means[order], emissions.deviations[order])
         vars(self).update(chain=chain, observations=known, sensor=emissions)
 
     @classmethod

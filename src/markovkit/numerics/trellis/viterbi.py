@@ -14,6 +14,7 @@ from markovkit.numerics.trellis.steps import BEGINS, Impossible, Matrices, Trell
 
 _OVERLAP = 32  # a stretch looks ahead by this part of its length
 _MOST_UNPRUNED = 16  # states
+_LOWEST_SCORE = -1e8  # below it, as after a wild outlier, rounding swallows what later steps add
 
 
 def likeliest_path(trellis: Trellis) -> Indices:
@@ -30,16 +31,10 @@ def likeliest_path(trellis: Trellis) -> Indices:
         (table, codes, _), moves = trellis.witness(wider, True), trellis.moves_in(wider)
         scores, states = np.empty((len(codes) + 1, len(start))), np.empty(len(codes), np.int32)
         scores[0] = before
-        _score(
-            *fixed,
-            start,
-            moves,
-            table,
-            codes,
-            scores,
-            trellis.moves.peaks,
-            np.empty(len(start) + 4, np.int32),
-        )
+        spare = trellis.moves.peaks, np.empty(len(start) + 4, np.int32)
+        _score(*fixed, start, moves, table, codes, scores, *spare, False)
+        if scores[-1].max() < _LOWEST_SCORE:
+            _score(*fixed, start, moves, table, codes, scores, *spare, True)
         states[-1] = scores[-1].argmax() if last < 0 else last
         if not _trace_back(*fixed, moves, scores, states):
             raise Impossible(part.start + int(np.isneginf(scores[1:].max(axis=1)).argmax()))
@@ -116,8 +111,9 @@ def _score(
     scores: Floats,
     peaks: Floats,
     rows: Indices,
+    is_rebased: bool,
 ) -> None:
-    """Row t + 1 of `scores` is that of step t."""
+    """Row t + 1 of `scores` is that of step t, less its best if `is_rebased`."""
     n, dense, reach = len(unrolled) or len(start), matrices.dense, 1.0
     for step in range(len(codes)):
         move, code, before, out = moves[step], codes[step], scores[step], scores[u64(step + 1)]
@@ -141,6 +137,12 @@ def _score(
                 for entry in range(matrices.first[move * n + j], matrices.first[move * n + j + 1]):
                     best = _larger(best, before[matrices.rows[entry]] + matrices.entries[entry])
                 out[j] = best + table[code, j]
+        if is_rebased:
+            top = -1e308  # finite, so that an impossible step stays so
+            for j in range(n):
+                top = _larger(top, out[j])
+            for j in range(n):
+                out[j] -= top
 
 
 @kernel
