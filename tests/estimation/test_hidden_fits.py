@@ -78,6 +78,26 @@ def test_several_columns_and_their_units_change_nothing():
     assert scaled.emissions.means / scales - 1000 == pytest.approx(plain.emissions.means, abs=1e-4)
 
 
+def test_none_or_a_mask_does_not_make_symbols_of_floats():
+    seen = np.round(sequences(NORMAL)[0])
+    for log in [None, *seen[1:]], np.ma.array(seen, mask=np.arange(400) == 0):
+        assert mk.fit(log, **QUICK).model.emissions.means == pytest.approx([0, 4], abs=0.3)
+
+
+def test_the_regimes_can_be_joined_to_the_log(tmp_path):
+    seen, names = np.array(sequences(NORMAL, 3, 30)), [3, 1, 2]
+    log = pl.DataFrame(
+        {"episode": np.repeat(names, 30), "year": [*range(1990, 2020)] * 3, "x": seen.ravel()}
+    )
+    log.write_csv(tmp_path / "log.csv")
+    for source in log, tmp_path / "log.csv":
+        joined = log.join(mk.fit(source, **QUICK).to_frame(), ["episode", "year"])
+        assert joined["observation"].sort().to_list() == log["x"].sort().to_list()
+        assert (joined["observation"] == joined["x"]).all()
+    wide = pl.DataFrame(seen, [f"t{n}" for n in range(30)]).with_columns(episode=pl.Series(names))
+    assert mk.fit(wide, **QUICK).to_frame()["episode"].to_list() == log["episode"].to_list()
+
+
 def test_no_state_collapses_onto_repeated_values():
     seen = np.random.default_rng(1).normal(size=80).round(1)
     seen[[10, 30, 50]] = seen.max()
@@ -117,6 +137,8 @@ def test_a_long_log_is_searched_in_pieces_and_fitted_whole(monkeypatch):
         (["a"] * 50, {}, "constant: every observation is 'a'"),
         ([0.1, 0.7, 0.3], {}, "Too few data for 2 hidden states"),
         ([0.5, 1.5] * 50, {}, "Too few different values"),
+        (list(range(20)) * 5, {}, "20 different whole numbers. If they are counts"),
+        ([*np.arange(100.0) % 20, np.nan], {}, "20 different whole numbers"),
         ([None] * 9, {}, "blank"),
         ([], {}, "empty"),
         ([0.5, np.inf] * 9, {}, "Step 1: the observation inf"),
@@ -169,6 +191,15 @@ def test_an_action_that_was_hardly_tried_is_not_invented():
         for row in model.mdp.to_frame().filter(action="scrap").unique("state").to_dicts()
     )
     assert scrap == pytest.approx([-10, -10, 50], abs=0.1)
+
+
+def test_a_rare_state_keeps_its_large_cost_among_noisy_ones():
+    moves = {"run": [[0.97, 0.03], [0, 1]], "repair": [[1, 0], [1, 0]]}
+    mdp = mk.MDP.from_action_matrices(moves, [[0, 10], [100, 10]], start=0, costs=True)
+    log = mk.simulate(mk.POMDP(mdp, [[0.8, 0.2], [0.3, 0.7]]), "uniform", 300, 20, 0).to_frame()
+    log = log.with_columns(pl.col("cost") + np.random.default_rng(0).normal(size=len(log)))
+    costs = mk.fit(log, hidden=2, starts=6).model.mdp.to_arrays()[1]
+    assert costs == pytest.approx([10, 0, 10, 100], abs=1)
 
 
 def test_an_ending_and_what_it_pays_are_learned():

@@ -22,6 +22,7 @@ from markovkit.numerics.trellis.steps import MISSING, Moves
 
 FEWEST_TRIES = 10  # of an action in a hidden state
 _MOST_AMOUNTS, _BANDS = 12, 6  # more different rewards than the first are grouped by size
+_SPLITS = 2  # of those bands
 _POOLED = 1e-3  # steps' worth of what a state emits after any action, for rows with no data
 
 
@@ -34,7 +35,7 @@ class Decisions(Symbols):
 
     action_of_move: Indices
     ends: Integers  # 1 for a move that ends the process
-    reward: Floats  # the mean, of each move
+    reward: Floats  # of each step
 
     @classmethod
     def of(cls, series: Series, discount: float | None) -> Self:
@@ -56,7 +57,6 @@ class Decisions(Symbols):
             bands[action == taken] = _bands(reward[action == taken])
         kinds, move = np.unique((action * 2 + ends) * _MOST_AMOUNTS + bands, return_inverse=True)
         weight = None if series.weight is None else series.weight[numbers]
-        mass = np.ones(len(move)) if weight is None else np.repeat(weight, lengths)
         symbols = np.where(seen == MISSING, MISSING, action * len(series.symbols) + seen)
         openings = offsets_from(lengths)[:-1]
         return cls(
@@ -68,7 +68,7 @@ class Decisions(Symbols):
             n_symbols=len(series.symbols),
             action_of_move=(kinds // (2 * _MOST_AMOUNTS)).astype(np.int32),
             ends=kinds // _MOST_AMOUNTS % 2,
-            reward=np.bincount(move, mass * reward) / np.bincount(move, mass),
+            reward=np.insert(reward, openings, np.nan),
         )
 
     @property
@@ -122,6 +122,23 @@ class Decisions(Symbols):
             return log_likelihood(trellis)
         return expectations(trellis, self.weight).log_likelihood
 
+    def _amounts(self, posteriors: Floats) -> Floats:
+        """The mean reward [move, state], for within a band the states may still earn differently.
+
+        A step's expected reward is linear in the chances of the state that it leaves, so this is a
+        regression on those. One step's worth of the band's mean steadies it.
+        """
+        amounts, is_paid = np.empty((len(self.ends), self.n)), ~np.isnan(self.reward)
+        for move in range(len(amounts)):
+            steps = np.flatnonzero(is_paid & (self.move == move))
+            paid, masses = self.reward[steps], posteriors[steps - 1]
+            weights = masses.sum(axis=1)
+            mean = np.average(paid, weights=weights)
+            squares = masses.T @ (masses / weights[:, None]) + np.eye(self.n)
+            fitted = mean + np.linalg.solve(squares, (paid - mean) @ masses)
+            amounts[move] = fitted.clip(paid.min(), paid.max())
+        return amounts
+
     def model(
         self, at: Parameters, series: Series, reading: Reading, discount: float | None
     ) -> POMDP:
@@ -130,7 +147,7 @@ class Decisions(Symbols):
         _, posteriors, flows = expectations(self.trellis(at), self.weight)
         live, sign = self.n_live, -1 if series.costs else 1
         tries = self.by_action(flows.sum(axis=2))[:, :live]
-        rewards = self.by_action(at.moves.sum(axis=2) * self.reward[:, None])
+        rewards = self.by_action(at.moves.sum(axis=2) * self._amounts(posteriors))
         sights = self.emitted(posteriors, at.emitted).reshape(self.n_actions, -1, self.n)
         sights = chances(sights + _POOLED * chances(sights.sum(axis=0), 0), 1)
         looks = np.arange(self.n_symbols) @ sights.mean(axis=0)
@@ -176,4 +193,16 @@ def _bands(rewards: Floats) -> Integers:
     amounts, places = np.unique(rewards, return_inverse=True)
     if len(amounts) <= _MOST_AMOUNTS:
         return places
-    return np.searchsorted(np.quantile(rewards, np.arange(1, _BANDS) / _BANDS), rewards)
+    ordered = np.sort(rewards)
+    cuts = np.quantile(ordered, np.arange(1, _BANDS) / _BANDS)
+    for _ in range(_SPLITS):  # quantiles alone would lump a rare large amount with ordinary ones
+        bands = np.split(ordered, np.searchsorted(ordered, cuts, "right"))
+        cuts = np.union1d(cuts, [max(_best_split(band) for band in bands if len(band) > 1)[1]])
+    return np.searchsorted(cuts, rewards)
+
+
+def _best_split(ordered: Floats) -> tuple[float, float]:
+    """The most that one cut lowers the squared error, and the last amount below that cut."""
+    size, below = len(ordered), np.arange(1.0, len(ordered))
+    gains = np.cumsum(ordered - ordered.mean())[:-1] ** 2 * size / (below * (size - below))
+    return float(gains.max()), float(ordered[gains.argmax()])

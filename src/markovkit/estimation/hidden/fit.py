@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 MOST_HIDDEN, _MOST_COMPARED = 1000, 12
 STARTS, ITERATIONS = 24, 3000
 _NARROWEST = 1e-7  # deviation, beside that of the whole column
+_FEW_NUMBERS, _FEWEST_SIGHTINGS = 12, 10  # more whole numbers are symbols if seen so often each
 _OF_SEEN_STATES = {"counts", "unseen", "behaviour", "order", "orders", "intervals"}
 _OF_SEEN_STATES |= {"interval_model", "markov_test", "constancy_test", "removal_effects"}
 
@@ -104,12 +105,17 @@ class HiddenFit(ReadOnly, Hidden):
 
         (chances, path), first = self._regimes, self.series.first_step
         episode = row_indices(first)
-        return pl.select(
+        places = pl.select(
             pl.Series("episode", episode, pl.Int64),
             pl.Series("step", np.arange(len(path)) - first[episode]),
+        ).with_columns(self.series.keys)
+        found = pl.select(
             *observation_columns(self.series.seen, self.series.symbols),
             pl.Series("state", path),
             *(pl.Series(f"chance of {at}", column) for at, column in enumerate(chances.T)),
+        )
+        return places.rename({t: f"{t} in the log" for t in found.columns}, strict=False).hstack(
+            found
         )
 
     def summary(self) -> list[dict[str, Any]]:
@@ -197,9 +203,11 @@ def fit_hidden(
     )
     key = key_of(0 if settings.seed is None else settings.seed)
     series = read_series(source, reading, settings.emissions)
-    family = _family(series, reading, settings, discount := _discount(discount, source, series))
     weights = np.ones(len(series.first_step) - 1) if series.weight is None else series.weight
     size = float(np.repeat(weights, np.diff(series.first_step)) @ series.is_seen)
+    if not (settings.emissions or series.actions or isinstance(source, Episodes)):
+        _refuse_counts(series.symbols, size)
+    family = _family(series, reading, settings, discount := _discount(discount, source, series))
     tried: list[tuple[Score, Family, Climb]] = []
     for count in range(1, _MOST_COMPARED + 1) if is_open else [hidden]:
         family = replace(
@@ -283,6 +291,17 @@ def _family(series: Series, reading: Reading, settings: Settings, discount: floa
     return Symbols(0, np.array(series.seen, np.int32), *steps, n_symbols=len(symbols))
 
 
+def _refuse_counts(symbols: Names | None, size: float) -> None:
+    """As symbols, counts lose their order, and a short series then shows regimes that are noise."""
+    is_thin = symbols is not None and len(symbols) > max(_FEW_NUMBERS, size / _FEWEST_SIGHTINGS)
+    if symbols and is_thin and {*map(type, symbols)} <= {int, float}:
+        raise ModelError(
+            f"The {size:,.0f} observations are {len(symbols):,} different whole numbers. If they "
+            'are counts or measurements, pass emissions="gaussian" (--emissions gaussian). If they '
+            'are codes, pass emissions="categorical" (--emissions categorical).'
+        )
+
+
 def _constant(what: str, value: Any) -> ModelError:
     return ModelError(
         f"{what} is constant: every observation is {value!r}, so nothing tells hidden states "
@@ -326,7 +345,7 @@ def _shortage(family: Family, series: Series, count: int, size: float) -> str | 
             f"Too few different values for {asked}: each state would hold just one. Ask for "
             'fewer, or pass emissions="categorical" (--emissions categorical).'
         )
-    moves = len(family.reward) if isinstance(family, Decisions) else 1
+    moves = len(family.ends) if isinstance(family, Decisions) else 1
     cells = family.n * (2 * len(family.seen) + 4 * STARTS * moves * family.n)
     check_memory(8 * cells, f"A fit of {asked}", "Ask for fewer, or give a part of the log.")
     return None

@@ -36,6 +36,7 @@ class Series:
     reward: Floats | None = None
     ends: Mask | None = None  # the steps with which the process ended
     costs: bool = False
+    keys: tuple[Any, ...] = ()  # a table's own columns of episodes and times, by step
 
     @property
     def is_seen(self) -> Mask:
@@ -97,7 +98,9 @@ def _listed(items: Any, reading: Reading, emissions: str | None) -> Series:
         if len({array.shape[1] for array in arrays}) > 1:
             raise ModelError("The sequences differ in their number of columns. Give each the same.")
         values = np.concatenate(arrays)
-        if emissions or values.shape[1] > 1 or are_measured(values, has_floats):
+        is_measured = emissions or values.shape[1] > 1 or are_measured(values, has_floats)
+        # Unlike NaN, neither None nor a mask makes floats of whole numbers.
+        if is_measured or not any(cell != cell for part in parts for cell in part):
             first = offsets_from(np.fromiter(map(len, arrays), np.int64))
             return _accounted(Series(values, None, first), reading)
     symbols, codes, lengths = code_sequences(items)

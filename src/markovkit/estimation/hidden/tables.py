@@ -35,7 +35,7 @@ from markovkit.estimation.layouts.variables import Bins, bins_of, variables_in
 from markovkit.estimation.layouts.wide import wide_columns, wide_rows
 from markovkit.models.names import Names
 from markovkit.models.observed import LARGEST_VALUE
-from markovkit.numerics.arrays import Floats, Mask
+from markovkit.numerics.arrays import Floats, Mask, row_indices
 from markovkit.numerics.trellis.steps import MISSING
 from markovkit.tables.header import title_key
 from markovkit.tables.table import Table
@@ -83,10 +83,15 @@ def _paths(table: Table, reading: Reading, column: int) -> Series:
 def _wide(table: Table, reading: Reading, columns: list[int], emissions: str | None) -> Series:
     table, counts = wide_rows(table, reading, columns, "Observations")
     first = np.arange(len(table) + 1) * len(columns)
+    keys = _keys(table, find_all(table, reading, "episode"), row_indices(first))
     if (values := _measurements(table, columns, emissions)) is not None:
-        return Series(values.reshape(-1, 1), None, first, weight=counts)
+        return Series(values.reshape(-1, 1), None, first, weight=counts, keys=keys)
     symbols, codes = states_in(table, reading, *columns, kind="observation")
-    return Series(np.column_stack(codes).ravel(), symbols, first, weight=counts)
+    return Series(np.column_stack(codes).ravel(), symbols, first, weight=counts, keys=keys)
+
+
+def _keys(table: Table, columns: list[int], rows: Any) -> tuple[pl.Series, ...]:
+    return tuple(table.column(at)[rows].alias(table.titles[at]) for at in dict.fromkeys(columns))
 
 
 def _measurements(table: Table, columns: list[int], emissions: str | None) -> Floats | None:
@@ -163,6 +168,7 @@ def _long(table: Table, reading: Reading, seen: list[int], emissions: str | None
         np.append(np.flatnonzero(begins), len(begins)),
         tuple(table.titles[at] for at in roles["state"]),
         None if counts is None else _weights(table, order, begins, counts[order.rows]),
+        keys=_keys(table, roles["episode"] + roles["sort_by"], order.rows),
     )
     if roles["action"]:
         series = _with_decisions(series, table, reading, bins, roles, order, endings.terminated)
