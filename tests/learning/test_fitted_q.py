@@ -107,6 +107,32 @@ def test_a_last_row_without_an_action_pays_as_a_terminal_state(last, value):
     assert from_log(log, state="x").action_values(0.5) == {"go": value}
 
 
+OFFERS = {
+    "x": [10, 20, 10, 20],
+    "action": ["accept", "accept", "reject", "reject"],
+    "reward": [100, 200, 1, 2],
+    "next_x": [None, None, 20, 10],
+}
+
+
+@pytest.mark.parametrize(
+    ("more", "ended"),
+    [({}, True), ({"done": [1, 1, 0, 0]}, "done"), ({"episode": [1, 2, 2, 1]}, True)],
+)
+def test_a_step_with_a_blank_next_state_counts_if_it_ended(more, ended):
+    learned = from_log(OFFERS | more, state="x", terminated=ended)
+    future = 0 if "episode" in more else 101 / 2  # there, each rejection is the last of its episode
+    assert learned.action_values(20) == {"accept": 200, "reject": 2 + future}
+
+
+@pytest.mark.parametrize("ended", [None, False, "done"])
+@pytest.mark.filterwarnings("ignore::markovkit.ModelNote")
+def test_a_step_with_a_blank_next_state_is_otherwise_refused(ended):
+    log = OFFERS | ({"done": [1, 0, 0, 0]} if ended else {})
+    with pytest.raises(mk.ModelError, match=r"next state is blank.*'accept'"):
+        from_log(log, state="x", terminated=ended)
+
+
 def test_costs_are_minimised():
     learned = from_log(LOG, cost="reward")
     assert learned.action_values([1.5, 1]) == pytest.approx({"go": 8, "stay": 2}, 1e-5)
@@ -138,6 +164,9 @@ def test_returns_without_end_are_refused():
     [
         ({"x": [0.5, "low", 1, 1, 1, 1]}, {}, "'low' in column 'x' is not a number"),
         ({"x": [0.5, np.inf, 1, 1, 1, 1]}, {}, "'x' is infinite"),
+        ({"next_x": LOG["x"]}, {}, "'next_x', but no such column for 'y'"),
+        ({"next_x": LOG["x"], "z": LOG["y"]}, {"next_state": ["z", "next_x"]}, "another order"),
+        ({"x2": LOG["x"], "y2": LOG["y"]}, {"next_state": ["y2", "x2"]}, "another order"),
         ({}, {"state": None}, "state="),
         ({}, {"action": False}, "needs each step's action"),
         ({}, {"steps": 5}, "no steps= for a log"),

@@ -84,7 +84,9 @@ class QFunction:
     def greedy(self, inputs: Floats, allowed: Mask) -> Integers:
         """Where no allowed action was ever tried, the first of them."""
         q = self(inputs, allowed)
-        return np.where(np.isfinite(q).any(axis=1), q.argmax(axis=1), allowed.argmax(axis=1))
+        is_tried = np.isfinite(q).any(axis=1)
+        best: Integers = np.where(is_tried, q.argmax(axis=1), allowed.argmax(axis=1))
+        return best
 
 
 def iterate(
