@@ -45,6 +45,7 @@ def obeyed(sentences, variables, allowed):
         )
 
     for sentence in sentences:
+        sentence = sentence.replace(" (0 if that is negative)", "")
         parts = re.fullmatch(
             r"(?:(?:Else if|If) (.+?),|\w+) ((?:choose|top) [^,]+)(.*)\.", sentence
         )
@@ -53,13 +54,17 @@ def obeyed(sentences, variables, allowed):
             continue
         if found := re.fullmatch(r"top (.+) up to (.+)", deed):
             wanted = max(term(found[2]) - term(found[1]), 0)
+        elif found := re.fullmatch(r"choose (.+ - .+)", deed):
+            wanted = max(term(found[1]), 0)
         else:
             wanted = deed.split()[1]
             wanted = int(wanted) if wanted.lstrip("-").isdigit() else wanted
         if wanted in allowed:
             return wanted
         if "as near" in aside:
-            return min(allowed, key=lambda action: abs(action - wanted))
+            gaps = [abs(action - wanted) for action in allowed]
+            assert gaps.count(min(gaps)) == 1 or "the smaller in a tie" in aside
+            return min(zip(gaps, allowed, strict=True))[1]
         if "the first" in aside:
             return allowed[0]
         assert deed.endswith(" where allowed")
@@ -173,6 +178,12 @@ def test_a_few_rules_run_a_pipeline_of_orders():
         ),
         ([0, 1, 2, 3, "broken"], ["broken"], "the state is broken"),
         ([0, 1, 2, 3, "broken"], [2, 3], "the state is at least 2"),
+        ([0, 1, 2, 3, 4, "5+"], [3, 4], "the state is at least 3 (but not 5+)"),
+        (["<1", 1, 2, 3, 4, 5, "6+"], [1, 2, 3], "the state is at most 3 (but not <1)"),
+        ([0, 1, 2, 3, np.inf], [2, 3], "the state is at least 2 (but not inf)"),
+        ([0, "0.5", 1, "1.50", 2, "+2.5"], ["1.50", 2, "+2.5"], "the state is at least 1.5"),
+        (["1.1", "1.10", "2.5"], ["1.10"], "the state is 1.10"),
+        (["007", "008", "009"], ["009"], "the state is 009"),
         ([1 / 3, 2 / 3, 4 / 3], [2 / 3, 4 / 3], "the state is at least 0.6666"),
         (
             [*product([0, 1, 2], "uvw"), "end"],
@@ -191,6 +202,56 @@ def test_any_names_can_be_tested(states, chosen, test):
     model = one_shot(states, ["rest", "act"], lambda s, a: (a == "act") == (s in chosen))
     rules = mk.solve(model, DISCOUNTED).rules()
     assert str(rules) == f"If {test}, choose act.\nOtherwise choose rest."
+
+
+@pytest.mark.parametrize(("unit", "order"), [(1, 1), (1, -1), (0.1, 1), (0.1, -1)])
+def test_of_two_amounts_as_near_the_smaller_is_taken_and_said(unit, order):
+    states = [round(unit * x, 1) for x in range(13)]
+    amounts = [round(unit * x, 1) for x in range(0, 24, 2)]
+    model = one_shot(states, amounts[::order], lambda s, a: -abs(s + a - 11.9 * unit))
+    rules = mk.solve(model, DISCOUNTED).rules(1)
+    assert str(rules).endswith(", or as near as is allowed (the smaller in a tie).")
+    assert [rules[state] for state in states] == [amounts[(12 - at) // 2] for at in range(13)]
+
+
+@pytest.mark.parametrize(
+    ("after", "deed"),
+    [
+        (lambda s, a: min(s + a, 30) - (s + a > 0), "top stock up to 12 with x"),
+        (lambda s, a: max(s - 1, 0), "set x to 12 - stock (0 if that is negative)"),
+        (lambda s, a: max(s - a, 0), "set x to 12 - stock (0 if that is negative)"),
+        (lambda s, a: max(s - 12 + a, 0), "set x to 12 - stock (0 if that is negative)"),
+        (lambda s, a: min(s + 2 * a, 29), "set x to 12 - stock (0 if that is negative)"),
+    ],
+)
+def test_only_an_action_that_adds_itself_tops_up(after, deed):
+    state, action = np.indices((30, 13))
+    following, pay = np.vectorize(after)(state, action), action == (12 - state).clip(0)
+    model = mk.MDP(np.eye(30)[following], 1.0 * pay)
+    assert mk.solve(model, DISCOUNTED).rules().words("stock", "x") == [f"Always {deed}."]
+    columns = {"state": state, "action": action, "next_state": following, "reward": 1.0 * pay}
+    log = {title: np.tile(cells.ravel(), 40) for title, cells in columns.items()}
+    fit = mk.fit(log | {"episode": range(30 * 13 * 40)}, terminated=False)
+    assert mk.improve(fit, mk.Discounted(0.1)).words("stock", "x") == [f"Always {deed}."]
+
+
+def test_a_name_among_numbers_is_no_level_to_subtract():
+    model = one_shot([*range(12), "12+"], range(16), lambda s, a: a == (s != "12+" and 15 - s))
+    words = mk.solve(model, DISCOUNTED).rules().words("stock", "price")
+    assert words == ["Always set price to 15 - stock (0 where stock is 12+)."]
+
+
+@pytest.mark.parametrize("barred", [101, 102])
+def test_an_action_barred_at_one_step_of_many_is_said_to_be(barred):
+    rewards = [np.array([[0, -np.inf if step == barred else 1]]) for step in range(300)]
+    model = mk.MDP.by_step([np.ones((1, 2, 1))] * 300, rewards, actions=["wait", "sell"])
+    assert mk.solve(model).rules().words() == ["Always choose sell where allowed."]
+
+
+def test_a_loss_that_is_only_bounded_is_captioned_so():
+    pay = 1e6 + np.eye(2) / 2  # one action everywhere loses 0.25 a step
+    rules = mk.solve(mk.MDP(np.full((2, 2, 2), 0.5), pay), mk.Discounted(0.99)).rules(1)
+    assert 25 <= rules.loss.upper <= float(re.search(r"loss at most ([\d.]+):", repr(rules))[1])
 
 
 def test_the_last_steps_of_a_horizon_have_rules_of_their_own():

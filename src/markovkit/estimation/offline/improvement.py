@@ -99,17 +99,21 @@ class Improvement:
     def words(self, state_name: str | None = None, action_name: str | None = None) -> list[str]:
         """The changes as a few rules, worded as `Rules.words` does, or none if that takes many.
 
-        They match the policy in every state in which the log acts.
+        They match the policy in every state in which the log acts, and begin with `no_advice`.
         """
-        from markovkit.planning.rules.changes import changes_in_words
+        from markovkit.planning.rules.changes import Steps, changes_in_words
 
         states, actions = self.fit.states, self.fit.counts.actions
         taken = np.full(len(states), -1)
         changed = states.index_all([change.state for change in self.changes])
         taken[changed] = actions.index_all([change.action for change in self.changes])
-        assert self.fit.counts.pairs is not None
-        among = np.flatnonzero(np.diff(self.fit.counts.pairs.first_cell))
-        return changes_in_words(states, actions, among, taken[among], state_name, action_name)
+        pairs, tally = self.fit.counts.pairs, self.fit.counts.tally
+        assert pairs is not None
+        among, pair = np.flatnonzero(np.diff(pairs.first_cell)), tally.rows()
+        steps = Steps(pairs.rows()[pair], pairs.columns[pair], tally.columns, tally.counts)
+        return changes_in_words(
+            states, actions, among, taken[among], steps, self.no_advice, state_name, action_name
+        )
 
     def to_frame(self) -> "pl.DataFrame":
         """A row for each change."""

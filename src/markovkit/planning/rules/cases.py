@@ -12,6 +12,7 @@ from markovkit.models.policy import Policy
 from markovkit.numerics.arrays import Floats, Integers, Mask, frozen, gather_ranges, row_indices
 from markovkit.options import Options
 from markovkit.planning.rules.decision_list import Choice, Chooser, DecisionList
+from markovkit.planning.rules.remarks import MOST_PER_UNIT
 from markovkit.planning.rules.search import Search
 from markovkit.planning.rules.variables import Feature, Variables
 from markovkit.planning.solution import NotConverged, Solution
@@ -171,7 +172,7 @@ def search_of(
     best = np.concatenate([x.chooser.model.action_of_pair[x.best[own]] for x, _, own in parts])
     amounts = stages[0].chooser.amounts
     commonest = np.argsort(-np.bincount(best, weights, len(amounts)), kind="stable")[:_MOST_FIXED]
-    levels = {x: values[x] for x in variables.levels if _is_raised(stages[0], x)}
+    levels = {x: values[x] for x in variables.levels if _may_be_level(stages[0], x)}
     found = [*map(Choice, np.sort(commonest).tolist()), *top_ups(levels, amounts[best], weights)]
     choices = list(dict.fromkeys([*found, *(rule.choice for rule in known)]))
     table, applies = (
@@ -180,7 +181,7 @@ def search_of(
     )
     for row, choice in enumerate(choices):
         taken = [(of_pair, *stage.chooser.take(choice, own)) for stage, of_pair, own in parts]
-        table[row] = weights * np.concatenate([of_pair[pairs] for of_pair, pairs, _ in taken])
+        table[row] = weights * np.concatenate([of_pair[pairs] for of_pair, pairs, *_ in taken])
         applies[row] = choice.feature is not None or np.concatenate([x[2] for x in taken])
     return Search(values, variables, choices, table, applies)
 
@@ -195,16 +196,34 @@ def top_ups(values: dict[Feature, Floats], amounts: Floats, weights: Floats) -> 
             yield Choice(float(f"{level:.15g}"), feature)
 
 
-def _is_raised(stage: Stage, feature: Feature) -> bool:
-    """Whether a greater action brings more of it. A few numbers may just name directions."""
-    chooser, model = stage.chooser, stage.chooser.model
-    if not chooser.is_numeric or not 3 <= len(chooser.amounts) < MANY_AMOUNTS:
-        return chooser.is_numeric and len(chooser.amounts) >= MANY_AMOUNTS
-    if not len(states := stage.states[:: len(stage.states) // 97 + 1]):
+def _may_be_level(stage: Stage, feature: Feature) -> bool:
+    """A few numbers may just name directions, unless a greater one brings more of the feature."""
+    if not stage.chooser.is_numeric or (count := len(stage.chooser.amounts)) < 3:
         return False
+    return count >= MANY_AMOUNTS or _effect(stage, feature)[0] > 0
+
+
+def is_topped_up(stage: Stage, feature: Feature) -> bool:
+    """Whether the action adds to it. A high price leaves more stock too, but never brings any."""
+    per_unit, does_grow = _effect(stage, feature)
+    return does_grow and 0 < per_unit <= MOST_PER_UNIT
+
+
+def _effect(stage: Stage, feature: Feature) -> tuple[float, bool]:
+    """What a unit more of the action adds, or 0 unless it mostly does; and whether it can grow."""
+    chooser, model = stage.chooser, stage.chooser.model
+    if not len(states := stage.states[:: len(stage.states) // 97 + 1]):
+        return 0.0, False
     pairs, _ = gather_ranges(stage.first_pair, states)
+    pairs = pairs[np.lexsort((chooser.amounts[model.action_of_pair[pairs]], stage.owner[pairs]))]
     first, _, targets, chances = model.pairs.transitions(pairs)
-    means = np.add.reduceat(chances * np.nan_to_num(chooser.values(feature, targets)), first[:-1])
-    slopes = np.diff(means) * np.sign(np.diff(chooser.amounts[model.action_of_pair[pairs]]))
-    slopes = slopes[np.diff(stage.owner[pairs]) == 0]
-    return bool((slopes > 1e-9).mean() > 0.55 and (slopes < -1e-9).mean() < 0.05)
+    after, owner = chooser.values(feature, targets), stage.owner[pairs]
+    means = np.add.reduceat(chances * np.nan_to_num(after), first[:-1])
+    within = np.diff(owner) == 0
+    rises, steps = (
+        np.diff(x)[within] for x in (means, chooser.amounts[model.action_of_pair[pairs]])
+    )
+    if (is_up := rises > 1e-9).mean() <= 0.55 or (rises < -1e-9).mean() >= 0.05:
+        return 0.0, False
+    grows = (chances > 0) & (after > np.repeat(chooser.values(feature, owner), np.diff(first)))
+    return float(np.median(rises[is_up] / steps[is_up])), bool(grows.any())

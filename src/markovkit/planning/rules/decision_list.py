@@ -48,6 +48,7 @@ class Decided(NamedTuple):
     states: Integers
     pairs: Integers
     is_hindered: bool  # whether its action is not allowed somewhere that it holds
+    is_tied: bool  # whether two amounts are then equally near
 
 
 class Chooser:
@@ -62,10 +63,10 @@ class Chooser:
     def values(self, feature: Feature, states: Integers) -> Floats:
         return self.variables.values(feature, states, self.time)
 
-    def take(self, choice: Choice, states: Integers) -> tuple[Integers, Mask]:
-        """An allowed pair for each state, and whether it is the very one that was chosen.
+    def take(self, choice: Choice, states: Integers) -> tuple[Integers, Mask, Mask]:
+        """An allowed pair for each state, whether it is the very one chosen, and whether it tied.
 
-        In its place comes the nearest amount, or among named actions the first.
+        In its place comes the nearest amount, the smaller of two, or among named actions the first.
         """
         if choice.feature is None:
             wanted = np.full(len(states), self.amounts[int(choice.value)])
@@ -73,9 +74,11 @@ class Chooser:
             wanted = np.fmax(choice.value - self.values(choice.feature, states), 0)
         model, pairs = self.model, np.empty(len(states), np.int64)
         layout = model.pairs.first_pair, model.action_of_pair
-        _nearest(*layout, self.amounts, self.is_numeric, states, wanted, pairs)
+        is_tied = np.zeros(len(states), np.bool_)
+        _nearest(*layout, self.amounts, self.is_numeric, states, wanted, pairs, is_tied)
         rounding = 0 if choice.feature is None else 1e-12 * (abs(choice.value) + wanted)
-        return pairs, np.abs(self.amounts[model.action_of_pair[pairs]] - wanted) <= rounding
+        is_met = np.abs(self.amounts[model.action_of_pair[pairs]] - wanted) <= rounding
+        return pairs, is_met, is_tied
 
     def decide(self, rules: DecisionList, states: Integers) -> Iterator[Decided]:
         """An item for each rule. A top-up is never passed over, and nor is the last rule."""
@@ -83,10 +86,10 @@ class Chooser:
             holds = np.ones(len(states), np.bool_)
             for condition in conditions:
                 holds &= condition.holds(self.values(condition.feature, states))
-            pairs, is_met = self.take(choice, states[holds])
+            pairs, is_met, is_tied = self.take(choice, states[holds])
             if choice.feature is None and at < len(rules):
-                holds[holds], pairs = is_met, pairs[is_met]
-            yield Decided(states[holds], pairs, not is_met.all())
+                holds[holds], pairs, is_tied = is_met, pairs[is_met], is_tied[is_met]
+            yield Decided(states[holds], pairs, not is_met.all(), bool(is_tied.any()))
             states = states[~holds]
 
     def follow(self, rules: DecisionList, states: Integers) -> Integers:
@@ -106,12 +109,24 @@ def _nearest(
     states: Integers,
     wanted: Floats,
     pairs: Integers,
+    is_tied: Mask,
 ) -> None:
     for at in range(len(states)):
         pairs[at], least = first_pair[states[at]], np.inf
         for pair in range(first_pair[states[at]], first_pair[states[at] + 1]):
-            gap = abs(amounts[action_of_pair[pair]] - wanted[at])
-            if gap < least and (is_numeric or gap == 0):
-                pairs[at], least = pair, gap
-                if gap == 0:
-                    break
+            amount = amounts[action_of_pair[pair]]
+            gap = abs(amount - wanted[at])
+            if gap == 0:
+                pairs[at], is_tied[at] = pair, False
+                break
+            if not is_numeric:
+                continue
+            if abs(gap - least) <= 1e-9 * gap:  # 0.1 and 0.3 are as near to 0.2
+                other = amounts[action_of_pair[pairs[at]]]
+                if (amount < wanted[at]) != (other < wanted[at]):
+                    is_tied[at] = True
+                    if amount < other:
+                        pairs[at], least = pair, gap
+                    continue
+            if gap < least:
+                pairs[at], least, is_tied[at] = pair, gap, False

@@ -23,6 +23,7 @@ from markovkit.planning.query import holding
 from markovkit.planning.rules.cases import (
     chooser_at,
     is_over,
+    is_topped_up,
     sampled,
     search_of,
     stages_of,
@@ -30,6 +31,7 @@ from markovkit.planning.rules.cases import (
     visits,
 )
 from markovkit.planning.rules.decision_list import Choice, DecisionList, Rule
+from markovkit.planning.rules.remarks import Remarks, remarks_on
 from markovkit.planning.rules.rules import Rules
 from markovkit.planning.rules.search import Search
 from markovkit.planning.rules.variables import Variables
@@ -88,7 +90,7 @@ class Fitter:
                 return None
             missed, takes_ties = np.zeros_like(self._is_open), search.case_costs(rules).any()
             for row, stage, is_wrong in zip(missed, stages, wrong, strict=True):
-                for states, pairs, _ in stage.chooser.decide(rules, stage.states):
+                for states, pairs, *_ in stage.chooser.decide(rules, stage.states):
                     row[states] = (is_wrong if takes_ties else stage.is_other)[pairs]
             if not missed.any():
                 return rules
@@ -197,12 +199,30 @@ class Fitter:
         return Policy.from_weights(solution.model, at_step(0))
 
     def finished(self, trial: Trial) -> Rules:
-        hindered = np.zeros(len(trial.rules), np.bool_)
-        for stage in self._stages:
-            acting = np.flatnonzero(~(stage.chooser.model.terminal | is_over(self._solution)))
-            hindered |= [x.is_hindered for x in stage.chooser.decide(trial.rules, acting)]
-        found = trial.value, trial.loss, trial.is_exact, trial.rules
-        return Rules(*found, self._variables, hindered.tolist())
+        rules, solution, variables = trial.rules, self._solution, self._variables
+        remarks, over = [Remarks() for _ in rules], is_over(solution)
+        at_step = _Steps(solution, variables, rules)
+        # Every step that differs is looked at, since the stages are only a sample.
+        for step in {at_step.key(step): step for step in range(self._steps or 1)}.values():
+            chooser = chooser_at(solution, variables, step)
+            acting = np.flatnonzero(is_left := ~(chooser.model.terminal | over))
+            for rule, found, one in zip(rules, remarks, chooser.decide(rules, acting), strict=True):
+                found |= remarks_on(
+                    rule, variables, np.flatnonzero(is_left), one.states, chooser.time
+                )
+                is_left[one.states] = False
+                if one.is_hindered:
+                    found.add("hindered")
+                if one.is_tied:
+                    found.add("tied")
+        stages = [stage for stage in self._stages if len(stage.states)]
+        stages = (
+            stages[:: len(stages) // 4 + 1] if isinstance(solution.model, ByStep) else stages[:1]
+        )
+        for (_, (_, feature)), found in zip(rules, remarks, strict=True):
+            if feature is not None and all(is_topped_up(stage, feature) for stage in stages):
+                found.add("adds")
+        return Rules(trial.value, trial.loss, trial.is_exact, rules, variables, remarks)
 
 
 def _some(mask: Mask, count: int) -> Integers:
@@ -222,10 +242,16 @@ class _Steps:
         self._timed = [x for rule in rules for x in rule.conditions if x.feature == variables.clock]
         self._is_by_step, self._last = isinstance(solution.model, ByStep), dict[Any, Any]()
 
+    def key(self, step: int) -> tuple[Any, ...]:
+        """The same for steps at which the rules do the same."""
+        if self._is_by_step:
+            return (step,)
+        left = np.array([(self._terms[0].policy.horizon or 0) - step])
+        return tuple(x.holds(left)[0] for x in self._timed)
+
     def __call__(self, step: int) -> PolicyWeights:
-        chooser = chooser_at(*self._terms, step)
-        key = step * self._is_by_step, *(x.holds(np.array([chooser.time]))[0] for x in self._timed)
-        if (found := self._last.get(key)) is None:
+        if (found := self._last.get(key := self.key(step))) is None:
+            chooser = chooser_at(*self._terms, step)
             states = np.flatnonzero(np.diff(chooser.model.pairs.first_pair) > 1)
             found = PolicyWeights.deterministic(chooser.follow(self._rules, states))
             self._last = {key: found}

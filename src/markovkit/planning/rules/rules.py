@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from copyreg import __newobj__  # type: ignore[attr-defined]
 from typing import Any
 
-from markovkit.display import amount, notebook_table
+from markovkit.display import amount, notebook_table, outward
 from markovkit.models.policy import Policy
 from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.planning.rules.decision_list import DecisionList
+from markovkit.planning.rules.remarks import Remarks
 from markovkit.planning.rules.variables import Variables
 from markovkit.planning.rules.wording import Wording
 from markovkit.planning.solution import Estimate, Solution
@@ -35,10 +36,10 @@ class Rules(Policy):
         is_exact: bool,
         rules: DecisionList,
         variables: Variables,
-        hindered: Sequence[bool],
+        remarks: Sequence[Remarks],
     ) -> None:
         vars(self).update(vars(value.policy), value=value, loss=loss, is_exact=is_exact)
-        self._rules, self._variables, self._hindered = rules, variables, hindered
+        self._rules, self._variables, self._remarks = rules, variables, remarks
 
     def words(self, state_name: str | None = None, action_name: str | None = None) -> list[str]:
         """A sentence for each rule.
@@ -47,7 +48,7 @@ class Rules(Policy):
         an action is, where it is a number.
         """
         wording = Wording(self._variables, self.model.actions, state_name, action_name)
-        return wording.sentences(self._rules, self._hindered)
+        return wording.sentences(self._rules, self._remarks)
 
     def __len__(self) -> int:
         return len(self._rules)
@@ -62,7 +63,9 @@ class Rules(Policy):
         return notebook_table(self._caption(), [], str(self))
 
     def _caption(self) -> str:
-        loss = "exact" if self.is_exact else f"loss {amount(self.loss.value)}"
+        value, lower, upper = self.loss
+        size = amount(value) if lower >= 0.999 * upper else f"at most {outward(0, upper)[1]}"
+        loss = "exact" if self.is_exact else f"loss {size}"
         return f"{len(self)} rule{'s' * (len(self) != 1)}, {loss}"
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,6 +1,8 @@
 """The variables that states are made of, and the features of them that a rule may test."""
 
 import math
+import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -12,6 +14,9 @@ from markovkit.numerics.arrays import Floats, Integers
 
 _MOST_COMPARED = 12  # variables; the differences grow as their square
 _LARGEST_WHOLE = 2**48  # sums of larger ones might be rounded
+_DECIMAL = re.compile(
+    r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-][0-9]+)?"
+)  # 007 is a code
 
 
 class Variable(NamedTuple):
@@ -36,7 +41,11 @@ class Feature(NamedTuple):
 class Variables:
     def __init__(self, states: Names, clock: str | None = None) -> None:
         """`clock` names one more variable, which is the same in all states and counts steps."""
-        self._all = [one for title, values in _columns(states) for one in _split(title, values)]
+        self._all, self._named_part = list[Variable](), dict[int, int]()
+        for title, values in _columns(states):
+            if len(parts := _split(title, values)) == 2:
+                self._named_part[len(self._all)] = len(self._all) + 1
+            self._all += parts
         numbers = [at for at, one in enumerate(self._all) if one.names is None]
         numbers = [at for at in numbers if not _is_flag(self._all[at])] or numbers
         self._decimals = max((_decimals(self._all[at]) for at in numbers), default=0)
@@ -54,6 +63,11 @@ class Variables:
 
     def names_of(self, feature: Feature) -> list[Any] | None:
         return self._all[feature.added[0]].names
+
+    def named_parts(self, feature: Feature) -> list[Feature]:
+        """The names, such as 5+, that stand among the numbers of its variables."""
+        terms = (*feature.added, feature.less)
+        return [Feature((self._named_part[at],)) for at in terms if at in self._named_part]
 
     def known_values(self, feature: Feature) -> Floats:
         """Those of a plain variable in all the states that have one, and otherwise none."""
@@ -74,14 +88,20 @@ class Variables:
 
 
 def numbers_of(names: Sequence[Any]) -> Floats:
-    """Each name as a number, or NaN."""
+    """Each name as a number, or NaN. Text such as "2.50" is one, unless "2.5" is there too."""
     if isinstance(names, Names):
         names = names[:]
     if isinstance(names, range):
         return np.arange(names.start, names.stop, names.step, dtype=float)
     if isinstance(names, np.ndarray):
         return names.astype(float)
-    return np.array([x if _is_number(x) else np.nan for x in names], float)
+    read = {x: float(x) for x in names if isinstance(x, str) and _DECIMAL.fullmatch(x)}
+    if read:
+        spellings = Counter([*read.values(), *{x for x in names if _is_number(x)}])
+        read = {
+            text: x for text, x in read.items() if spellings[x] == 1 and abs(x) < _LARGEST_WHOLE
+        }
+    return np.array([x if _is_number(x) else read.get(x, np.nan) for x in names], float)
 
 
 def _is_flag(variable: Variable) -> bool:

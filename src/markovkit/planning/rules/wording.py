@@ -10,8 +10,11 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.numerics.arrays import Floats
 from markovkit.planning.rules.decision_list import AS_BEFORE, Choice, Condition, DecisionList
+from markovkit.planning.rules.remarks import Remarks, Stray
 from markovkit.planning.rules.variables import Feature, Variables, numbers_of
 from markovkit.tables.name_text import name_to_text
+
+_MOST_LISTED = 6
 
 
 class Wording:
@@ -32,43 +35,78 @@ class Wording:
         )
         self._is_numeric = not np.isnan(numbers_of(actions)).any()
 
-    def sentences(self, rules: DecisionList, hindered: Sequence[bool]) -> list[str]:
-        """`hindered` marks the rules whose action is not allowed in all their states."""
-        found = []
-        for at, ((conditions, choice), is_hindered) in enumerate(zip(rules, hindered, strict=True)):
-            is_last, deed = at == len(rules) - 1, self.deed(choice)
+    def sentences(
+        self, rules: DecisionList, remarks: Sequence[Remarks], no_advice: Sequence[Any] = ()
+    ) -> list[str]:
+        """`no_advice` are states that the rules do not speak for."""
+        found = [f"If {self._among(no_advice)}, there is no advice."] if no_advice and rules else []
+        for at, ((conditions, choice), said) in enumerate(zip(rules, remarks, strict=True)):
+            is_last, is_hindered = at == len(rules) - 1, "hindered" in said
+            deed = self._deed(choice, said)
             if is_hindered and (choice.feature is not None or (is_last and self._is_numeric)):
-                deed += ", or as near as is allowed"
+                deed += ", or as near as is allowed" + " (the smaller in a tie)" * ("tied" in said)
             elif is_hindered and is_last and len(self._actions) > 2:
                 deed += ", or else the first action that is allowed"
             elif is_hindered:
                 deed += " where allowed"
             if conditions:
-                found.append(f"{'Else if' if at else 'If'} {self.test(conditions)}, {deed}.")
+                test = self._test(conditions, said)
+                found.append(f"{'Else if' if found else 'If'} {test}, {deed}.")
             elif is_last:
-                found.append(f"{'Otherwise' if at else 'Always'} {deed}.")
+                found.append(f"{'Otherwise' if found else 'Always'} {deed}.")
             else:
-                found.append(f"{'Else' if at else 'First'} {deed}.")
+                found.append(f"{'Else' if found else 'First'} {deed}.")
         return found
 
-    def test(self, conditions: Sequence[Condition]) -> str:
-        groups = groupby(conditions, lambda condition: condition.feature)
-        return " and ".join(self._about(feature, list(group)) for feature, group in groups)
+    def _among(self, states: Sequence[Any]) -> str:
+        if len(states) > _MOST_LISTED:
+            return f"the log never acts in the state ({len(states):,}, such as {_name(states[0])})"
+        is_whole = not any(isinstance(state, tuple) for state in states)
+        terms = {self._term(feature) for feature in self._variables.features}
+        term = terms.pop() if is_whole and len(terms) == 1 else _one_line(self._state_name)
+        return f"{term} is {_listed(list(states), True)}"
 
-    def deed(self, choice: Choice) -> str:
+    def _test(self, conditions: Sequence[Condition], said: Remarks) -> str:
+        found = []
+        for feature, group in groupby(conditions, lambda condition: condition.feature):
+            strays = self._strays(feature, said)
+            found.append(self._about(feature, list(group)) + f" (but not {strays})" * bool(strays))
+        return " and ".join(found)
+
+    def _strays(self, tested: Feature | None, said: Remarks) -> str:
+        """Such as "5+", or "where a is 5+" unless a is itself what was tested."""
+        strays = sorted(x[1:] for x in said if isinstance(x, Stray) and x.tested == tested)
+        found = []
+        for part, group in groupby(strays, lambda stray: stray[0]):
+            names = [(self._variables.names_of(part) or [])[at] for _, at in group]
+            is_long = len(names) > _MOST_LISTED
+            text = f"a name such as {_name(names[0])}" if is_long else _listed(names, True)
+            is_plain = tested is not None and not tested.is_derived
+            found.append(text if is_plain else f"where {self._term(part)} is {text}")
+        return " or ".join(found)
+
+    def _deed(self, choice: Choice, said: Remarks) -> str:
+        titles: Sequence[str] = getattr(self._actions, "titles", ())
+        title = self._action_name or (titles[0] if len(titles) == 1 else None)
         if choice.feature is not None:
-            means = f" with {self._action_name}" if self._action_name else ""
-            return f"top {self._term(choice.feature)} up to {_number(choice.value)}{means}"
+            term, level = self._term(choice.feature), _number(choice.value)
+            zeros = [self._strays(None, said)]
+            if "adds" in said:
+                means = f" with {self._action_name}" if self._action_name else ""
+                deed = f"top {term} up to {level}{means}"
+            else:
+                rest = f"{level} - ({term})" if choice.feature.is_derived else f"{level} - {term}"
+                deed = f"set {title} to {rest}" if title else f"choose {rest}"
+                zeros.insert(0, "if that is negative" * ("floored" in said))
+            return deed + f" (0 {' or '.join(filter(None, zeros))})" * any(zeros)
         if choice == AS_BEFORE:
             return "do as before"
         action = self._actions[int(choice.value)]
-        if isinstance(action, str):
+        if isinstance(action, str) and not self._is_numeric:
             return f"choose {_name(action)}"
-        titles: Sequence[str] = getattr(self._actions, "titles", ())
         if isinstance(action, tuple) and len(action) == len(titles):
             parts = zip(titles, map(_name, action), strict=True)
             return "set " + " and ".join(f"{title} to {value}" for title, value in parts)
-        title = self._action_name or (titles[0] if len(titles) == 1 else None)
         return f"set {title} to {_name(action)}" if title else f"choose {_name(action)}"
 
     def _about(self, feature: Feature, conditions: list[Condition]) -> str:
