@@ -236,3 +236,15 @@ def test_the_default_fit_is_as_likely_as_the_truth():
 @pytest.mark.parametrize("noise", [0, 4])
 def test_a_learned_policy_closes_the_gap_to_the_best(noise):
     assert gap_closed(1, noise) > 0.9
+
+
+@pytest.mark.parametrize("frame", [pl.DataFrame, pd.DataFrame])
+def test_a_frame_is_read_by_the_titles_that_were_fitted(frame, tmp_path):
+    noise, is_worn = np.random.default_rng(0).normal(size=(2, 200)), np.arange(200) >= 100
+    heat, hum = 5.0 * is_worn + noise[0], -5.0 * is_worn + noise[1]
+    fit = mk.fit(frame({"heat": heat, "hum": hum}), hidden=2, observation=["heat", "hum"], seed=0)
+    mk.write(fit.model, tmp_path / "model.npz")
+    model, swapped = mk.read(tmp_path / "model.npz"), frame({"hum": hum, "heat": heat})
+    assert model.viterbi(swapped) == model.viterbi([swapped])[0] == is_worn.tolist()
+    with pytest.raises(mk.ModelError, match="no column 'hum'"):
+        model.smooth(frame({"heat": heat, "other": hum}))

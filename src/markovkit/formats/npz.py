@@ -132,7 +132,7 @@ def write(given: Model | POMDP | HMM, path: Path) -> None:
     if isinstance(given, HMM):
         header |= {"version": VERSION, "kind": "HMM", "gaussian": None}
         if isinstance(sensor := given.sensor, Gaussian):
-            header["gaussian"] = sensor.means.shape
+            header |= {"gaussian": sensor.means.shape, "titles": sensor.titles}
             arrays |= {"means": sensor.means.ravel(), "deviations": sensor.deviations.ravel()}
         elif given.observations is not None:
             named["observations"] = given.observations
@@ -251,7 +251,7 @@ def _hmm(chain: Any, header: Any, arrays: ZippedArrays, path: Path) -> HMM:
             parts = (
                 arrays.get(name, np.float64).reshape(shape) for name in ("means", "deviations")
             )
-            return HMM(chain, Gaussian(*parts))
+            return HMM(chain, Gaussian(*parts, titles=header["titles"]))
         names = _names("observation", header, arrays, path)
         emissions = Emissions(*(arrays.get(name, dtype) for name, dtype in _EMISSIONS.items()))
         check_sensor(emissions, len(chain.states), len(names))

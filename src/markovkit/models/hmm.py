@@ -40,13 +40,16 @@ class Gaussian(ReadOnly):
 
     The standard `deviations` have that shape, or are shared by the states: one number, or one for
     each column. Given the state, the columns are independent. A pandas index names the states.
+    With `titles` for the columns, which a fit or a frame of means gives, frames go by name.
     """
 
     means: Floats
     deviations: Floats
+    titles: tuple[str, ...]
     _index: ClassVar[tuple[Any, ...]] = ()  # the states' labels, set only if pandas gave them
 
-    def __init__(self, means: Any, deviations: Any) -> None:
+    def __init__(self, means: Any, deviations: Any, *, titles: Iterable[str] = ()) -> None:
+        titles = tuple(map(str, [*titles] or getattr(means, "columns", ())))
         axes, others = axis_labels(means), axis_labels(deviations)
         means = np.array(as_array(means, "the means"), np.float64)
         given = np.array(as_array(deviations, "the deviations"), np.float64)
@@ -68,10 +71,22 @@ class Gaussian(ReadOnly):
                 "The means and the deviations are labelled differently. Give them the same labels "
                 "in the same order, or pass .to_numpy() to go by position."
             )
+        if titles and len(titles) != means.size // len(means):
+            raise ModelError(f"There are {len(titles)} titles. Give one for each column of means.")
+        vars(self)["titles"] = titles
         if index := (axes or others * (given.shape == means.shape))[:1]:
             vars(self)["_index"] = tuple(index)
         vars(self).update(means=means, deviations=np.broadcast_to(given, means.shape).copy())
         self.__post_init__()
+
+    def in_order(self, seen: Any) -> Any:
+        """A frame's columns in the order of `titles`, if it has any of those."""
+        known = {str(title): title for title in getattr(seen, "columns", ())}
+        if not known.keys() & self.titles:
+            return seen
+        if lacking := [title for title in self.titles if title not in known]:
+            raise ModelError(f"The frame has no column {lacking[0]!r}, which the model reads.")
+        return seen[[known[title] for title in self.titles]]
 
     @property
     def by_column(self) -> tuple[Floats, Floats]:
@@ -119,7 +134,8 @@ class HMM(Hidden):
             )
         elif emissions._index:
             order = label_order(emissions._index[0], chain.states, "the means") or slice(None)
-            emissions = Gaussian(emissions.means[order], emissions.deviations[order])
+            shapes = emissions.means[order], emissions.deviations[order]
+            emissions = Gaussian(*shapes, titles=emissions.titles)
         vars(self).update(chain=chain, observations=known, sensor=emissions)
 
     @classmethod
@@ -194,6 +210,9 @@ class HMM(Hidden):
     def _run(self, method: Callable[[Trellis], Answer], seen: Any) -> tuple[Answer, Offsets | None]:
         """The answer for all sequences end to end, and where each begins if there are several."""
         shapes = self.sensor.by_column if isinstance(self.sensor, Gaussian) else None
+        if isinstance(self.sensor, Gaussian) and self.sensor.titles:
+            are_frames = type(seen) in (list, tuple) and seen and hasattr(seen[0], "columns")
+            seen = [*map(self.sensor.in_order, seen)] if are_frames else self.sensor.in_order(seen)
         sequences, are_many = sequences_in(seen, columns := shapes[0].shape[1] if shapes else 1)
         names, parts = self.observations, []
         for number, one in enumerate(sequences):

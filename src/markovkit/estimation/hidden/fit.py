@@ -384,7 +384,8 @@ def _hmm(at: Parameters, series: Series) -> HMM:
         centre, scale = _units(series)
         order = np.lexsort(at.emitted[0].T[::-1])
         means, deviations = centre + scale * at.emitted[0, order], scale * at.emitted[1, order]
-        emissions = Gaussian(*(x[:, 0] if len(scale) == 1 else x for x in (means, deviations)))
+        shapes = (x[:, 0] if len(scale) == 1 else x for x in (means, deviations))
+        emissions = Gaussian(*shapes, titles=series.titles * (len(series.titles) == len(scale)))
     else:
         order = np.argsort(np.arange(len(at.emitted)) @ at.emitted, kind="stable")
         emissions = at.emitted.T[order]
