@@ -14,6 +14,7 @@ from markovkit.html_report.wording import Words, add_value, arithmetic, capital,
 from markovkit.models.model import Model
 from markovkit.models.objectives import Reach
 from markovkit.numerics.arrays import Integers
+from markovkit.planning.solution import Solution
 from markovkit.planning.solve import solve
 
 _MOST_ENDINGS, _STEPS_DRAWN, _LARGEST_DRAWN, _MOST_NAMED = 4, 30, 1_000_000, 3
@@ -34,11 +35,9 @@ def add_process(
     columns: _Columns = {}
     kinds, pictures, proof = {}, [], ""
     if question is not None:
-        solution, doubt = question.solution, question.uncertainty
-        add_value(report, solution, f"In {doubt}, the" if doubt else "The", words)
-        meaning = f"From this state on, the {words.measure(solution.objective, chain)}."
-        columns[solution.objective.title(chain)] = meaning, wording.values_of(solution, states)
-        pictures, proof = [value_chart(solution, words)], arithmetic(solution)
+        solution, columns = _add_values(report, question, states)
+        words = question.words
+        pictures, proof = [value_chart(solution, words)], arithmetic(solution, words)
     if absorption is not None:
         classes = absorption.classification
         if question is not None and question.uncertainty:
@@ -69,6 +68,27 @@ def add_process(
         Section("State by state", [cut, table, terms], is_for_lookup=True),
         Section("How sure this is", [proof, caveat]),
     ]
+
+
+def _add_values(report: Report, question: Question, states: Integers) -> tuple[Solution, _Columns]:
+    """Returns the solution for the chances as they are given, or midway, and the columns."""
+    solution, words, doubt = question.solution, question.words, question.uncertainty
+    meaning = f"From this state on, the {words.measure(solution.objective, solution.model)}"
+    ends: _Columns = {}
+    if doubt is None:
+        add_value(report, solution, "The", words)
+    else:
+        low, high = question.ends(doubt)
+        chances = wording.doubted(doubt)
+        wording.add_range(report, low, high, chances, words)
+        for title, end in (("Lowest", low), ("Highest", high)):
+            term = f"The {title.lower()} that it can be with {chances}."
+            ends[title] = term, wording.values_of(end, states)
+        given = "midway" if solution.model.has_intervals else "as given"
+        solution, meaning = question.again(uncertainty=None), f"{meaning}, with the chances {given}"
+        report.findings.append(f"With the chances {given}, it {wording.at_start(solution, words)}.")
+    own = {words.title(solution): (f"{meaning}.", wording.values_of(solution, states))}
+    return solution, own | ends
 
 
 def _add_endings(

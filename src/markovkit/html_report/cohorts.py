@@ -1,9 +1,11 @@
 """The reports on a cohort, and on strategies that are compared by cost and effect."""
 
+from itertools import product
+
 import numpy as np
 
 from markovkit.cohorts.cohort import Cohort
-from markovkit.cohorts.comparison import Comparison
+from markovkit.cohorts.comparison import _SAME, Comparison
 from markovkit.display import amount
 from markovkit.html_report import wording
 from markovkit.html_report.charts import GREY, Axis, Chart, ink, shares
@@ -16,6 +18,7 @@ _MOST_COLUMNS, _MOST_DOTS, _POINTS = 7, 500, 101
 _WILLINGNESS = "Worth of a unit of effect"
 _STATUSES = {
     "frontier": ("efficient", "It is the best at some worth of a unit of effect."),
+    "same": ("as good", "It has the same cost and effect as an efficient one."),
     "dominated": ("beaten", "Another strategy does as well for no more."),
     "extended dominated": ("beaten by a blend", "A blend of two others does better for no more."),
 }
@@ -53,7 +56,15 @@ def add_comparison(report: Report, result: Comparison) -> None:
     best = [at for at in order if statuses[at] == "frontier"]
     report.findings += _choices([names[at] for at in best], icers[best[1:]].tolist())
     report.leading = len(report.findings)
-    if beaten := [names[at] for at in order if at not in best]:
+    points = np.column_stack([costs, effects])
+    for at, twin in product(order, best):
+        if at not in best and np.allclose(points[at], points[twin], rtol=_SAME, atol=0):
+            statuses[at] = "same"
+            report.findings.append(
+                f"{quoted(names[at])} has the same cost and effect as {quoted(names[twin])}, so "
+                "either will do."
+            )
+    if beaten := [names[at] for at in order if statuses[at] not in ("frontier", "same")]:
         report.findings.append(f"Never choose {wording.named(beaten, last='or')}.")
     axes = Axis.of_numbers("Effect", result.effects), Axis.of_numbers("Cost", result.costs)
     plane = Chart("Cost against effect. The line joins the efficient ones.", *axes)

@@ -121,10 +121,13 @@ def add_improvement(
     report.leading = len(report.findings)
     numbers = logged.value, logged.lower, logged.upper
     value, lower, upper = (wording.scaled(objective, x, 3) + objective.unit.symbol for x in numbers)
-    measure = words.as_subject(objective, result.policy.model)
+    model = result.policy.model
+    words = words.counting(model)
+    aim = wording.add_aim(report, objective, model, result.minimize, words)
+    measure = words.as_subject(objective, model)
     report.findings += [
         _verdict(result),
-        f"As things were done, the {measure} is {value} (likely range {lower} to {upper}).",
+        f"{aim} As things were done, the {measure} is {value} (likely range {lower} to {upper}).",
     ]
     advice = ["as before"] * len(fit.states)
     for change in result.changes:

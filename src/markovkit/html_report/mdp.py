@@ -46,7 +46,7 @@ def add_decisions(report: Report, question: Question, current: Policy | None) ->
     if solution.objective.is_per_step or question.limits or question.uncertainty:
         report.cautions += solution.notes
     if question.limits:  # where an action's margin would ignore them
-        sureness = Section("How sure this is", [arithmetic(solution), ASSUMPTIONS])
+        sureness = Section("How sure this is", [arithmetic(solution, words), ASSUMPTIONS])
         report.sections += [
             add_limits(report, question, plans),
             _draws(solution, words),
@@ -55,7 +55,11 @@ def add_decisions(report: Report, question: Question, current: Policy | None) ->
         return
     gaps = action_gaps(solution)
     is_decided = gaps.status < Status.FORCED
-    sure = [_confidence(gaps) * bool(is_decided.any()), arithmetic(solution), _caveat(solution)]
+    sure = [
+        _confidence(gaps) * bool(is_decided.any()),
+        arithmetic(solution, words),
+        _caveat(solution),
+    ]
     if (gaps.status == Status.UNKNOWN).any():
         sure[0] = ""
         report.cautions.append(
@@ -74,7 +78,7 @@ def add_decisions(report: Report, question: Question, current: Policy | None) ->
 def _draws(solution: Solution, words: Words) -> Section:
     """The table of a policy that may draw lots."""
     model, policy, is_open = solution.model, solution.policy, acts(solution)
-    choices, title = np.diff(policy.pair_weights.offsets), solution.objective.title(model)
+    choices, title = np.diff(policy.pair_weights.offsets), words.title(solution)
     states, cut = wording.listed(choices.astype(float), model.start, "those where lots are drawn")
     advice = [
         mixture(policy, at) if choices[at] > 1 else plain(policy[model.states[at]])
@@ -92,7 +96,7 @@ def _only(cells: Sequence[str], wanted: np.ndarray) -> list[str]:
 
 def _terms(solution: Solution, words: Words) -> dict[str, str]:
     objective, model = solution.objective, solution.model
-    return {objective.title(model): f"From this state on, the {words.measure(objective, model)}."}
+    return {words.title(solution): f"From this state on, the {words.measure(objective, model)}."}
 
 
 def _confidence(gaps: ActionGaps) -> str:
@@ -105,7 +109,7 @@ def _confidence(gaps: ActionGaps) -> str:
 
 
 def _table(solution: Solution, gaps: ActionGaps, words: Words) -> Section:
-    model, title = solution.model, solution.objective.title(solution.model)
+    model, title = solution.model, words.title(solution)
     importance = np.where(gaps.status == Status.CLEAR, gaps.gap, -1)
     states, cut = wording.listed(importance, model.start, "those where the choice matters most")
     statuses = gaps.status[states]

@@ -139,7 +139,7 @@ def value_chart(solution: Solution, words: Words) -> Chart | None:
     names, objective = solution.model.states, solution.objective
     if len(names) < 3 or not (isinstance(names[0], int) or len(names.titles) == 1):
         return None
-    title = objective.title(solution.model)
+    title = words.title(solution)
     y = Axis.of_numbers(title, solution.values, objective.is_probability)
     x = _state_axis(names, words)
     chart = Chart(f"{title}, by the {words.state_noun(names)} that you start from.", x, y)

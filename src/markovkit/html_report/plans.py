@@ -13,7 +13,7 @@ from markovkit.html_report.action_gaps import acts
 from markovkit.html_report.page import HtmlTable, Report, Section
 from markovkit.html_report.pictures import value_chart
 from markovkit.html_report.question import Question
-from markovkit.html_report.wording import bounded, capital, quoted, value_text
+from markovkit.html_report.wording import NEGLIGIBLE, Words, bounded, capital, quoted, value_text
 from markovkit.models.policy import Policy
 from markovkit.models.uncertainty import Uncertainty
 from markovkit.numerics.arrays import row_indices
@@ -21,7 +21,7 @@ from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.planning.rules.rules import Rules
 from markovkit.planning.solution import Estimate, NotConverged, Solution, weighted_mean
 
-_RULES, UNLIMITED = "the rules", "the best plan without limits"
+_RULES, _PRESENT, UNLIMITED = "the rules", "present practice", "the best plan without limits"
 _OFF = Uncertainty(relative=0.1)
 _MOST_SHAKEN = 30_000_000  # transitions; under uncertainty no two pairs share a row
 _MOST_SINGLE, _MOST_NAMED, _FEW_RULES = 16, 5, 4
@@ -49,15 +49,25 @@ def add_plans(report: Report, question: Question, current: Policy | None) -> lis
         plans = [best._replace(found=replace(solution, policy=rules)) if rules else best, *rivals]
         proof = f"No plan{' within the limits' * bool(question.limits)} does better. "
         opening = proof * solution.converged + opening
-    wording.add_value(report, plans[0].found, opening, words)
-    report.findings += [_against(subject, plans[0], other) for other in plans[1:]]
+    model = solution.model
+    if model.pairs.has_choices:
+        aim = wording.add_aim(report, solution.objective, model, solution.minimize, words)
+        wording.add_value(report, plans[0].found, f"{aim} {opening}", words)
+    elif doubt:
+        wording.add_range(report, *question.ends(doubt), wording.doubted(doubt), words)
+    else:
+        wording.add_value(report, plans[0].found, opening, words)
+    for other in plans[1:]:
+        report.findings.append(against(subject, plans[0], other, words))
+        if other.name == _PRESENT and (broken := question.broken_limits(other.found)):
+            report.findings[-1] += f" But {_PRESENT} breaks {', and '.join(broken)}."
     _add_table(report, question, plans)
     return plans
 
 
 def _add_table(report: Report, question: Question, plans: list[Plan]) -> None:
     solution, words, doubt = question.solution, question.words, question.uncertainty
-    title = solution.objective.title(solution.model)
+    title = words.title(solution)
     columns = {title: bounded(solution, [overall(plan.found) for plan in plans])}
     where = "Averaged over the states" if solution.start is None else "From the start"
     measure = words.measure(solution.objective, solution.model)
@@ -68,7 +78,12 @@ def _add_table(report: Report, question: Question, plans: list[Plan]) -> None:
         before, after = (value_text(solution, *x) for x in (overall(plans[0].found), others[0]))
         change = f"{'is' if doubt else 'may come to'} {after} in place of {before}"
         outcome = f"stays at {after}" if before == after else change
-        report.findings.append(f"{heading}, {_figure(solution)} {outcome}.")
+        if not (doubt or solution.model.pairs.has_choices or before == after):
+            low, high = (value_text(x, *overall(x)) for x in question.ends(_OFF))
+            outcome = f"lies between {low} and {high}"
+        missed = " The limits may then be missed." * bool(question.limits and not doubt)
+        terms[heading] += missed
+        report.findings.append(f"{heading}, {_figure(solution, words)} {outcome}.{missed}")
     if plans[0].name == _RULES:
         terms["The rules"] = (
             "Those at the top, of which the first that applies decides. They were chosen for this "
@@ -96,8 +111,8 @@ def _is_open(solution: Solution) -> bool:
     return bool(acts(solution).any() and np.isfinite(overall(solution).value))
 
 
-def _figure(solution: Solution) -> str:
-    noun = solution.objective.title(solution.model).lower().replace("steps", "number of steps")
+def _figure(solution: Solution, words: Words) -> str:
+    noun = words.noun(solution.objective, solution.model)
     return f"the {noun}" + ", averaged over the states," * (solution.start is None)
 
 
@@ -118,7 +133,8 @@ def _rules(question: Question, rivals: list[Plan]) -> Rules | None:
         fewer = solution.rules(_FEW_RULES) if len(rules) > _FEW_RULES else rules
     except (ModelError, NotConverged):
         return None
-    return fewer if fewer.loss.upper <= room / 5 else rules
+    offered = [fewer, rules] if fewer.loss.upper <= room / 5 else [rules]
+    return next((each for each in offered if not question.broken_limits(each.value)), None)
 
 
 def _listed(question: Question) -> list[str]:
@@ -160,7 +176,7 @@ def _rivals(question: Question, current: Policy | None) -> list[Plan]:
     """What is done today, or else the best single action; and the plan that ignores the doubt."""
     rivals = []
     if current is not None:
-        rivals.append(Plan("present practice", question.again(policy=current)))
+        rivals.append(Plan(_PRESENT, question.again(policy=current)))
     if question.limits:  # which a single action is unlikely to meet
         return [*rivals, Plan(UNLIMITED, question.again())]
     if question.uncertainty:
@@ -194,18 +210,20 @@ def _best_single(question: Question) -> list[Plan]:
     return sorted(plans, key=lambda plan: sign * overall(plan.found).value)[:1]
 
 
-def _against(subject: str, plan: Plan, rival: Plan) -> str:
+def against(subject: str, plan: Plan, rival: Plan, words: Words) -> str:
     """A difference is told as a size and a direction, never with a sign."""
     solution = plan.found
     own, other, objective = overall(solution), overall(rival.found), solution.objective
     if other.lower == other.upper == (np.inf if solution.minimize else -np.inf):
-        return f"With {rival.name}, the {'cost' if solution.minimize else 'loss'} has no limit."
+        noun = words.noun(objective, solution.model) if solution.minimize else "loss"
+        return f"With {rival.name}, the {noun} has no limit."
     if not np.isfinite([*own, *other]).all():
-        return f"With {rival.name}, {_figure(solution)} is {value_text(solution, *other)}."
+        return f"With {rival.name}, {_figure(solution, words)} is {value_text(solution, *other)}."
     least, most = own.lower - other.upper, own.upper - other.lower
     if least <= 0 <= most:
         error = wording.at_most(objective.unit.scale * max(most, -least)) + objective.unit.in_full
-        if max(most, -least) <= max(1e-4 * abs(own.value), 1e-12):
+        floor = NEGLIGIBLE if solution.converged and rival.found.converged else 1e-12
+        if max(most, -least) <= max(1e-4 * abs(own.value), floor):
             return f"{subject} does as well as {rival.name}."
         return f"{subject} is within {error} of {rival.name}."
     small, large = sorted(map(abs, (least, most)))

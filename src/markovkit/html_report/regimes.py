@@ -13,7 +13,7 @@ from markovkit.html_report.wording import Words, capital, column, percent, plain
 from markovkit.models.hmm import HMM, Gaussian
 from markovkit.numerics.arrays import Floats
 
-_MOST_TOLD, _MOST_COLUMNS, _MOST_DOTS = 4, 3, 3000
+_MOST_TOLD, _MOST_COLUMNS, _MOST_DOTS = 8, 3, 3000
 _CAVEAT = (
     "Nobody saw these regimes. They are the account of the log that a search found likeliest, and "
     "the figures have no range for the luck of the sample. Another number of regimes tells "
@@ -44,6 +44,10 @@ def add_regimes(report: Report, hmm: HMM, titles: tuple[str, ...], words: Words)
         lasts = f"{words.steps(stays[at])} on average" if stays[at] < np.inf else "for ever"
         report.findings.append(
             f"{capital(words.place(hmm.states, at))} {looks[at]}, and lasts {lasts}."
+        )
+    if (more := len(hmm.states) - _MOST_TOLD) > 0:
+        report.findings.append(
+            f"That leaves {wording.counted(more, 'more regime')}: see the table."
         )
     columns[f"{capital(words.steps())} it lasts"] = column(stays)
     terms = {"Spread": "The standard deviation: two values in three lie this near to the mean."}

@@ -11,7 +11,7 @@ from markovkit.html_report.action_gaps import QValues
 from markovkit.html_report.page import HtmlTable, Numbers, Part, Section
 from markovkit.html_report.question import Question
 from markovkit.html_report.wording import Words, capital, plain
-from markovkit.models.objectives import Discounted, Objective
+from markovkit.models.objectives import Discounted, Objective, brief_discount
 from markovkit.numerics.arrays import Integers, Mask
 from markovkit.planning.solution import Solution
 
@@ -36,7 +36,7 @@ def other_discounts(question: Question, is_decided: Mask) -> list[Section]:
                 variant = solution if discount == own else question.again(Discounted(discount))
             except ModelError:  # such as values that overflow at a discount that nobody asked for
                 continue
-            yield f"{discount:.10g}", variant
+            yield brief_discount(discount), variant
 
     parts = _compared(question, is_decided, "Discount", variants())
     return [Section(_HEADING, [_MEANING.format(question.words.step), *parts])]
@@ -73,7 +73,7 @@ def _compared(
         starts.append(variant.start)
     summary = {"States where another action is better": counts}
     if model.start is not None:
-        name = f"{solution.objective.title(model)} from the start"
+        name = f"{question.words.title(solution)} from the start"
         summary[name] = wording.bounded(solution, starts)
     advice = model.action_of_pair[chosen]
     changed = np.flatnonzero(np.any([actions != advice for actions in columns.values()], axis=0))
@@ -100,7 +100,7 @@ def other_improvements(
     own, names, columns = result.objective.discount_or(None), result.fit.states, {}
     for discount in sorted({*_DISCOUNTS_OF_A_LOG, own}):
         found = result if discount == own else again(Discounted(discount))
-        title = f"{discount:.10g}" + " (this report)" * (found is result)
+        title = brief_discount(discount) + " (this report)" * (found is result)
         columns[title] = {names.index(one.state): plain(one.action) for one in found.changes}
     changed = [
         state

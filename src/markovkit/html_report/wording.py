@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,20 @@ from markovkit.html_report.page import MOST_ROWS, Numbers, Report
 from markovkit.models.model import Model
 from markovkit.models.names import Names
 from markovkit.models.objectives import Objective
+from markovkit.models.uncertainty import Uncertainty
 from markovkit.numerics.arrays import Floats, Integers
 from markovkit.planning.solution import Solution
 
 _MOST_NAMED = 5
-_NEGLIGIBLE = 1e-4  # bounds this close around zero are called "about 0"
+NEGLIGIBLE = 1e-4  # bounds this close around zero are called "about 0"
+# Endings and what replaces them. The first that fits applies; a symbol such as "ms" stays.
+_PLURALS = {
+    r"^(\w\w?)$": r"\1",
+    r"([^aeiou])y$": r"\1ies",
+    r"([sxz]|sh|(?<!epo)ch)$": r"\1es",
+    "$": "s",
+}
+_SINGULARS = {r"(\w\w)ies$": r"\1y", r"(ss|x|[cs]h)es$": r"\1", r"(\w[^isu])s$": r"\1"}
 ASSUMPTIONS = (
     "The figures are averages over many runs, and a single run may turn out better or worse. They "
     "take the model's own numbers as given: if those are off, so are these."
@@ -26,11 +35,49 @@ ASSUMPTIONS = (
 
 @dataclass(frozen=True)
 class Words:
-    """What the sender calls a state, an action and a step."""
+    """What the sender calls a state, an action, a step and the reward."""
 
     state: str | None = None
     action: str | None = None
     step: str = "step"
+    weights: tuple[tuple[str, float], ...] = ()  # of the rewards that count, if they have names
+
+    def counting(self, model: Model, reward: str | Mapping[str, float] | None = None) -> "Words":
+        """For a question about this `reward=` of the model."""
+        if isinstance(reward, Mapping):
+            return replace(self, weights=tuple((name, x) for name, x in reward.items() if x))
+        names = [reward] if reward else list(model.rewards)
+        is_named = len(names) == 1 and list(model.rewards) != ["reward"]
+        return replace(self, weights=((names[0], 1),) * is_named if names else ())
+
+    def _reward(self) -> str:
+        """Its name, or the weighted sum spelt out."""
+        if self.weights in ((("cost", 1),), (("reward", 1),)):
+            return self.weights[0][0]
+        terms = (
+            f"{'-' if x < 0 else '+'} {f'{abs(x):,.10g} times ' * (abs(x) != 1)}{quoted(name)}"
+            for name, x in self.weights
+        )
+        text = " ".join(terms).removeprefix("+ ")
+        return f"weighted sum ({text})" if self._is_weighted else text
+
+    @property
+    def _is_weighted(self) -> bool:
+        return [x for _, x in self.weights] not in ([], [1])
+
+    def noun(self, objective: Objective, model: Model) -> str:
+        """A value in a word or two, to follow "the"."""
+        own = objective.title(model).lower()
+        if own not in ("cost", "worth") or not self.weights:
+            return own.replace("steps", "number of steps")
+        if self._is_weighted:
+            return "weighted sum"
+        kind, name = "average" if objective.is_per_step else "total", self._reward()
+        return f"{kind} {name}" if name.startswith("“") else name
+
+    def title(self, solution: Solution) -> str:
+        """Of a column of values."""
+        return capital(self.noun(solution.objective, solution.model).removeprefix("number of "))
 
     def state_noun(self, names: Names) -> str:
         return self.state or ", ".join(names.titles) or "state"
@@ -43,7 +90,7 @@ class Words:
 
     def steps(self, count: float | None = None) -> str:
         """The plural, after a count if one is given."""
-        plural = "units of time" if self.step == "unit of time" else f"{self.step}s"
+        plural = _inflected(self.step, _PLURALS)
         if count is None:
             return plural
         return f"{amount(count)} {self.step if amount(count) == '1' else plural}"
@@ -73,9 +120,11 @@ class Words:
             return f"\0{len(goals) - 1}"
 
         def own(found: re.Match[str]) -> str:
+            if found[3]:
+                return self._reward() or found[3]
             return goals[int(found[1])] if found[1] else self.steps() if found[2] else self.step
 
-        pattern = r"\0(\d)|\b(steps|units of time)\b|\b(?:step|unit of time)\b"
+        pattern = r"\0(\d)|\b(?:(steps|units of time)|step|unit of time|(cost|reward))\b"
         return re.sub(pattern, own, objective.measure(model, any_of))
 
     def as_subject(self, objective: Objective, model: Model) -> str:
@@ -84,14 +133,67 @@ class Words:
         return f"{text}," if ", where" in text else text
 
 
+def one_step(name: str) -> str:
+    """The singular, for those who give "years" or "6 months"."""
+    name = name.strip()
+    return f"period of {name}" if re.match(r"[\d.]+ ", name) else _inflected(name, _SINGULARS)
+
+
+def _inflected(noun: str, endings: dict[str, str]) -> str:
+    head, of, rest = noun.partition(" of ")
+    changed = (re.sub(old, new, head) for old, new in endings.items() if re.search(old, head))
+    return next(changed, head) + of + rest
+
+
+def add_aim(
+    report: Report, objective: Objective, model: Model, minimize: bool, words: Words
+) -> str:
+    """Returns the direction in a sentence, and cautions if it seeks more of a cost."""
+    noun = words.noun(objective, model)
+    counted = () if objective.is_probability else words.weights or ((noun, 1),)
+    for name, weight in counted:
+        if re.search(r"(?<![a-z])costs?(?![a-z])", name.lower()) and (weight < 0) == minimize:
+            report.cautions.append(
+                f"This advice counts more {quoted(name)} as better. If less is better, do not "
+                "follow it: have the page made again with the direction reversed (--minimize, "
+                "--maximize, or the sign of a weight)."
+            )
+    return f"The aim is to make the {noun} as {'low' if minimize else 'high'} as possible."
+
+
 def add_value(report: Report, solution: Solution, opening: str, words: Words) -> None:
-    model, values = solution.model, solution.values
-    subject = words.as_subject(solution.objective, model)
+    subject = words.as_subject(solution.objective, solution.model)
     report.findings.append(f"{opening} {subject} {at_start(solution, words)}.")
-    if len(endless := np.flatnonzero(np.isinf(values))):
+    _add_cautions(report, solution)
+
+
+def add_range(report: Report, low: Solution, high: Solution, chances: str, words: Words) -> None:
+    """Both ends: where nothing is chosen, nobody has said which of them is the worse."""
+    subject = words.as_subject(low.objective, low.model)
+    if low.start is None or high.start is None:
+        outcome = (
+            f"{at_start(low, words)} at its lowest. At its highest, it {at_start(high, words)}"
+        )
+    else:
+        least, most = value_text(low, *low.start), value_text(high, *high.start)
+        span = f"is {least}" if least == most else f"lies between {least} and {most}"
+        outcome = f"{span}, {_start(low.model, words)}"
+    report.findings.append(f"With {chances}, the {subject} {outcome}.")
+    _add_cautions(report, low, high)
+
+
+def doubted(doubt: Uncertainty) -> str:
+    """Such as "chances up to 10% off", without the case."""
+    return str(doubt).partition(" case of ")[2]
+
+
+def _add_cautions(report: Report, *found: Solution) -> None:
+    solution = found[0]
+    model, is_endless = solution.model, np.isinf([each.values for each in found]).any(axis=0)
+    if len(endless := np.flatnonzero(is_endless)):
         cause = solution.objective.why_infinite
         report.cautions.append(f"There is no limit from {states(model.states, endless)}: {cause}.")
-    if not solution.converged:
+    if not all(each.converged for each in found):
         report.converged = False
         report.cautions.append(
             "The calculation was stopped before it was finished. The true figures lie in the "
@@ -103,10 +205,7 @@ def at_start(solution: Solution, words: Words, among: Integers | None = None) ->
     """Or the lowest and the highest value, if the model has no start."""
     model = solution.model
     if model.start is not None and solution.start is not None:
-        starts, value = np.flatnonzero(model.start), value_text(solution, *solution.start)
-        if len(starts) == 1:
-            return f"is {value}, starting from {words.place(model.states, int(starts[0]))}"
-        return f"is {value}, from the start"
+        return f"is {value_text(solution, *solution.start)}, {_start(model, words)}"
     among = np.arange(len(model.states)) if among is None else among
     lowest, highest = (int(among[pick(solution.values[among])]) for pick in (np.argmin, np.argmax))
     least, most = value_at(solution, lowest), value_at(solution, highest)
@@ -119,10 +218,16 @@ def at_start(solution: Solution, words: Words, among: Integers | None = None) ->
     )
 
 
-def arithmetic(solution: Solution) -> str:
+def _start(model: Model, words: Words) -> str:
+    assert model.start is not None
+    first, *others = np.flatnonzero(model.start)[:2].tolist()
+    return "from the start" if others else f"starting from {words.place(model.states, first)}"
+
+
+def arithmetic(solution: Solution, words: Words) -> str:
     is_open = solution.lower < solution.upper
     widest = float((solution.upper[is_open] - solution.lower[is_open]).max(initial=0))
-    figures = f"the figures under {quoted(solution.objective.title(solution.model))}"
+    figures = f"the figures under {quoted(words.title(solution))}"
     if widest == 0:
         return f"Before rounding, {figures} are exact."
     if np.isinf(widest):
@@ -144,7 +249,7 @@ def value_text(solution: Solution, value: float, lower: float, upper: float) -> 
     hidden_by_rounding = min(1e-4 * abs(value), max(0.5, 1e-5 * abs(value)))
     if lower == upper or upper - lower <= hidden_by_rounding < np.inf:
         return spelt(value)
-    if solution.converged and -_NEGLIGIBLE < lower <= 0 <= upper < _NEGLIGIBLE:
+    if solution.converged and -NEGLIGIBLE < lower <= 0 <= upper < NEGLIGIBLE:
         return f"about {spelt(0)}"
     # `outward` keeps three digits of a width, so a width of a tenth of each end leaves it four.
     least, _ = outward(lower, lower + abs(lower) / 10)

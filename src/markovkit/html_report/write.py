@@ -22,7 +22,7 @@ from markovkit.html_report.mdp import add_decisions
 from markovkit.html_report.page import Report
 from markovkit.html_report.question import Question
 from markovkit.html_report.regimes import add_history, add_regimes
-from markovkit.html_report.wording import ASSUMPTIONS, Words
+from markovkit.html_report.wording import ASSUMPTIONS, Words, one_step
 from markovkit.models.build.from_table.roles import (
     EXPECTED,
     RATE_TITLES,
@@ -87,7 +87,7 @@ def report(
     for name in {"temperature", "risk_aversion"} & given.keys():
         raise ModelError(f"The report does not take {name}=. Use mk.solve for that.")
     page = Report(title or "Report", about or "")
-    step = step_name or (tick(subject) if isinstance(subject, Model) else "step")
+    step = one_step(step_name or "") or (tick(subject) if isinstance(subject, Model) else "step")
     words = Words(state_name or ("regime" if isinstance(hidden, HMM) else None), action_name, step)
     match subject:
         case Model():

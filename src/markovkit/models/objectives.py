@@ -293,6 +293,14 @@ def _steps(count: float, model: "Model") -> str:
     return f"{count:,} {tick(model, count != 1)}"
 
 
+def brief_discount(discount: float, scale: int = 1) -> str:
+    """With three digits of its distance from 0 or 1, so that it never passes for either."""
+    distance = min(discount, 1 - discount) or 1
+    decimals = 2 - int(np.floor(np.log10(scale * distance)))
+    return f"{round(scale * discount, decimals):.15g}"
+
+
 def _weighting(discount: float, model: "Model") -> str:
-    aside = f", where each {tick(model)} counts {100 * discount:.10g}% as much as the one before it"
+    share = brief_discount(discount, 100)
+    aside = f", where each {tick(model)} counts {share}% as much as the one before it"
     return "" if discount == 1 else aside
