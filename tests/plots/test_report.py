@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 
 import markovkit as mk
 from markovkit.cli import app
-from markovkit.html_report.wording import column, value_text
+from markovkit.html_report.plans import Plan, against
+from markovkit.html_report.wording import Words, column, one_step, value_text
 from markovkit.models.objectives import Unit
 
 # Cashing in pays 3 once. Waiting pays 1 for ever, and is better from a discount of 2/3.
@@ -315,3 +316,128 @@ def test_the_page_names_a_log_but_not_its_folder(tmp_path):
     page = mk.report(log, tmp_path / "page.html").html()
     assert "weather.csv: 60 rows" in page
     assert tmp_path.name not in page
+
+
+def said(subject, *objective, **options):
+    return " ".join(mk.report(subject, "page.html", *objective, **options).findings)
+
+
+@pytest.mark.parametrize("optimistic", [False, True])
+@pytest.mark.parametrize("has_action", [False, True])
+def test_with_nothing_to_choose_both_ends_are_given(has_action, optimistic):
+    # Default has a chance of 0.18 to 0.22 a step, so of 1 - 0.82² to 1 - 0.78² in two.
+    moves, goal = np.array([[0.8, 0.2], [0, 1]]), mk.Reach(1, within=2)
+    model = mk.MDP(moves[:, None], [[0], [0]], start=0) if has_action else mk.Chain(moves, start=0)
+    text = said(model, goal, uncertainty=mk.Uncertainty(relative=0.1, optimistic=optimistic))
+    assert "lies between 32.76% and 39.16%" in text
+    assert not re.search("(worst|best) case", opened().text)
+    if has_action:
+        assert "10% off, the chance lies between 32.76% and 39.16%" in said(model, goal)
+    else:
+        assert figures(tables("State by")[0][0][1:5]) == [36, 32.76, 39.16]
+
+
+def test_a_chain_with_intervals_gets_both_ends():
+    rows = "state,next_state,lower,upper", "a,a,0.7,0.9", "a,z,0.1,0.3", "z,z,1,1"
+    Path("vague.csv").write_text("\n".join(rows))
+    text = said(mk.read("vague.csv", start="a"), mk.Reach("z", within=1))
+    assert "between 10% and 30%" in text
+    assert "midway, it is 20%" in text
+
+
+def stall(costs=False):
+    """Opening sells 2 a step at a cost of 3, with two steps' worth of future."""
+    rewards = {"cost": [[3, 0]], "sold": [[2, 0]]}
+    return mk.MDP(
+        [[[1], [1]]], rewards, actions=["open", "shut"], start=0, discount=0.5, costs=costs
+    )
+
+
+@pytest.mark.parametrize("costs", [False, True])
+@pytest.mark.parametrize(
+    ("reward", "minimize", "aim", "measure", "value", "is_perverse"),
+    [
+        ("sold", False, "total “sold” as high", "“sold”", 4, False),
+        ("cost", True, "cost as low", "cost", 0, False),
+        ("cost", False, "cost as high", "cost", 6, True),
+        ({"sold": 5, "cost": -1}, False, "sum as high", "(5 times “sold” - “cost”)", 14, False),
+        ({"sold": 1, "cost": -1}, True, "sum as low", "(“sold” - “cost”)", -2, True),
+    ],
+)
+def test_the_reward_and_direction_are_named(
+    costs, reward, minimize, aim, measure, value, is_perverse
+):
+    page = mk.report(stall(costs), "page.html", reward=reward, minimize=minimize)
+    assert f"{aim} as possible" in page.findings[1]
+    assert (
+        f"{measure}, where each step counts 50% as much as the one before it, is {value},"
+        in page.findings[1]
+    )
+    assert any("more “cost” as better" in one for one in page.cautions) == is_perverse
+    assert ("Cost" in [x.text for x in opened().select("th")]) == (reward == "cost")
+
+
+def test_a_limit_is_priced_by_easing_it_and_present_practice_is_held_to_it():
+    # The last half point of fill costs 100, and the rest is free: the slope is 200 a point.
+    rewards = {"cost": [[100, 0, 0]], "sold": [[1, 0.995, 0.5]], "demand": [[1, 1, 1]]}
+    moves = np.full((2, 3, 2), 0.5)
+    rewards = {name: 2 * row for name, row in rewards.items()}
+    model = mk.MDP(moves, rewards, actions=["all", "most", "half"], start=0, costs=True)
+    asked = {"reward": "cost", "at_least": {"sold/demand": 1}}
+    text = said(model, mk.Discounted(0.5), current=lambda _: "half", **asked)
+    assert "A limit of 99% saves 200 against this one." in text
+    assert "present practice breaks the limit of at least 100% on “sold/demand”, with 50%" in text
+    assert "The limits may then be missed." in text
+    assert "breaks" not in said(model, mk.Discounted(0.5), current=lambda _: "all", **asked)
+    text = said(stall(), reward="sold", at_most={"cost": 3}, current=lambda _: "open")
+    assert "breaks the limit of at most 3 on “cost”, with 6" in text
+    assert "A limit of 4 gains 0.667" in text
+
+
+def test_a_strategy_that_equals_an_efficient_one_is_not_ruled_out():
+    pays = {"a": (1, 1), "twin": (1, 1), "poor": (2, 1), "poor twin": (2, 1)}
+    models = {n: mk.MRP([[1]], {"cost": [c], "qaly": [q]}, start=0) for n, (c, q) in pays.items()}
+    text = said(mk.compare(models, 1))
+    assert "“twin” has the same cost and effect as “a”" in text
+    assert "Never choose “poor” or “poor twin”." in text
+    assert [row[-1] for row in tables("Costs")[0]] == ["efficient", "as good", "beaten", "beaten"]
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        "year,years",
+        "day,days",
+        "century,centuries",
+        "pass,passes",
+        "batch,batches",
+        "epoch,epochs",
+        "phase,phases",
+        "ms,ms",
+        "unit of time,units of time",
+    ],
+)
+def test_a_step_is_named_in_the_singular_or_the_plural(forms):
+    one, several = forms.split(",")
+    for given in (one, several):
+        words = Words(step=one_step(given))
+        assert (words.steps(1), words.steps(2)) == (f"1 {one}", f"2 {several}")
+
+
+@pytest.mark.parametrize(("discount", "share"), [(1 / 1.03, "97.09"), (0.9999999, "99.99999")])
+def test_a_discount_is_rounded_but_never_to_1(discount, share):
+    text = said(mk.read("saver.csv"), mk.Discounted(discount), step_name="years")
+    assert f"each year counts {share}% as much" in text
+    assert "0.97087" not in opened().text
+
+
+@pytest.mark.parametrize(("size", "last"), [(5, "Regime 4 shows"), (10, "2 more regimes")])
+def test_no_regime_is_left_out_in_silence(size, last):
+    hmm = mk.HMM(mk.Chain(np.full((size, size), 1 / size)), np.eye(size))
+    assert last in mk.report(hmm, "page.html").findings[-1]
+
+
+def test_plans_that_only_the_bounds_tell_apart_do_as_well():
+    found = mk.solve(stall(), reward="cost", minimize=True)
+    plan = Plan("that", replace(found, lower=found.lower - 4e-11, upper=found.upper + 4e-11))
+    assert against("This", plan, plan, Words()) == "This does as well as that."

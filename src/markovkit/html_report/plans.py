@@ -71,7 +71,11 @@ def _add_table(report: Report, question: Question, plans: list[Plan]) -> None:
     columns = {title: bounded(solution, [overall(plan.found) for plan in plans])}
     where = "Averaged over the states" if solution.start is None else "From the start"
     measure = words.measure(solution.objective, solution.model)
-    terms = {title: f"{where}, the {measure}." + f" It is for {doubt}." * bool(doubt)}
+    terms = {title: f"{where}, the {measure}."}
+    if doubt:
+        end = f"the {'highest' if solution.minimize != doubt.optimistic else 'lowest'} case of"
+        case = doubt if solution.model.pairs.has_choices else f"{end} {wording.doubted(doubt)}"
+        terms[title] += f" It is for {case}."
     if _is_open(solution) and (others := _with_other_chances(question, plans)):
         heading, meaning = _other_chances(question)
         columns[heading], terms[heading] = bounded(solution, others), meaning

@@ -158,6 +158,7 @@ def add_aim(
                 "follow it: have the page made again with the direction reversed (--minimize, "
                 "--maximize, or the sign of a weight)."
             )
+    noun = "reward" if noun == "worth" else noun
     return f"The aim is to make the {noun} as {'low' if minimize else 'high'} as possible."
 
 
