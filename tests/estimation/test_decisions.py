@@ -118,3 +118,12 @@ def test_the_real_buses_threshold_is_that_of_the_renewal_formula(shared_data, mo
     assert found["replacements"].sum() == 33
     bins_a_month = (2555 + 2 * 55) / 4292
     assert found["best"] == pytest.approx((2 * 10.075 * bins_a_month / 0.002293) ** 0.5, abs=1)
+
+
+def test_a_paid_decision_without_a_next_state_is_never_dropped_unasked():
+    log = {"state": [1, 2] * 2, "action": ["wait"] * 2 + ["take"] * 2, "reward": [1, 1, 100, 200]}
+    log["next_state"] = [2, 1, None, None]
+    with pytest.raises(mk.ModelError, match="no next state"):
+        mk.fit(log)
+    best = mk.solve(mk.fit(log, terminated=True).model, mk.Discounted(0.9))
+    assert (best[1].value, best[2].value) == pytest.approx((181, 200))

@@ -129,7 +129,7 @@ def test_a_step_with_a_blank_next_state_counts_if_it_ended(more, ended):
 @pytest.mark.filterwarnings("ignore::markovkit.ModelNote")
 def test_a_step_with_a_blank_next_state_is_otherwise_refused(ended):
     log = OFFERS | ({"done": [1, 0, 0, 0]} if ended else {})
-    with pytest.raises(mk.ModelError, match=r"next state is blank.*'accept'"):
+    with pytest.raises(mk.ModelError, match=r"next state is blank.*'accept'|but no next state"):
         from_log(log, state="x", terminated=ended)
 
 

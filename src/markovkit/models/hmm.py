@@ -49,7 +49,7 @@ class Gaussian(ReadOnly):
     _index: ClassVar[tuple[Any, ...]] = ()  # the states' labels, set only if pandas gave them
 
     def __init__(self, means: Any, deviations: Any, *, titles: Iterable[str] = ()) -> None:
-        titles = tuple(map(str, [*titles] or getattr(means, "columns", ())))
+        titles = tuple(map(str, [*titles] or getattr(means, "columns", [])))
         axes, others = axis_labels(means), axis_labels(deviations)
         means = np.array(as_array(means, "the means"), np.float64)
         given = np.array(as_array(deviations, "the deviations"), np.float64)

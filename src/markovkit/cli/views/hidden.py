@@ -31,7 +31,9 @@ def hidden_json(fit: HiddenFit) -> Iterator[bytes]:
     }
     sensor = model.emissions if process.actions else model.sensor
     if isinstance(sensor, Gaussian):
-        yield from line(facts | {name: part.tolist() for name, part in vars(sensor).items()})
+        yield from line(
+            facts | {name: getattr(sensor, name).tolist() for name in ("means", "deviations")}
+        )
         return
     rows, count = [], len(fit.states)
     for row, seen, chance in zip(row_indices(sensor.first), *sensor[1:], strict=True):

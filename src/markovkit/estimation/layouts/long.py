@@ -17,7 +17,7 @@ from markovkit.estimation.layouts.columns import (
     spare,
     titles_of,
 )
-from markovkit.estimation.layouts.endings import endings_in, find_dropouts
+from markovkit.estimation.layouts.endings import Endings, endings_in, find_dropouts
 from markovkit.estimation.layouts.journeys import journeys_in
 from markovkit.estimation.layouts.options import Reading
 from markovkit.estimation.layouts.roles import Roles, roles_in, used_in
@@ -81,6 +81,9 @@ def read_long(table: Table, reading: Reading, state: list[int]) -> Log:
         goes_on = (codes[1][:-1] == codes[0][1:]) | begins[1:]
         goes_on |= False if endings.terminated is None else endings.terminated[:-1]
         is_listing |= not goes_on.all()
+    if is_listing and action is not None and reward is not None:
+        is_open = known & (codes[1] == UNKNOWN) & (action != UNKNOWN)
+        endings = _with_blank_outcomes(table, reading, order, endings, is_open, reward)
     log = log_of(
         states,
         codes[0],
@@ -165,6 +168,24 @@ def _check_actions(table: Table, roles: Roles, log: Log, fault: _Fault) -> None:
             f"{titles_of(table, roles['action'])} is blank. Name each step's action, even if it "
             "was to do nothing, or fit without actions with action=False (--pool-actions).",
         )
+
+
+def _with_blank_outcomes(
+    table: Table, reading: Reading, order: RowOrder, endings: Endings, is_open: Mask, reward: Floats
+) -> Endings:
+    """Among listed steps, a paid decision without a next state may be an ending, and must count."""
+    given = reading.layout.get("terminated")
+    for marks in (endings.terminated, endings.truncated):
+        is_open = is_open if marks is None else is_open & ~marks
+    if given is True and endings.terminated is not None:
+        return endings._replace(terminated=endings.terminated | is_open)
+    if given is None and np.count_nonzero(is_paid := is_open & (np.nan_to_num(reward) != 0)) > 1:
+        raise table.fault(
+            order.table_rows(is_paid),
+            "there is an action and a reward, but no next state. If the process ended there, pass "
+            "terminated=True (--ended). If only the record did, pass terminated=False (--cut-off).",
+        )
+    return endings
 
 
 def _note_last_decisions(table: Table, reading: Reading, log: Log) -> None:
