@@ -25,7 +25,7 @@ from markovkit.simulation.intervals import checked_confidence
 if TYPE_CHECKING:
     import polars as pl
 
-_SAME = 1e-12  # relative differences this small come from rounding
+SAME = 1e-12  # relative differences this small come from rounding
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,7 +102,7 @@ class Comparison(ReadOnly):
             raise ModelError("This comparison has no draws. Give mk.compare a function and draws=.")
         worths = checked_number(willingness, "The willingness to pay", 0) * self.effects
         sizes = (np.abs(worths) + np.abs(self.costs)).max(axis=1, keepdims=True)
-        return worths - self.costs, _SAME * sizes
+        return worths - self.costs, SAME * sizes
 
     def _repr_html_(self) -> str:
         return notebook_table(self, iter(self._rows))
@@ -214,7 +214,7 @@ def _frontier(costs: list[float], effects: list[float]) -> tuple[list[float | No
     for at in sorted(range(len(costs)), key=lambda at: (costs[at], -effects[at])):
         if hull and effects[at] <= effects[hull[-1]]:
             continue
-        while len(hull) > 1 and icer(*hull[-2:]) > icer(hull[-1], at) * (1 + 1000 * _SAME):
+        while len(hull) > 1 and icer(*hull[-2:]) > icer(hull[-1], at) * (1 + 1000 * SAME):
             beaten = hull.pop()
             icers[beaten], statuses[beaten] = None, "extended dominated"
         icers[at], statuses[at] = icer(hull[-1], at) if hull else None, "frontier"
@@ -224,6 +224,4 @@ def _frontier(costs: list[float], effects: list[float]) -> tuple[list[float | No
 
 def _levelled(numbers: list[float]) -> list[float]:
     """With those that only rounding tells apart made equal, lest an ICER divide by noise."""
-    return [
-        next(x for x in numbers if abs(x - number) <= _SAME * abs(number)) for number in numbers
-    ]
+    return [next(x for x in numbers if abs(x - number) <= SAME * abs(number)) for number in numbers]

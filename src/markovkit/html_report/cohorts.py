@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from markovkit.cohorts.cohort import Cohort
-from markovkit.cohorts.comparison import _SAME, Comparison
+from markovkit.cohorts.comparison import SAME, Comparison
 from markovkit.display import amount
 from markovkit.html_report import wording
 from markovkit.html_report.charts import GREY, Axis, Chart, ink, shares
@@ -58,7 +58,7 @@ def add_comparison(report: Report, result: Comparison) -> None:
     report.leading = len(report.findings)
     points = np.column_stack([costs, effects])
     for at, twin in product(order, best):
-        if at not in best and np.allclose(points[at], points[twin], rtol=_SAME, atol=0):
+        if at not in best and np.allclose(points[at], points[twin], rtol=SAME, atol=0):
             statuses[at] = "same"
             report.findings.append(
                 f"{quoted(names[at])} has the same cost and effect as {quoted(names[twin])}, so "
