@@ -144,6 +144,7 @@ def print_control() -> None:
 def examples() -> dict[str, mk.MDP]:
     """Only the rover has no discount. It gets the 0.9 that it has in the docs."""
     made = {name: make() for name, make in mk.examples.CATALOGUE.items()}
+    del made["baird"]  # which pays nothing, so that there is no gap to close
     made["mars_rover"] = mk.examples.mars_rover(discount=0.9)
     return {name: model for name, model in made.items() if isinstance(model, mk.MDP)}
 

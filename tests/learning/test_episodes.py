@@ -202,3 +202,44 @@ def test_a_bandits_constant_step_size_and_its_reward_at_every_step():
 def test_bad_input_names_the_remedy(call, remedy):
     with pytest.raises(mk.ModelError, match=remedy):
         call()
+
+
+@pytest.mark.parametrize("make", [mk.QLearning, Student])
+def test_episodes_that_start_at_an_end_count_and_an_ends_reward_is_in_the_total(make):
+    moves = np.array([[[0, 1.0]], [[0, 1]]])
+    model = mk.MDP(moves, [1, 8], terminal=[1], start=[0.25, 0.75], discount=0.5, costs=True)
+    learned = mk.learn(model, make(), 1000, seed=0)
+    rows = learned.episodes
+    assert set(rows.select("return", "total_reward", "first_action").rows()) == {
+        (5, 9, 0),
+        (8, 8, None),
+    }
+    assert rows["return"].mean() == pytest.approx(mk.solve(model).start.value, abs=0.15)
+
+
+def test_a_run_may_end_before_its_first_step():
+    model = LINE.replace(start=[0.001, 0, 0, 0.999])
+    assert mk.learn(model, mk.TD(), episodes=1, seed=0).curve.row(0) == (0, 1, 0, None)
+
+
+class Restless:
+    """Takes action 0 unless it explores, which it does half of the time."""
+
+    def __init__(self):
+        self.tools = {"dice": [np.random.default_rng(0)]}
+
+    def act(self, state, info):
+        return int(self.tools["dice"][0].random() < 0.25)
+
+
+def test_exploring_is_not_taken_for_an_agents_choice_and_inner_generators_are_seeded():
+    model = mk.MDP(np.full((100, 2, 100), 0.01), np.tile([1, 0], (100, 1)), discount=0.5)
+    one, other = mk.learn_many(model, Restless(), 2000, seeds=2, checkpoints=2)
+    assert one.curve["gap"].to_list() == other.curve["gap"].to_list() == [0, 0]
+    assert one.episodes["total_reward"].to_list() != other.episodes["total_reward"].to_list()
+
+
+def test_monte_carlo_refuses_a_return_that_is_no_number():
+    env = gymnasium.wrappers.TransformReward(mk.to_env(LINE), lambda _: np.nan)
+    with pytest.raises(mk.ModelError, match="finite"):
+        mk.monte_carlo(env, lambda _: 0, 2)

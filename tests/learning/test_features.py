@@ -89,6 +89,12 @@ def test_bairds_weights_diverge_and_a_table_does_not():
     assert mk.learn(BAIRD, mk.TD(step_size=0.1), initial=10, **options).values.max() < 1e-3
 
 
+def test_a_short_run_does_not_return_diverged_weights():
+    options = {"features": mk.examples.baird_features, "initial": [1, 1, 1, 1, 1, 1, 10, 1]}
+    with pytest.raises(mk.ModelError, match="diverged"):
+        mk.learn(BAIRD, mk.TD(step_size=0.3), 200, 0, policy="solid", episode_steps=1, **options)
+
+
 def test_accumulating_traces_do_not_overshoot():
     learned = mk.learn(
         BAIRD, mk.SARSA(), 100_000, 0, features=mk.examples.baird_features, initial=1

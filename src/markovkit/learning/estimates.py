@@ -14,6 +14,7 @@ from markovkit.numerics.arrays import Floats
 from markovkit.numerics.jit import i64, inline, kernel, u64
 
 DIVERGED = 10  # times the largest value that is possible
+_MOST_EXCESS = 10  # that one estimate counts for
 _FAINTEST = 1e-6  # fainter traces are dropped, so that a step need not touch every weight
 
 
@@ -132,12 +133,22 @@ def _watch(agent: LearnerState, step: Step) -> None:
     run = agent.run[0]
     run.largest_reward = max(run.largest_reward, abs(step.reward))
     earned = run.largest_reward / max(1 - run.discount, 1 / run.steps)
-    limit = DIVERGED * (earned + abs(run.initial) + run.first_size * run.mean_norm**0.5)
+    run.limit = DIVERGED * (earned + abs(run.initial) + run.first_size * run.mean_norm**0.5)
     size = abs(agent.values[step.state] if run.has_actor or run.width == 1 else agent.q[step.pair])
-    if not size <= 1e9 * limit:
+    if not size <= 1e9 * run.limit:
         run.excess = 2
     elif run.excess <= 1 and size > 0:
-        run.excess += (min(size / limit, 10) - run.excess) / 1000
+        run.excess += (min(size / run.limit, _MOST_EXCESS) - run.excess) / 1000
+
+
+def ends_diverged(agent: LearnerState) -> bool:
+    """The same of the final estimates, by their visits, since the running mean lags behind."""
+    refresh_all(agent)
+    run = agent.run[0]
+    by_state = run["has_actor"] or run["width"] == 1
+    table, visits = (agent.values, agent.visits) if by_state else (agent.q, agent.pair_visits)
+    sizes = abs(table).clip(max=_MOST_EXCESS * run["limit"])
+    return not sizes @ visits <= run["limit"] * visits.sum()
 
 
 @inline

@@ -181,7 +181,8 @@ def _prepare(given: Any, learner: Any, steps: Any, options: LearningOptions) -> 
     limit = min(checked_count(limit, "episode_steps= (--episode-steps)"), 2**62)
     rows = _CHECKPOINTS if options.get("checkpoints") is None else options["checkpoints"]
     rows = checked_count(rows, "checkpoints= (--checkpoints)", most=100_000)
-    plan = Plan(steps, episodes, limit, rows, episodes or min(steps, _MOST_LOGGED))
+    room = int((2 * steps + 50) / task.live_share)  # some episodes may take no step
+    plan = Plan(steps, episodes, limit, rows, episodes or min(room, _MOST_LOGGED))
     if isinstance(task, UnlistedTask) and task.coder is not None:
         slots = Names(range(plan.remembered(learner) + 2), "observation")
         task = replace(task, model=still_model(slots, task.model.actions))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from markovkit.learning.estimates import refresh, take_in
 from markovkit.learning.learner import UpdateRule
 from markovkit.learning.state import NONE, LearnerState, Step, random_bits
-from markovkit.numerics.arrays import Floats
+from markovkit.numerics.arrays import Floats, Mask
 from markovkit.numerics.jit import i64, inline, kernel, specialised, u64
 from markovkit.numerics.random import Words, pick, row_of, size_of
 from markovkit.simulation.rollouts import TransitionSampler, next_weight, sample_outcome
@@ -25,6 +25,7 @@ class ModelWorld(NamedTuple):
 
     sampler: TransitionSampler
     starts: Words
+    terminal: Mask
     terminal_values: Floats  # what each state pays if it is terminal
     sign: float  # -1 for costs
 
@@ -52,15 +53,20 @@ def run_on_model(agent: LearnerState, world: ModelWorld, until: int, effort: int
                 return
             start = pick(world.starts, u64(len(world.starts)), random_bits(agent))[1]
             _begin_episode(agent, i64(start))
+            if world.terminal[start]:  # an episode of no steps, as when 21 is dealt
+                run.episode_return = run.episode_total = world.sign * world.terminal_values[start]
+                run.state, run.opening = NONE, agent.first_pair[start]
+                _end_episode(agent)
+                continue
         if run.pair == NONE:
             refresh(agent, agent.features, run.state)
             run.pair = choose(agent, run.state)
         row = row_of(sampler.pairs, run.pair)
         target, next_row, reward = sample_outcome(sampler, run.pair, row, random_bits(agent))
-        after = i64(target)
+        after, closing = i64(target), 0.0
         if not size_of(next_row):
-            reward, after = reward + run.discount * world.terminal_values[after], NONE
-        update(agent, _record_step(agent, world.sign * reward, after, False))
+            closing, after = world.sign * world.terminal_values[after], NONE
+        update(agent, _record_step(agent, world.sign * reward, closing, after, False))
 
 
 def step_on_env(agent: LearnerState, reward: float, state: int, truncated: bool) -> int:
@@ -73,7 +79,7 @@ def step_on_env(agent: LearnerState, reward: float, state: int, truncated: bool)
         if run.state == NONE:
             _begin_episode(agent, state)
         else:
-            update(agent, _record_step(agent, reward, state, truncated))
+            update(agent, _record_step(agent, reward, 0.0, state, truncated))
     for _ in range(min(run.replays, _REPLAYS_AT_ONCE)):
         run.replays -= 1
         replay(agent)
@@ -94,7 +100,7 @@ def count_step(agent: LearnerState, state: int, pair: int, reward: float, ends: 
     if run.state == NONE:
         _begin_episode(agent, state)
     run.state, run.pair = state, pair
-    _record_step(agent, reward, state, ends)
+    _record_step(agent, reward, 0.0, state, ends)
     return bool(run.state == NONE)
 
 
@@ -106,25 +112,34 @@ def _begin_episode(agent: LearnerState, state: int) -> None:
 
 
 @inline
-def _record_step(agent: LearnerState, reward: float, after: int, truncated: bool) -> Step:
-    """Count the step that was just taken, and move on to its next state."""
+def _end_episode(agent: LearnerState) -> None:
+    run = agent.run[0]
+    if run.episodes < len(agent.log):
+        row = agent.log[run.episodes]
+        row.steps, row.discounted = run.t, run.episode_return
+        row.total, row.opening = run.episode_total, run.opening
+    run.episodes += 1
+    run.returns += run.episode_return
+
+
+@inline
+def _record_step(
+    agent: LearnerState, reward: float, closing: float, after: int, truncated: bool
+) -> Step:
+    """Count the step that was just taken, and move on. `closing` is a terminal state's reward."""
     run = agent.run[0]
     agent.pair_visits[u64(run.pair)] += 1
     agent.visits[u64(run.state)] += 1
     run.steps += 1
     run.opening = run.opening if run.t else run.pair
     run.t += 1
-    run.episode_total += reward
+    run.episode_total += reward + closing
+    reward = reward + run.discount * closing
     run.episode_return += run.weight * reward
     run.weight = next_weight(run.weight, run.discount)
     is_over = truncated or after == NONE or run.t == run.episode_steps
     if is_over:
-        if run.episodes < len(agent.log):
-            row = agent.log[run.episodes]
-            row.steps, row.discounted = run.t, run.episode_return
-            row.total, row.opening = run.episode_total, run.opening
-        run.episodes += 1
-        run.returns += run.episode_return
+        _end_episode(agent)
     step = Step(run.state, run.pair, reward, after, is_over or run.steps == run.last_step)
     run.state, run.pair = NONE if is_over else after, NONE
     take_in(agent, agent.features, step)

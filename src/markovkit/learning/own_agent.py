@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Generator
 from copy import deepcopy
 from math import isfinite
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.simulation.agents import act_function
 from markovkit.simulation.environment import to_env
 
-_MAJORITY = 4  # an action is the agent's choice once it has given it so many times
+_LEAD = 12  # an action is the agent's choice once it has given it so much oftener than any other
+_MOST_VOTES = 100
 
 
 class AgentTraining(Training):
@@ -37,8 +39,7 @@ class AgentTraining(Training):
 
     @staticmethod
     def _environment(task: ModelTask) -> Any:
-        start = task.start * ~task.model.terminal
-        return to_env(task.model, start=start / start.sum(), reward=task.reward)
+        return to_env(task.model, start=task.start, reward=task.reward)
 
     def _steps(self) -> Generator[None, int, None]:
         agent, env, own, run = self.agent, self._env, self.own, self.agent.run[0]
@@ -90,10 +91,14 @@ class AgentTraining(Training):
         for state in np.flatnonzero(~task.model.terminal).tolist():
             votes: Counter[int] = Counter()
             seen, info = env.reset(options={"start": task.model.states[state]})
-            while max(votes.values(), default=0) < _MAJORITY:
+            for asked in range(1, _MOST_VOTES + 1):
                 getattr(twin, "reset", lambda: None)()
-                votes[chosen_pair := self._pair(state, act(seen, info))] += 1
-            chosen[state] = chosen_pair
+                votes[self._pair(state, act(seen, info))] += 1
+                if asked >= _LEAD:
+                    second, first = sorted([0, *votes.values()])[-2:]
+                    if first - second >= _LEAD:
+                        break
+            chosen[state] = votes.most_common(1)[0][0]
         return chosen.astype(np.int32)
 
     def result(self, **books: Any) -> Learned:
@@ -113,9 +118,23 @@ def copy_of(own: Any) -> Any:
         ) from None
 
 
+def _parts(own: Any) -> list[Any]:
+    """All that the agent holds, however deeply, each once and the nearest first."""
+    parts, known = [own], {id(own)}
+    for part in parts:
+        if isinstance(part, type | ModuleType):
+            continue
+        inside = part.values() if isinstance(part, dict) else getattr(part, "__dict__", {}).values()
+        for item in part if isinstance(part, list | tuple) else inside:
+            if id(item) not in known:
+                known.add(id(item))
+                parts.append(item)
+    return parts
+
+
 def _seed(own: Any, rng: np.random.Generator) -> None:
     """Otherwise copies of an agent would all explore alike, and the band would be too narrow."""
-    for item in getattr(own, "__dict__", {}).values():
+    for item in _parts(own):
         if isinstance(item, np.random.Generator):
             item.bit_generator.state = type(item.bit_generator)(int(rng.integers(2**62))).state
         elif isinstance(item, random.Random | np.random.RandomState):

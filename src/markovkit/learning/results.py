@@ -157,7 +157,8 @@ class Learned(ByState):
         found = [checkpoint.found for checkpoint in self._checkpoints]
         if task.policy is not None:
             errors = ((values - task.truth.values)[self.visits > 0] for values in found)
-            return {"error": np.array([np.sqrt(np.mean(error**2)) for error in errors])}
+            count = np.count_nonzero(self.visits) or np.nan
+            return {"error": np.array([np.sqrt(np.sum(error**2) / count) for error in errors])}
         rows: list[tuple[float, float]] = []
         for at, chosen in enumerate(found):
             is_unchanged = at and np.array_equal(chosen, found[at - 1])

@@ -54,6 +54,7 @@ _RUN = record(
         ("mean_norm", "f8"),  # of x . x
         ("largest_reward", "f8"),
         ("first_size", "f8"),  # of the initial weights
+        ("limit", "f8"),  # estimates above it are far from any that is possible
         ("excess", "f8"),  # a running mean of estimates over their limit. It stays once above 1
     ]
 )

@@ -33,6 +33,7 @@ from markovkit.simulation.process import sampler_of
 from markovkit.simulation.rollouts import start_table
 
 _MOST_PAIRS = 50_000_000
+_LEAST_LIVE_SHARE = 1e-4
 _DISCRETE = "Discrete, MultiDiscrete, MultiBinary or a Tuple of them"
 
 
@@ -66,6 +67,11 @@ class Task(ABC):
     @property
     def may_end(self) -> bool:
         return bool(self.model.terminal.any())
+
+    @property
+    def live_share(self) -> float:
+        """Of the episodes, that take a step."""
+        return 1.0
 
     @property
     def lists_states(self) -> bool:
@@ -109,11 +115,15 @@ class ModelTask(Task):
                 "With discount 1 and no terminal state, returns have no end. Give discount= "
                 "(--discount) below 1, or terminal= (--terminal)."
             )
-        if not self.start[~self.model.terminal].any():
+        if self.live_share < _LEAST_LIVE_SHARE:
             raise ModelError(
-                "Every episode starts in a terminal state, so there is nothing to learn. "
-                "Give the model another start= (--start)."
+                "Every episode starts in a terminal state, or nearly, so there is nothing to "
+                "learn. Give the model another start= (--start)."
             )
+
+    @property
+    def live_share(self) -> float:
+        return float(self.start[~self.model.terminal].sum())
 
     @cached_property
     def start(self) -> Floats:
@@ -154,9 +164,10 @@ class ModelTask(Task):
 
     @cached_property
     def _world(self) -> ModelWorld:
-        starts = start_table(self.start * ~self.model.terminal)
+        starts, terminal = start_table(self.start), frozen(self.model.terminal, np.bool_)
         sampler = sampler_of(self.model, self.model.reward(self.reward))
-        return ModelWorld(sampler, starts, frozen(self.terminal_values, np.float64), self.sign)
+        paid = frozen(self.terminal_values, np.float64)
+        return ModelWorld(sampler, starts, terminal, paid, self.sign)
 
     def runner(self, agent: LearnerState, rule: UpdateRule, key: int) -> Callable[[int, int], Any]:
         return partial(compiled(run_on_model, rule), agent, self._world)

@@ -11,7 +11,7 @@ import numpy as np
 
 from markovkit.checks import checked_number
 from markovkit.errors import ModelError
-from markovkit.learning.estimates import DIVERGED, refresh_all
+from markovkit.learning.estimates import DIVERGED, ends_diverged, refresh_all
 from markovkit.learning.learner import Learner
 from markovkit.learning.results import Checkpoint, Learned
 from markovkit.learning.state import LearnerState, find_greedy
@@ -188,7 +188,7 @@ class LearnerTraining(Training):
     def result(self, **books: Any) -> Learned:
         agent, task, learns = self.agent, self.task, self.learner.learns
         if agent.features is not None:
-            if not np.isfinite(agent.features.weights).all():
+            if not np.isfinite(agent.features.weights).all() or ends_diverged(agent):
                 raise self._diverged()
             weights = read_only(self._weights().copy())
             shown = weights[:, 0] if learns == "values" else weights[:, 1:]

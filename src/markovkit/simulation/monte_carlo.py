@@ -190,6 +190,8 @@ def _in_environment(
     for at in range(count):
         episode = run_episode(env, agent, steps=steps, seed=rng)
         returns[at], taken = episode.total(discount), taken + len(episode)
+        if not math.isfinite(returns[at]):
+            raise ModelError(f"Episode {at + 1:,} returned {returns[at]}. Make rewards finite.")
         if (progress := options.get("progress")) is not None:
             progress(taken)
     value, radius = float(returns.mean()), math.inf
