@@ -92,7 +92,14 @@ def act_function(agent: Any, env: Any, rng: np.random.Generator) -> Act:
             f"{agent!r:.60} is not an agent. Give an object with act(observation, info), "
             "a function of the observation, or a mk.Policy such as solution.policy."
         )
-    return function if _wants_info(function) else lambda observation, _: function(observation)
+    if not _wants_info(function):
+        return lambda observation, _: function(observation)
+    if not env.has_wrapper_attr("action_masks"):
+        return function  # type: ignore[no-any-return]
+    masks = env.get_wrapper_attr("action_masks")  # some environments tell them only when asked
+    return lambda observation, info: function(
+        observation, info if "action_mask" in info else {**info, "action_mask": masks()}
+    )
 
 
 def _wants_info(function: Any) -> bool:
