@@ -2,7 +2,7 @@
 
     python examples/bus_costs.py [LOG.csv]
 
-The log has the columns state, usage and decision; without one, it is simulated. The manager is taken
+The log has the columns state, usage and decision; without one, it is simulated. The manager seems
 to weigh costs that we see in part, which makes each choice a logit of the action values. The
 costs that make the logged choices likeliest are searched for, with one solve for each guess.
 On Rust's group 4 they are RC = 10.075 and theta = 2.293, at a log-likelihood of -163.584.

@@ -71,7 +71,7 @@ def test_a_search_matches_whole_names_in_one_column(tab, pages):
     policy = mk.solve(mk.examples.machine_replacement(31)).policy
     replaced, kept = ([str(s) for s in policy if policy[s] == x] for x in ("replace", "keep"))
     assert search(tab, "0") == ["0"]
-    assert tab.each(".lookup output", "it.textContent") == ["1 of 31 rows: “0” under State"]
+    assert tab.each(".lookup output", "it.textContent") == ["1 of 31 rows: “0” under Wear"]
     assert search(tab, "replace") == search(tab, " REPL") == replaced
     assert search(tab, "31") == search(tab, "nothing") == []
     tab.run("document.querySelector('.lookup select').value = 3")  # the next best

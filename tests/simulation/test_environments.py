@@ -135,3 +135,12 @@ def test_a_vector_of_pomdps_tells_observations_while_some_have_none():
     for _ in range(6):
         seen, *_, info = envs.step(np.zeros(2, int))
         assert info["observation"].tolist() == [[0, 1, None][one] for one in seen]
+
+
+def test_an_agent_is_shown_masks_that_an_environment_gives_only_when_asked():
+    import gymnasium
+
+    env, shown = gymnasium.make("FrozenLake-v1"), []
+    env.unwrapped.action_masks = lambda: [False, True, False, False]
+    mk.run_episode(env, lambda _, info: shown.append(info["action_mask"]) or 1, seed=0)
+    assert shown[0] == [False, True, False, False]
