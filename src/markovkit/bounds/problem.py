@@ -100,6 +100,9 @@ class Problem:
         """Whether a backup only adds `rewards` to a mean of the values."""
         return True
 
+    def pair_values(self, values: Floats, discount: float, step: int = 0) -> Floats:
+        return self.rewards.high + discount * self.pairs.expect(values)
+
     @cached_property
     def terminal(self) -> Indices:
         self.comm.allgather_rows(is_terminal := self.pairs.terminal())
