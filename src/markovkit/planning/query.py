@@ -151,10 +151,9 @@ class Query:
         """What each pair earns with a solution after it. At the `ends` no pair changes anything."""
         self.model._require_all_rows()
         pairs, ahead = self.model.pairs, self.signed(later.values)
-        if isinstance(whole := self.whole, NonlinearProblem):
-            values = whole.pair_values(ahead, discount, step)
-        else:  # a rank's problem has only its own rows, and the model has all
-            values = whole.rewards.high + discount * self._holding(pairs).expect(ahead)
+        if (whole := self.whole).is_linear:  # on a rank it has only the own rows
+            whole = replace(whole, pairs=self._holding(pairs))
+        values = whole.pair_values(ahead, discount, step)
         if ends is not None:
             owner = pairs.state_of_pair()
             values = np.where(ends[owner], ahead[owner], values)
