@@ -78,3 +78,14 @@ def test_the_variance_under_a_changing_random_policy_matches_enumeration():
 
 def test_variances_are_an_array_too():
     assert np.asarray(mk.return_variance(WAIT)) == pytest.approx([0.9 / 0.1**2, 0])
+
+
+def test_a_fit_that_averaged_its_rewards_has_no_variance_but_can_be_sampled():
+    log = {"state": ["a"] * 4, "next_state": ["a", "a", "end", "end"]}
+    even = mk.fit(log | {"reward": [4, 4, 0, 0]}, terminal="end").model
+    assert mk.return_variance(even)["a"] == pytest.approx(16 * 2)  # of a geometric count
+    spread = mk.fit(log | {"reward": [1, 7, 0, 0]}, terminal="end").model
+    with pytest.raises(mk.ModelError, match="too small.*part of the next state"):
+        mk.return_variance(spread)
+    sampled = mk.monte_carlo(spread, seed=0, start="a")
+    assert sampled.lower < 4 < sampled.upper

@@ -24,7 +24,7 @@ from markovkit.simulation.intervals import (
 )
 from markovkit.simulation.pomdp import process_of
 from markovkit.simulation.process import Process, SamplingOptions, check_memory, key_of
-from markovkit.simulation.returns import discount_of, horizon_for, return_variance
+from markovkit.simulation.returns import discount_of, horizon_for, lost_spread, return_variance
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -72,11 +72,7 @@ class MonteCarlo(IntervalEstimate, ReadOnly):
         for costs the highest; `minimize` overrules the model's `costs`.
         """
         if self._has_mean_rewards:
-            raise ModelError(
-                "This model has lost the spread of its rewards, so cvar (--cvar) would come out "
-                "too mild. Build it without mean_rewards=True or, if it was fitted, make what sets "
-                "the amount part of the next state."
-            )
+            raise lost_spread("cvar (--cvar) would come out too mild")
         if self._moments is None and math.isinf(self.possible[0]):
             raise ModelError(
                 "Nothing limits the worst returns in an environment, so cvar has no interval. "
@@ -220,7 +216,7 @@ def _moments(process: Process, discount: float) -> tuple[float, float]:
     if process.endless.any():  # no episode gets there, and the return from there may not exist
         model = model.replace(terminal=process.endless)
     # The episodes earn the stored rewards, even if those are means.
-    model = model._from_fields(model._fields() | {"mean_rewards": False})
+    model = model._from_fields(model._fields() | {"mean_rewards": False, "averaged_rewards": False})
     reward = process.options.get("reward")
     found = return_variance(model, policy, discount=discount, reward=reward)
     return float(process.start @ np.where(process.start > 0, found.means, 0)), found.start or 0.0

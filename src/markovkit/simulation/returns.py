@@ -109,6 +109,13 @@ class Variance(ByState):
         return f"<Variance: {len(self.values):,} states{start}>"
 
 
+def lost_spread(effect: str) -> ModelError:
+    return ModelError(
+        f"This model has lost the spread of its rewards, so {effect}. Build it without "
+        "mean_rewards=True or, if it was fitted, make what sets the amount part of the next state."
+    )
+
+
 def return_variance(
     model: Model,
     policy: Any = None,
@@ -124,11 +131,8 @@ def return_variance(
     """
     policy = checked_policy(model, policy)
     model._require_steps("return_variance")
-    if model.mean_rewards:
-        raise ModelError(
-            "This model keeps only the mean of each reward, so the return's variance would come "
-            "out too small. Build it without mean_rewards=True."
-        )
+    if model.mean_rewards or model.averaged_rewards:
+        raise lost_spread("the return's variance would come out too small")
     limit, discount = checked_limit(policy, steps), discount_of(model, discount)
     if limit is not None:
         return Variance(model, *_backward_induction(limit, model, policy, reward, discount))
