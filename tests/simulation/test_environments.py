@@ -144,3 +144,21 @@ def test_an_agent_is_shown_masks_that_an_environment_gives_only_when_asked():
     env.unwrapped.action_masks = lambda: [False, True, False, False]
     mk.run_episode(env, lambda _, info: shown.append(info["action_mask"]) or 1, seed=0)
     assert shown[0] == [False, True, False, False]
+
+
+def test_an_agent_that_would_never_be_told_its_rewards_gets_a_note(recwarn):
+    def agent(**methods):
+        return type("Mine", (), {"act": lambda self, observation: 0, **methods})()
+
+    rover = mk.examples.mars_rover(discount=0.9)
+    env, listen = mk.to_env(rover, steps=3), lambda self, s, a, r, after, ended, cut: None
+    for name in "obsrve", "update":
+        with pytest.warns(mk.ModelNote, match=f"Mine has no method observe.*rename {name}"):
+            mk.run_episode(env, agent(**{name: listen}))
+    with pytest.warns(mk.ModelNote, match="Mine has no method observe"):
+        mk.learn(rover, agent(train=lambda self, step: None), steps=3)
+    recwarn.clear()
+    mk.run_episode(env, agent(observation=3, observations=lambda self: []))
+    mk.learn(rover, agent(observe=listen, update=listen), steps=3)
+    mk.learn(rover, agent(), steps=3)  # a fixed agent is only marked
+    assert not recwarn.list

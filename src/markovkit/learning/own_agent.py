@@ -20,7 +20,7 @@ from markovkit.models.names import plain
 from markovkit.models.policy import Policy
 from markovkit.numerics.jit import for_arguments
 from markovkit.numerics.policy_weights import PolicyWeights
-from markovkit.simulation.agents import act_function
+from markovkit.simulation.agents import act_function, observe_function
 from markovkit.simulation.environment import to_env
 
 _LEAD = 12  # an action is the agent's choice once it has given it so much oftener than any other
@@ -44,7 +44,7 @@ class AgentTraining(Training):
     def _steps(self) -> Generator[None, int, None]:
         agent, env, own, run = self.agent, self._env, self.own, self.agent.run[0]
         count = for_arguments(count_step, agent, 0, 0, 0.0, False)
-        act, observe = act_function(own, env, self._rng), getattr(own, "observe", None)
+        act, observe = act_function(own, env, self._rng), observe_function(own, is_to_learn=True)
         seed: int | None = int(self._rng.integers(2**62))
         env.action_space.seed(int(self._rng.integers(2**62)))
         is_over, is_listed = True, self.task.lists_states

@@ -3,12 +3,13 @@
 from bisect import bisect
 from collections.abc import Callable
 from dataclasses import replace
-from inspect import signature
+from inspect import isfunction, signature
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from markovkit.errors import ModelError
+from markovkit.display import closest
+from markovkit.errors import ModelError, note
 from markovkit.models.belief import Belief
 from markovkit.models.build.from_gymnasium import SINK
 from markovkit.models.model import Model
@@ -100,6 +101,25 @@ def act_function(agent: Any, env: Any, rng: np.random.Generator) -> Act:
     return lambda observation, info: function(
         observation, info if "action_mask" in info else {**info, "action_mask": masks()}
     )
+
+
+def observe_function(agent: Any, *, is_to_learn: bool = False) -> Callable[..., Any] | None:
+    """The agent's `observe`, or None, with a note if another method may have been meant for it."""
+    kind, observe = type(agent), getattr(agent, "observe", None)
+    if observe is not None or not hasattr(agent, "act") or kind.__module__.startswith("markovkit."):
+        return observe
+    members = {name: x for base in kind.__mro__ for name, x in vars(base).items() if name[0] != "_"}
+    called = "act", "reset", "seed"
+    uncalled = [name for name, x in members.items() if isfunction(x) and name not in called]
+    meant = closest("observe", uncalled, 0.8)
+    meant += [name for name in uncalled if members[name].__code__.co_argcount == 7]  # as observe's
+    if meant or (is_to_learn and uncalled):
+        note(
+            f"{kind.__name__} has no method observe, so it is never told its rewards. To let it "
+            f"learn, {f'rename {meant[0]} to' if meant else 'give it'} observe(observation, "
+            "action, reward, next_observation, terminated, truncated)."
+        )
+    return None
 
 
 def _wants_info(function: Any) -> bool:

@@ -11,7 +11,7 @@ from markovkit.errors import ModelError
 from markovkit.models.build.from_gymnasium import time_limit
 from markovkit.models.policy import Policy
 from markovkit.planning.pomdp.policy import BeliefPolicy
-from markovkit.simulation.agents import Agent, BeliefAgent, act_function
+from markovkit.simulation.agents import Agent, BeliefAgent, act_function, observe_function
 from markovkit.simulation.environment import ModelEnv, POMDPEnv
 from markovkit.simulation.process import checked_limit, key_of
 from markovkit.simulation.returns import returns
@@ -60,7 +60,7 @@ def run_episode(
         env.action_space.seed(seed + 1)
     observation, info = env.reset(seed=seed)
     act = act_function(agent, env, env.np_random.spawn(1)[0])
-    observe = getattr(agent, "observe", None)
+    observe = observe_function(agent)
     if hasattr(agent, "reset"):
         agent.reset()
     episode = Episode([observation])
