@@ -5,7 +5,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decima
 from difflib import get_close_matches
 from html import escape
 from itertools import islice
-from math import ceil, isfinite, isinf, log10
+from math import ceil, inf, isfinite, isinf, log10
 from typing import Any
 
 _MOST_ROWS, _MOST_LETTERS, _MOST_DIGITS = 12, 80, 7
@@ -33,9 +33,20 @@ def supported(value: float, lower: float, upper: float) -> str:
 
 def outward(lower: float, upper: float) -> tuple[str, str]:
     """Short bounds that contain the exact ones."""
-    width = upper - lower
-    place = ceil(log10(width)) - 3 if isfinite(width) and width > 0 else -400
+    place = _place_of(upper - lower)
     return _rounded(lower, place, ROUND_FLOOR), _rounded(upper, place, ROUND_CEILING)
+
+
+def alike(value: float, lower: float, upper: float) -> list[str]:
+    """An estimate and its outward bounds, to one place. All have an exponent, or none."""
+    texts = [_rounded(value, _place_of(upper - lower), ROUND_HALF_EVEN), *outward(lower, upper)]
+    size = max((abs(x) for x in (value, lower, upper) if isfinite(x)), default=0)
+    style = "f" if 1e-6 <= size < 1e15 else "e"
+    return [f"{Decimal(x):{style}}" if 0 < abs(float(x)) < inf else f"{float(x):g}" for x in texts]
+
+
+def _place_of(width: float) -> int:
+    return ceil(log10(width)) - 3 if isfinite(width) and width > 0 else -400
 
 
 def _rounded(number: float, place: int, rounding: str) -> str:

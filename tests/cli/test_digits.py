@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from markovkit.display import outward, supported
+from markovkit.display import alike, outward, supported
 
 
 def test_no_digit_is_shown_that_the_bounds_do_not_support():
@@ -26,3 +26,16 @@ def test_no_digit_is_shown_that_the_bounds_do_not_support():
 )
 def test_supported_digits_are_kept(value, error, text):
     assert supported(value, value - error, value + error) == text
+
+
+@pytest.mark.parametrize(
+    ("numbers", "texts"),
+    [
+        ((15584.2, 15196.0, 16571.0), "15580 15190 16580"),
+        ((1.14e-5, 1.12e-5, 1.16e-5), "0.000011400 0.000011199 0.000011601"),
+        ((2.5e20, 1e20, 4e20), "2.50e+20 1.00e+20 4.00e+20"),
+        ((2.5, 0.0, np.inf), "2.500000 0 inf"),
+    ],
+)
+def test_an_estimate_and_its_interval_are_written_alike(numbers, texts):
+    assert alike(*numbers) == texts.split()

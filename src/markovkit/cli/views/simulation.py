@@ -11,7 +11,7 @@ from markovkit.cli.output import Output
 from markovkit.cli.progress import showing_progress
 from markovkit.cli.terminal import caption
 from markovkit.cli.views.json import line
-from markovkit.display import outward
+from markovkit.display import alike
 from markovkit.errors import ModelError
 from markovkit.models.hmm import behind
 from markovkit.numerics.arrays import Floats
@@ -81,8 +81,8 @@ def _student_interval(returns: Floats, confidence: float) -> dict[str, float]:
 
 
 def _with_interval(found: dict[str, float]) -> str:
-    lower, upper = outward(found["lower"], found["upper"])
-    return f"{found['value']:.4g} ({100 * found['confidence']:g}% interval {lower} to {upper})"
+    value, lower, upper = alike(found["value"], found["lower"], found["upper"])
+    return f"{value} ({100 * found['confidence']:g}% interval {lower} to {upper})"
 
 
 def _summary(
