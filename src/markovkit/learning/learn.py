@@ -22,15 +22,8 @@ from markovkit.learning.fitted_run import serves_fitted_q
 from markovkit.learning.learner import Learner
 from markovkit.learning.learners.model_based import ModelBased
 from markovkit.learning.results import Learned, Runs
-from markovkit.learning.tasks import (
-    EnvironmentTask,
-    ModelTask,
-    action_names,
-    actions_of,
-    size_of,
-    stand_in,
-    still_model,
-)
+from markovkit.learning.spaces import action_names, actions_of, size_of, stand_in, still_model
+from markovkit.learning.tasks import EnvironmentTask, ModelTask
 from markovkit.learning.training import LearnerTraining, Plan, Training
 from markovkit.learning.unlisted import UnlistedTask
 from markovkit.models.model import Model

@@ -10,8 +10,9 @@ import numpy as np
 
 from markovkit.errors import ModelError
 from markovkit.learning.features import Coder, Function, Rows, TileCoding, numbers_in
+from markovkit.learning.spaces import parts_of
 from markovkit.learning.state import Features, LearnerState
-from markovkit.learning.tasks import EnvironmentTask, Task, parts_of
+from markovkit.learning.tasks import EnvironmentTask, Task
 from markovkit.numerics.arrays import Floats
 
 _SAMPLED_STEPS = 1000

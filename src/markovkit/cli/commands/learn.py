@@ -167,7 +167,7 @@ def _task(source: Source, policy: str | None, otherwise: str | None) -> Iterator
         if env is None or hasattr(env.unwrapped, "P"):
             env, model = None, source.read()
         else:
-            from markovkit.learning.tasks import stand_in
+            from markovkit.learning.spaces import stand_in
 
             changes = vars(source).keys() - {"model", "discount", "rate"}
             if any(getattr(source, name) for name in changes):
