@@ -22,6 +22,7 @@ from markovkit.estimation.hidden.baum_welch import (
 from markovkit.estimation.hidden.decisions import Decisions
 from markovkit.estimation.hidden.series import MOST_GRADES, Series, read_series
 from markovkit.estimation.layouts.options import Reading
+from markovkit.estimation.refusing import Refusing
 from markovkit.models.hmm import HMM, Gaussian
 from markovkit.models.mdp import Chain
 from markovkit.models.names import Names
@@ -39,8 +40,6 @@ MOST_HIDDEN, _MOST_COMPARED = 1000, 12
 STARTS, ITERATIONS = 24, 3000
 _NARROWEST = 1e-7  # deviation, beside that of the whole column
 _FEW_NUMBERS, _FEWEST_SIGHTINGS = 12, 10  # more whole numbers are symbols if seen so often each
-_OF_SEEN_STATES = {"counts", "unseen", "behaviour", "order", "orders", "intervals"}
-_OF_SEEN_STATES |= {"interval_model", "markov_test", "constancy_test", "removal_effects"}
 
 
 class Score(NamedTuple):
@@ -62,7 +61,7 @@ class Settings(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HiddenFit(ReadOnly, Hidden):
+class HiddenFit(ReadOnly, Refusing, Hidden):
     """The likeliest hidden chain that was found for a log, or with actions the likeliest POMDP."""
 
     model: Any  # an HMM or a POMDP
@@ -139,18 +138,10 @@ class HiddenFit(ReadOnly, Hidden):
         return rows
 
     def refuse(self, task: str) -> NoReturn:
-        """The one refusal for what only a fit of seen states can do."""
         raise ModelError(
             f"{task} is not served for a fit with hidden=. Use fit.model, which is "
             f"{'a POMDP' if self.series.actions else 'an HMM'}, or fit again without hidden=."
         )
-
-    if not TYPE_CHECKING:  # or any misspelt name would pass the type checker
-
-        def __getattr__(self, name: str) -> Any:
-            if name in _OF_SEEN_STATES:
-                self.refuse(f"fit.{name}")
-            return object.__getattribute__(self, name)
 
     def _repr_html_(self) -> str:
         return notebook_table(self, self.summary(), self.reading)

@@ -11,6 +11,7 @@ from markovkit.errors import ModelError
 from markovkit.estimation.counts import Interval
 from markovkit.estimation.log import Log
 from markovkit.estimation.rates.maximum import Peak, Surface, limits
+from markovkit.estimation.refusing import Refusing
 from markovkit.models.mdp import Chain
 from markovkit.models.names import Names
 from markovkit.numerics.arrays import Floats, Mask
@@ -20,9 +21,6 @@ from markovkit.tables.name_columns import name_column, state_columns
 
 if TYPE_CHECKING:
     import polars as pl
-
-_OF_STEPS = {"counts", "unseen", "behaviour", "discount", "order", "orders"}
-_OF_STEPS |= {"markov_test", "constancy_test", "removal_effects"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,7 +80,7 @@ class RateIntervals(ReadOnly):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RateFit(ReadOnly):
+class RateFit(ReadOnly, Refusing):
     """The likeliest rates of a continuous-time chain, given the states seen at visits."""
 
     log: Log
@@ -142,18 +140,10 @@ class RateFit(ReadOnly):
         return matrix
 
     def refuse(self, task: str) -> NoReturn:
-        """The one refusal for what only a fit of steps can do."""
         raise ModelError(
             f"{task} needs a fit of steps, and this is one of rates, made with time=. Use its "
             "model or to_frame(), or fit again with sort_by= in place of time=."
         )
-
-    if not TYPE_CHECKING:  # or any misspelt name would pass the type checker
-
-        def __getattr__(self, name: str) -> Any:
-            if name in _OF_STEPS:
-                self.refuse(f"fit.{name}")
-            return object.__getattribute__(self, name)
 
     def _repr_html_(self) -> str:
         return notebook_table(self, self.to_frame().iter_rows(named=True), self.reading)
