@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from markovkit.errors import ModelError
 from markovkit.models.names import Names, plain
@@ -26,6 +27,20 @@ def items_of(sequence: Any) -> Any:
     return sequence if isinstance(sequence, list | np.ndarray) else list(sequence)
 
 
+def times_going_back(given: Any) -> tuple[NDArray[Any], bool] | None:
+    """What `falling_times` says of the index, if this is a series or a frame of pandas."""
+    if not hasattr(given, "iloc"):
+        return None
+    index = given.index
+    if (kind := index.dtype.kind) in "iufMm":
+        only_numbers_rows = kind in "iuf" and index.name is None
+        if only_numbers_rows or index.is_monotonic_increasing:
+            return None
+    from markovkit.tables.times import falling_times  # which needs Polars
+
+    return falling_times(index)
+
+
 def is_sequence(item: Any) -> bool:
     """A tuple is one state, or one observation."""
     return isinstance(item, list | range) or (hasattr(item, "shape") and len(item.shape) > 0)
@@ -46,6 +61,11 @@ def sequences_in(seen: Any, columns: int = 1) -> tuple[list[Any], bool]:
         are_many = False
     if are_many and not all(isinstance(item, tuple) or is_sequence(item) for item in items):
         raise ModelError("These are sequences and single observations. Make each sequence a list.")
+    if any(map(times_going_back, items if are_many else [seen])):  # answers go by row
+        raise ModelError(
+            "The index of these observations goes back in time. Sort them, as with "
+            ".sort_index(), or give .to_numpy() to keep the rows' own order."
+        )
     sequences = [items_of(item) for item in items] if are_many else [items]
     if not all(map(len, sequences)):
         raise ModelError("A sequence is empty. Give each at least one observation.")

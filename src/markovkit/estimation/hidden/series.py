@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from markovkit.errors import ModelError
-from markovkit.estimation.layouts.detect import as_table, is_path
+from markovkit.estimation.layouts.detect import as_table, is_path, items_in_time
 from markovkit.estimation.layouts.options import Reading
 from markovkit.estimation.layouts.sequences import code_sequences, refuse_padding
 from markovkit.models.build.draft import no_actions
@@ -58,7 +58,7 @@ def read_series(source: Any, reading: Reading, emissions: str | None) -> Series:
                 "A log is a sequence of observations, a list of sequences, a data frame or a "
                 f"file, not a {type(source).__name__}."
             )
-        source = items_of(source)
+        source = items_in_time(source, reading)
         if not len(source):
             raise ModelError("The log is empty. Give a sequence of observations.")
         if is_path(source[0]):

@@ -17,7 +17,6 @@ from markovkit.estimation.layouts.columns import (
     account_for,
     find,
     find_all,
-    is_date,
     note_unused,
     others,
     spare,
@@ -39,6 +38,7 @@ from markovkit.numerics.arrays import Floats, Mask, row_indices
 from markovkit.numerics.trellis.steps import MISSING
 from markovkit.tables.header import title_key
 from markovkit.tables.table import Table
+from markovkit.tables.times import is_date
 
 _OBSERVATION = re.compile(r"(observations?|obs)[0-9]*")
 

@@ -13,9 +13,9 @@ from markovkit.models.build.from_table.roles import REMARKS
 from markovkit.models.build.from_table.roles import TITLES as MODEL_TITLES
 from markovkit.models.names import listing
 from markovkit.numerics.arrays import Indices
-from markovkit.tables.dates import MONTH
 from markovkit.tables.header import has_word, title_key
 from markovkit.tables.table import Table
+from markovkit.tables.times import TIME_WORDS, is_date
 
 TITLES = {
     "state": MODEL_TITLES["state"],
@@ -36,14 +36,6 @@ _IDENTITY = (
     "id|^(user|customer|client|patient|subject|person|session|visitor|account|journey|trajectory|"
     "episode|run|case|unit|name) ?(id|no|nr|num|number|name|code|key|idx|index)?\\W*$"
 )
-_TIME = "^t$|time|timestamp|datetime|date|day|week|month|quarter|year|period|wave|step|timestep|seq"
-_DATES = (
-    r"(\w{3,9},? )?[0-9]{1,4}([-/. ])\w{1,9}\3[0-9]{2,4}",
-    r"[12][0-9]{3}(-[01][0-9]|-Q[1-4]|-W[0-5][0-9]|年.+)|(Q[1-4] |[01]?[0-9]/)[12][0-9]{3}",
-    rf"[0-9]{{0,2}}({MONTH})[-. ]?([0-9]{{1,2}}, )?[0-9]{{2,4}}",
-)
-_DATE = re.compile(rf"({'|'.join(_DATES)})([ T].*)?", re.IGNORECASE)
-_PACKED_DATE = r"^(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])?$"
 _MOST_LISTED = 30
 
 
@@ -87,32 +79,9 @@ def is_identity(table: Table, column: int) -> bool:
     return has_word(table.titles[column], _IDENTITY)
 
 
-def is_date(table: Table, column: int) -> bool:
-    cells = table.column(column)
-    if cells.dtype != pl.String:
-        return cells.dtype in (pl.Date, pl.Datetime)
-    first = cells.head(1000).drop_nulls().head(5)
-    return len(first) > 0 and all(map(_DATE.fullmatch, first))
-
-
-def is_time(table: Table, column: int) -> bool:
-    cells = table.column(column)
-    if has_word(table.titles[column], _TIME) or cells.dtype.is_temporal() or is_date(table, column):
-        return True
-    return is_packed_date(table, column)
-
-
-def is_packed_date(table: Table, column: int) -> bool:
-    """Whether its numbers are all like 202412 or 20241231."""
-    if table.column(column).dtype.is_temporal():
-        return False
-    is_packed = table.column(column).head(1000).cast(pl.String).str.contains(_PACKED_DATE)
-    return is_packed.all(ignore_nulls=False) is True
-
-
 def is_label(table: Table, column: int) -> bool:
     """Whether its numbers can only be ids or times, unlike those of "Revenue this month"."""
-    is_titled = re.fullmatch(rf"({_TIME})(no|number|index)?", title_key(table.titles[column]))
+    is_titled = re.fullmatch(rf"({TIME_WORDS})(no|number|index)?", title_key(table.titles[column]))
     return bool(is_titled) or is_identity(table, column) or is_date(table, column)
 
 

@@ -17,8 +17,10 @@ from markovkit.estimation.layouts.sequences import (
 )
 from markovkit.estimation.layouts.state_codes import are_measurements
 from markovkit.estimation.log import Log
-from markovkit.models.observed import is_sequence, items_of
+from markovkit.models.observed import is_sequence, items_of, times_going_back
 from markovkit.simulation.simulate import Episodes
+
+_SORTED = "A series was put in the order of its index. Give .to_numpy() to keep its own."
 
 
 def read_log(source: Any, reading: Reading) -> Log:
@@ -35,7 +37,7 @@ def read_log(source: Any, reading: Reading) -> Log:
             "A log is a sequence of states, a list of sequences, a data frame or a file, "
             f"not a {type(source).__name__}."
         )
-    items = items_of(source)
+    items = items_in_time(source, reading)
     if (table := as_table(items)) is not None:
         return _read_table(table, reading)
     states, codes, lengths = code_sequences(items)
@@ -50,6 +52,34 @@ def read_log(source: Any, reading: Reading) -> Log:
             "Group them, as in mk.fit({'x': numbers}, bins={'x': [0.5, 1.5]})."
         )
     return log_of_sequences(states, codes, lengths, reading)
+
+
+def items_in_time(source: Any, reading: Reading) -> Any:
+    """The items of a log without columns, with each pandas series in the order of its times."""
+    items = items_of(source)
+    if not len(items):
+        return items
+    if not is_sequence(items[0]):
+        are_journeys = hasattr(source, "iloc") and any(map(is_path, items[:1000]))
+        return items if are_journeys else _in_time(source, items, reading)
+    if any(hasattr(item, "iloc") for item in items):
+        return [_in_time(item, item, reading) for item in items]
+    return items
+
+
+def _in_time(series: Any, items: Any, reading: Reading) -> Any:
+    if (found := times_going_back(series)) is None:
+        return items
+    times, is_settled = found
+    if not is_settled:
+        raise ModelError(
+            "The index of this series goes back in time, and does not settle the order of its "
+            "rows. Give .reset_index() with episode= and sort_by=, or .to_numpy() to keep the "
+            "rows' own order."
+        )
+    if _SORTED not in reading.notes:
+        reading.note(_SORTED)
+    return items_of(items)[np.argsort(times)]
 
 
 def as_table(source: Any) -> Any:

@@ -9,12 +9,13 @@ import polars as pl
 
 from markovkit.errors import ModelError
 from markovkit.estimation.layouts.cells import flags_in
-from markovkit.estimation.layouts.columns import find_all, is_date, titles_of
+from markovkit.estimation.layouts.columns import find_all, titles_of
 from markovkit.estimation.layouts.options import Dropouts, Reading, remedy, spelt
 from markovkit.estimation.layouts.row_order import RowOrder
 from markovkit.estimation.layouts.variables import as_cut, comparable
 from markovkit.numerics.arrays import Integers, Mask
 from markovkit.tables.table import Table
+from markovkit.tables.times import is_date
 
 _ROWS = 100_000  # that show how long a step takes
 

@@ -11,10 +11,8 @@ from markovkit.estimation.hypothesis_tests import independence_test
 from markovkit.estimation.layouts.cells import flags_in
 from markovkit.estimation.layouts.columns import (
     codes_of,
-    is_date,
     is_identity,
     is_label,
-    is_time,
     note_unused,
     others,
     spare,
@@ -35,6 +33,7 @@ from markovkit.estimation.layouts.unused import LEVEL, ROWS_TESTED, pairs_among
 from markovkit.numerics.arrays import Indices
 from markovkit.tables.header import title_key
 from markovkit.tables.table import Table
+from markovkit.tables.times import is_date, is_time
 
 _OPENING = re.compile("t|step|timestep|isfirst|episodestarts?|newepisode|reset")
 

@@ -9,14 +9,7 @@ from markovkit.errors import ModelError
 from markovkit.estimation.layouts import unused as audit
 from markovkit.estimation.layouts.amounts import net_amounts, refuse_amounts
 from markovkit.estimation.layouts.cells import amounts_in, as_weights, counted_rows
-from markovkit.estimation.layouts.columns import (
-    TITLES,
-    account_for,
-    is_date,
-    others,
-    spare,
-    titles_of,
-)
+from markovkit.estimation.layouts.columns import TITLES, account_for, others, spare, titles_of
 from markovkit.estimation.layouts.endings import Endings, endings_in, find_dropouts
 from markovkit.estimation.layouts.journeys import journeys_in
 from markovkit.estimation.layouts.options import Reading
@@ -28,6 +21,7 @@ from markovkit.estimation.log import UNKNOWN, Log, log_of
 from markovkit.models.build.draft import no_actions
 from markovkit.numerics.arrays import Floats, Mask
 from markovkit.tables.table import Table
+from markovkit.tables.times import is_date
 
 _Fault = Callable[[Mask, str], ModelError]  # an error at these rows of the log
 

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from markovkit.errors import ModelError
 from markovkit.estimation.counting import counting_sort
 from markovkit.estimation.layouts.cells import MISSING
-from markovkit.estimation.layouts.columns import is_date, is_time, joint_ranks, titles_of
+from markovkit.estimation.layouts.columns import joint_ranks, titles_of
 from markovkit.estimation.layouts.options import Reading, remedy
 from markovkit.numerics.arrays import Indices, Integers, Mask
 from markovkit.tables.dates import are_even
 from markovkit.tables.factorize import fuzzy_key
 from markovkit.tables.table import Table
+from markovkit.tables.times import is_date, is_time
 
 OWN_ORDER = "keep the rows' own order with sort_by=False (--row-order)"
 

@@ -1,6 +1,7 @@
 """Tell a long table from a wide one and from one of paths."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from markovkit.estimation.layouts.columns import (
     find_all,
     ignored,
     is_identity,
-    is_time,
     others,
 )
 from markovkit.estimation.layouts.endings import flag_columns
@@ -23,9 +23,12 @@ from markovkit.estimation.layouts.paths import USUAL_ENDINGS, read_paths
 from markovkit.estimation.layouts.roles import not_a_log
 from markovkit.estimation.layouts.wide import read_wide, wide_columns
 from markovkit.estimation.log import Log
+from markovkit.models.observed import times_going_back
 from markovkit.tables.files import read_table
 from markovkit.tables.table import FOOTNOTE, TOTAL, Table, without_footer
+from markovkit.tables.times import is_time
 
+_INDEX = "time index"
 _NUMBER = re.compile(r"-*[0-9]+([.,][0-9]+)?")
 
 
@@ -34,6 +37,7 @@ def table_of(source: Any, reading: Reading) -> Table:
     layout = reading.layout
     expected = [title for titles in (*TITLES.values(), *USUAL_ENDINGS.values()) for title in titles]
     expected += [title for role in (*TITLES, "bins") for title in reading.named(role)]
+    source = _with_time_index(source, reading)
     table = read_table(source, expected=expected, sheet=layout.get("sheet"), is_long=True)
     table, skipped = without_footer(table, FOOTNOTE)
     if skipped:
@@ -41,6 +45,23 @@ def table_of(source: Any, reading: Reading) -> Table:
     if not len(table):
         raise ModelError(f"{table.source} has no rows below its header. Give a row for each step.")
     return _without_totals(table, reading)
+
+
+def _with_time_index(source: Any, reading: Reading) -> Any:
+    """An index that a table would drop becomes a column, if its times bear on the order."""
+    columns = source.values() if isinstance(source, Mapping) else [source]
+    indexed = next((column for column in columns if hasattr(column, "iloc")), None)
+    if indexed is None or _INDEX in source or (indexed is source and any(source.index.names)):
+        return source
+    if _INDEX not in reading.named("sort_by"):
+        layout = reading.layout
+        if layout.get("sort_by") is not None or layout.get("time") or layout.get("wide"):
+            return source
+        if indexed.index.nlevels > 1 or not times_going_back(indexed):
+            return source
+    if indexed is source:
+        return source.rename_axis([_INDEX, *source.index.names[1:]])
+    return {_INDEX: indexed.index.to_series(), **source}
 
 
 def read_tabular(source: Any, reading: Reading) -> Log:

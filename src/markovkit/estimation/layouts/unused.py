@@ -11,7 +11,7 @@ import polars as pl
 
 from markovkit.errors import ModelError
 from markovkit.estimation.layouts.cells import TRUTH, numbers_or_none
-from markovkit.estimation.layouts.columns import codes_of, ignored, is_date, is_identity, is_label
+from markovkit.estimation.layouts.columns import codes_of, ignored, is_identity, is_label
 from markovkit.estimation.layouts.options import STEP, Covariate, Covariates, Reading, remedy, spelt
 from markovkit.estimation.layouts.row_order import RowOrder, changes
 from markovkit.estimation.layouts.variables import Bins
@@ -21,6 +21,7 @@ from markovkit.numerics.arrays import Integers, Mask
 from markovkit.numerics.read_only import owned
 from markovkit.tables.header import has_word, title_key
 from markovkit.tables.table import Table
+from markovkit.tables.times import is_date
 
 _COUNT = "^n$|^n obs$|count|freq|frequency|occurrence"
 _WEIGHT = "[pfs]?weight|wt|wgt"

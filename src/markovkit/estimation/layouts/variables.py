@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from markovkit.errors import ModelError
 from markovkit.estimation.layouts.cells import amounts_in, states_in
-from markovkit.estimation.layouts.columns import is_date, titles_of
+from markovkit.estimation.layouts.columns import titles_of
 from markovkit.estimation.layouts.options import Cut, Reading, remedy, spelt
 from markovkit.estimation.layouts.state_codes import are_measurements, code_array
 from markovkit.estimation.log import UNKNOWN
 from markovkit.models.names import Names
 from markovkit.numerics.arrays import Indices
 from markovkit.tables.table import Table
+from markovkit.tables.times import is_date
 
 Bins = dict[int, list[Cut]]  # the edges of each column
 

@@ -13,7 +13,6 @@ from markovkit.estimation.layouts.columns import (
     account_for,
     find,
     find_all,
-    is_packed_date,
     note_unused,
     spare,
 )
@@ -28,6 +27,7 @@ from markovkit.estimation.log import UNKNOWN, Log, log_of
 from markovkit.numerics.arrays import Floats, Integers
 from markovkit.tables.header import title_key
 from markovkit.tables.table import Table
+from markovkit.tables.times import is_packed_date
 
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 SECONDS |= {"months": 2_629_800, "years": 31_557_600}  # of 365.25 days

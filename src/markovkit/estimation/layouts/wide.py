@@ -16,7 +16,6 @@ from markovkit.estimation.layouts.columns import (
     find,
     find_all,
     is_identity,
-    is_time,
     note_unused,
     spare,
     titles_of,
@@ -31,6 +30,7 @@ from markovkit.tables.dates import MONTH, ordered
 from markovkit.tables.header import title_key
 from markovkit.tables.numbers import CellFault
 from markovkit.tables.table import Table
+from markovkit.tables.times import is_time
 
 _NUMBER = re.compile(r"[0-9]+")
 _MONTH = re.compile(rf"(?<![a-z])({MONTH})(?![a-z])", re.IGNORECASE)
