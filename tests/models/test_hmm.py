@@ -211,3 +211,12 @@ def test_a_version_4_file_still_opens():
     hmm, seen = mk.read(STORED), ["walk", "shop", "clean"]
     assert hmm.viterbi(seen) == ["dry", "wet", "wet"]
     assert np.exp(hmm.log_likelihood(seen)) == pytest.approx(0.033612)
+
+
+def test_a_version_4_file_of_measurements_still_opens():
+    hmm = mk.read(STORED.with_stem("version_4_gaussian"))
+    assert (hmm.states, hmm.emissions.titles) == (["wet", "dry"], ("warmth", "damp"))
+    densities = norm.pdf([15, 70], [[12, 90], [21, 40]], [[3, 5], [4, 10]]).prod(axis=1)
+    assert hmm.log_likelihood(np.array([[15.0, 70]])) == pytest.approx(
+        np.log(densities @ [0.6, 0.4])
+    )
