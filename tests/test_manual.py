@@ -40,6 +40,7 @@ def public_names():
     return names | {f"chains.{name}": getattr(mk.chains, name) for name in mk.chains.__all__}
 
 
+@pytest.mark.filterwarnings("ignore:(bike.csv does not hold|No chain was found)")  # as pages say
 @pytest.mark.parametrize("page", list(filter(examples_of, [README, *DOCS])), ids=lambda p: p.name)
 def test_the_examples_of_a_page_run_in_order_in_an_empty_folder(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

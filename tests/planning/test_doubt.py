@@ -52,7 +52,7 @@ def logit_backup(p, r, values, g, t, policy=None):
     return (shares * (q - t * logs)).sum(axis=1)
 
 
-@pytest.mark.parametrize(("seed", "t"), enumerate([1e-4, 0.3, 1, 1e4]))
+@pytest.mark.parametrize(("seed", "t"), [*enumerate([1e-4, 0.3, 1, 1e4])])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_logit_values_and_what_their_policy_earns_match_iteration_in_50_digits(seed, t, sign):
     p, r = random_arrays(seed)
@@ -101,7 +101,7 @@ def certainty_equivalent(p, r, rules, start, g, b):
     return soft_mean(-b, chances, returns)
 
 
-@pytest.mark.parametrize(("seed", "b"), enumerate([1e-12, 0.1, -0.5, 3, 1e4]))
+@pytest.mark.parametrize(("seed", "b"), [*enumerate([1e-12, 0.1, -0.5, 3, 1e4])])
 @pytest.mark.parametrize(("sign", "g"), [(1, 1.0), (-1, 0.7)])
 def test_risk_aversion_matches_all_policies_over_all_paths(seed, b, sign, g):
     p, r = random_arrays(seed, 2)
