@@ -112,6 +112,46 @@ def test_a_function_may_fill_one_array_again_and_again():
             assert path.states == [1, 0, 0, 1, 1, 0]
 
 
+def large_forms(p):
+    """Each way to give these matrices that is copied block by block."""
+    wide = [csr_array(x) for x in p]
+    for x in wide:
+        x.indices, x.indptr = x.indices.astype(np.int64), x.indptr.astype(np.int64)
+    yield from (p, list(p), p.__getitem__, wide, [csr_array(x) for x in p])
+    yield lambda step: p[step].tolist() if step == 2 else np.asfortranarray(p[step])
+
+
+@pytest.mark.parametrize("reward_shape", [(6, 20), (6, 20, 20)])
+def test_large_steps_are_copied_whatever_their_form(reward_shape, monkeypatch):
+    monkeypatch.setattr("markovkit.models.build.from_steps._FIRST_ROOM", 500)
+    rng = np.random.default_rng(0)
+    p = rng.multinomial(64, np.full(20, 0.05), (4, 20))[[0, 1, 0, 2, 3, 1]] / 64
+    rewards, truth = rng.random(reward_shape), np.zeros(20)
+    for moves, paid in zip(p[::-1], rewards[::-1], strict=True):
+        truth = (moves * (paid.reshape(20, -1) + truth)).sum(axis=1)
+    models = [mk.MRP.by_step(form, rewards) for form in large_forms(p)]
+    p[:] = rewards[:] = 0
+    for model in models:
+        assert mk.solve(model).values == pytest.approx(truth, rel=1e-12)
+
+
+@pytest.mark.parametrize("row", [(0.5, 0.4), (1.5, -0.5), (1, np.nan), (1, -0.25)])
+def test_a_fault_in_a_large_step_is_named_whatever_its_form(row):
+    p = np.array([np.eye(20)] * 4)
+    p[3, 1, :2] = row
+    for form in large_forms(p):
+        with pytest.raises(mk.ModelError, match=r"Step 3: .*[Ss]tate 1"):
+            mk.Chain.by_step(form, 4)
+
+
+@pytest.mark.parametrize("target", [-1, 20, 2**32])
+def test_a_sparse_step_cannot_lead_outside_the_states(target):
+    steps = [csr_array(np.eye(20)) for _ in range(2)]
+    steps[1].indices = np.append(target, steps[1].indices[1:])
+    with pytest.raises(mk.ModelError, match="Step 1"):
+        mk.Chain.by_step(steps)
+
+
 @pytest.mark.parametrize("seed", [0, 4, 8, 10])
 def test_episodes_earn_the_value_on_average(seed):
     p, r, ends = drawn(seed)

@@ -60,7 +60,10 @@ class Reward:
         """What each pair earns on average."""
         parts = []
         if self.of_state is not None:
-            parts.append(DoubleDouble(np.repeat(self.of_state, np.diff(pairs.first_pair))))
+            own = self.of_state
+            if pairs.has_choices:
+                own = np.repeat(own, np.diff(pairs.first_pair))
+            parts.append(DoubleDouble(own))
         if self.of_pair is not None:
             parts.append(DoubleDouble(self.of_pair))
         if self.of_outcome is not None:

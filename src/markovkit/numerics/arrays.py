@@ -12,6 +12,7 @@ Offsets: TypeAlias = NDArray[np.int64]  # where each group starts in a longer ar
 Integers: TypeAlias = NDArray[np.integer[Any]]
 
 MAX_INDEX = 2**31 - 2
+_HUGE_PAGE = 2**21  # bytes
 
 
 def frozen(array: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
@@ -26,6 +27,18 @@ def thawed(array: NDArray[Any]) -> NDArray[Any]:
     view = array.view()
     view.setflags(write=True)
     return view
+
+
+def paged(size: int, dtype: DTypeLike, make: Any = np.empty) -> NDArray[Any]:
+    """A new array. A large one lies on whole huge pages, which NumPy asks Linux for from 4 MiB on.
+
+    For an array that is written once, the faults on small pages cost more than the writing.
+    """
+    if size < _HUGE_PAGE // 16:
+        return make(size, dtype)  # type: ignore[no-any-return]
+    length = size * np.dtype(dtype).itemsize
+    room: NDArray[np.uint8] = make(length + 2 * _HUGE_PAGE, np.uint8)
+    return room[-room.ctypes.data % _HUGE_PAGE :][:length].view(dtype)
 
 
 def offsets_from(sizes: Integers) -> Offsets:

@@ -13,14 +13,12 @@ from markovkit.errors import ModelError
 from markovkit.models.build.assembly import NamingOptions, annotations
 from markovkit.models.build.coerce import as_floats
 from markovkit.models.build.draft import NO_ACTION, no_actions
+from markovkit.models.build.packer import Packer
 from markovkit.models.names import Names, renamed
 from markovkit.models.rewards import LARGEST_REWARD, Reward
-from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, frozen
-from markovkit.numerics.double_double import ROUNDOFF
-from markovkit.numerics.jit import fastmath_kernel, kernel, u64
-from markovkit.numerics.pairs import Pairs, row_range
-
-Csr = tuple[Offsets, Indices, Floats]
+from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, frozen, paged
+from markovkit.numerics.jit import kernel
+from markovkit.numerics.pairs import Pairs
 
 _MOST_STATES = 64
 _MOST_REMEMBERED = 10_000  # pairs of a layout
@@ -38,17 +36,6 @@ def named_rewards(rewards: Any, options: NamingOptions) -> dict[str, Any]:
     if type(rewards) is dict:
         return rewards
     return {} if rewards is None else {"cost" if options.get("costs") else "reward": rewards}
-
-
-def dense_rows(array: Floats) -> Csr:
-    """The entries that are not 0, in compressed rows along the last axis."""
-    matrix = frozen(array.reshape(-1, array.shape[-1]), np.float64)
-    first = np.empty(len(matrix) + 1, np.int64)
-    targets, entries = np.empty(matrix.size, np.int32), np.empty(matrix.size)
-    end = _compress(matrix, first, targets, entries)
-    if 4 * end < matrix.size:  # or the spare room would be kept
-        return first, targets[:end].copy(), entries[:end].copy()
-    return first, targets[:end], entries[:end]
 
 
 def small_fields(transitions: Any, rewards: Any, options: NamingOptions) -> dict[str, Any] | None:
@@ -75,7 +62,9 @@ def small_fields(transitions: Any, rewards: Any, options: NamingOptions) -> dict
                 return None
     except ModelError:
         return None
-    fields = sound_fields(dense_rows(matrix), len(matrix), no_actions(), read, options)
+    packer = Packer(len(matrix), matrix.size)
+    packer.add_dense(matrix)
+    fields = sound_fields(packer, len(matrix), no_actions(), read, options)
     return fields and fields | found
 
 
@@ -103,7 +92,7 @@ _remembered = lru_cache(maxsize=32)(_annotated)
 
 
 def sound_fields(
-    rows: Csr,
+    packer: Packer,
     count: int,
     actions: Names,
     rewards: Mapping[str, Reward],
@@ -113,10 +102,11 @@ def sound_fields(
     """Of `count` states that allow every action. The arrays are kept, and the rewards frozen."""
     if options.get("terminal") is not None or options.get("allowed") is not None:
         return None
-    stored = frozen(rows[0], np.int64), frozen(rows[1], np.int32), frozen(rows[2], np.float64)
     parts = (part for reward in rewards.values() for part in reward.parts().values())
-    if not (_are_stochastic(stored[0], stored[2]) and all(map(_are_usable, parts))):
+    if not (packer.are_stochastic and all(map(_are_usable, parts))):
         return None
+    rows = packer.rows()
+    stored = frozen(rows[0], np.int64), frozen(rows[1], np.int32), frozen(rows[2], np.float64)
     is_small = count * (len(actions) + 1) <= _MOST_REMEMBERED
     first_pair, own, taken = (_small_layout if is_small else _layout)(count, len(actions))
     return {
@@ -132,43 +122,26 @@ def sound_fields(
 
 
 def _layout(count: int, n_actions: int) -> tuple[Offsets, Indices, Indices]:
-    taken = np.tile(np.arange(n_actions, dtype=np.int32) if n_actions else NO_ACTION, count)
-    first_pair = frozen(np.arange(0, len(taken) + 1, max(n_actions, 1)), np.int64)
-    own = frozen(np.arange(len(taken), dtype=np.int32), np.int32)
-    return first_pair, own, frozen(taken, np.int32)
+    size = count * max(n_actions, 1)
+    first_pair, own, taken = (
+        paged(count + 1, np.int64),
+        paged(size, np.int32),
+        paged(size, np.int32),
+    )
+    _count_up(first_pair, own, max(n_actions, 1))
+    taken.reshape(count, -1)[:] = np.arange(n_actions) if n_actions else NO_ACTION
+    return frozen(first_pair, np.int64), frozen(own, np.int32), frozen(taken, np.int32)
 
 
 _small_layout = lru_cache(maxsize=8)(_layout)
 
 
 @kernel
-def _compress(matrix: Floats, first: Offsets, targets: Indices, entries: Floats) -> int:
-    first[0] = end = 0
-    for row in range(len(matrix)):
-        count = 0
-        for column in range(matrix.shape[1]):  # this loop is vectorised, and serves a full row
-            targets[u64(end + column)], entries[u64(end + column)] = column, matrix[row, column]
-            count += matrix[row, column] != 0
-        if count < matrix.shape[1]:
-            count = 0
-            for column in range(matrix.shape[1]):  # a zero is overwritten, which needs no branch
-                targets[u64(end + count)], entries[u64(end + count)] = column, matrix[row, column]
-                count += matrix[row, column] != 0
-        first[row + 1] = end = end + count
-    return end
-
-
-@fastmath_kernel  # the bound on a sum's rounding holds in any order
-def _are_stochastic(first: Offsets, probabilities: Floats) -> bool:
-    """Whether no row has a zero, and each is so near to one that `check_rows` would leave it."""
-    are_sound = True
-    for row in range(len(first) - 1):
-        total = 0.0
-        for outcome in row_range(first, row):
-            total += probabilities[outcome]
-            are_sound &= probabilities[outcome] > 0
-        are_sound &= abs(total - 1) <= 2 * (first[row + 1] - first[row]) * ROUNDOFF
-    return are_sound
+def _count_up(first_pair: Offsets, pairs: Indices, each: int) -> None:
+    for state in range(len(first_pair)):
+        first_pair[state] = state * each
+    for pair in range(len(pairs)):
+        pairs[pair] = pair
 
 
 @kernel

@@ -4,7 +4,8 @@ Plain arrays are checked together, as one draft. Anything else goes through the 
 step by step, and so does whatever fails, since that names the fault best.
 """
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
@@ -23,8 +24,6 @@ from markovkit.models.build.assembly import (
 )
 from markovkit.models.build.coerce import as_floats, is_mapping, is_sparse
 from markovkit.models.build.dense import (
-    Csr,
-    dense_rows,
     is_plain,
     is_reward_name,
     named_and_annotated,
@@ -32,14 +31,19 @@ from markovkit.models.build.dense import (
     sound_fields,
 )
 from markovkit.models.build.draft import Draft, no_actions
+from markovkit.models.build.packer import Packed, Packer, unpacked
 from markovkit.models.by_step import bare, not_served, stacked
 from markovkit.models.model import Model
 from markovkit.models.names import Names, renamed
 from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import Floats, Integers, frozen, offsets_from, row_indices
+from markovkit.numerics.arrays import Floats, Integers, frozen, paged, row_indices
 
 Stack = tuple[Model, Mapping[str, Any]]  # and the annotations
 _Distinct = tuple[Any, Integers]  # the items that are different objects, and that of each step
+
+_MOVES = "the transitions"
+_LARGE_ITEM = 256  # numbers, from which an array is worth a kernel's call of its own
+_FIRST_ROOM = 2**25  # entries, for the answers of a function, of which many may be 0 or shared
 
 
 def stack_from_items(
@@ -50,7 +54,7 @@ def stack_from_items(
         if hasattr(options.get(keyword), "__next__"):
             options[keyword] = list(options[keyword])
     by_name = is_mapping(rewards) and rewards and all(isinstance(key, str) for key in rewards)
-    sources = {"the transitions": transitions}
+    sources = {_MOVES: transitions}
     if by_name:
         sources |= {f"the rewards {name!r}": source for name, source in rewards.items()}
     elif rewards is not None:
@@ -70,7 +74,7 @@ def stack_from_items(
         if (key := tuple(map(id, held[step]))) not in built:
             given = [dict(zip(rewards, earned, strict=True))] if by_name else earned
             try:
-                built[key] = kind(move, *given, **options)
+                built[key] = kind(unpacked(move), *given, **options)
             except ModelError as error:
                 raise ModelError(f"Step {step}: {error}") from None
         items.append(built[key])
@@ -132,25 +136,35 @@ def _first(what: str, source: Any, count: int) -> Any:
 
 
 def _answers(what: str, function: Any, count: int) -> list[Any]:
-    """Copies, since a function may fill in one array again and again. Equal ones are shared."""
+    """Copies, since a function may fill in one array again and again. Equal ones are shared.
+
+    Transitions are copied straight into the rows that the model will keep.
+    """
     items: list[Any] = []
     seen: dict[bytes, Any] = {}
+    packers: dict[tuple[int, ...], Packer] = {}
 
-    def copied(item: Any) -> Any:
+    def copied(item: Any, is_moves: bool) -> Any:
         if type(item) is dict:
-            return {key: copied(value) for key, value in item.items()}
+            return {key: copied(value, False) for key, value in item.items()}
         if type(item) is not np.ndarray:
             return item if callable(item) else item.copy() if is_sparse(item) else deepcopy(item)
-        if item.size < 256:
+        if item.size < _LARGE_ITEM:
             return item.copy()
         key = item.flat[:: item.size // 31].tobytes()
-        if (old := seen.get(key)) is None or not np.array_equal(old, item):
-            seen[key] = item.copy()
-        return seen[key]
+        if (old := seen.get(key)) is None or not np.array_equal(unpacked(old), item):
+            seen[key] = packed(item) if is_moves and item.dtype == float else item.copy()
+        return seen[key] if is_moves else unpacked(seen[key])
+
+    def packed(item: Floats) -> Packed:
+        if item.shape not in packers:
+            size = count * item.size
+            packers[item.shape] = Packer(size // item.shape[-1], min(size, _FIRST_ROOM))
+        return packers[item.shape].kept(item)
 
     for step in range(count):
         try:
-            items.append(copied(function(step)))
+            items.append(copied(function(step), what == _MOVES))
         except LookupError as error:
             raise _missing(what, step, count, f" ({error!r})") from error
     return items
@@ -199,11 +213,11 @@ def _at_once(
 ) -> Stack | None:
     """None for what is not plain arrays of one shape."""
     blocks, block_of_step = _distinct(moves)
-    are_sparse = all(getattr(block, "format", None) == "csr" for block in blocks)
-    arrays = [items for items, _ in named.values()] + [blocks] * (not are_sparse)
+    arrays = [items for items, _ in named.values()]
     if not all(is_plain(x) if isinstance(x, np.ndarray) else all(map(is_plain, x)) for x in arrays):
         return None
-    blocks = blocks if are_sparse else as_floats(blocks, "the transitions")
+    if (blocks := _of_one_shape(blocks)) is None:
+        return None
     shape, steps = blocks[0].shape, len(moves)
     if len(shape) != 2 + acts or shape[0] != shape[-1] or 0 in shape:
         return None
@@ -217,38 +231,67 @@ def _at_once(
         return None
     if len(blocks) < steps and any(x.shape[1:] == shape for x, _ in numbers.values()):
         # A reward by outcome lies with the row, so rows cannot be shared.
-        blocks = [blocks[at] for at in block_of_step] if are_sparse else blocks[block_of_step]
-    if (rows := _sparse_rows(blocks) if are_sparse else dense_rows(blocks)) is None:
+        blocks = [unpacked(blocks[at]) for at in block_of_step]
+    if (packer := _packer_of(blocks)) is None:
         return None
-    rewards = {name: _reward(*given, shape, rows) for name, given in numbers.items()}
+    rewards = {name: _reward(*given, shape, packer) for name, given in numbers.items()}
     each, shared = max(len(actions), 1), None
     if len(blocks) < steps:
-        shared = (block_of_step[:, None] * count * each + np.arange(count * each)).ravel()
-    if fields := sound_fields(rows, steps * count, actions, rewards, options, shared):
+        rows = np.arange(len(blocks) * count * each, dtype=np.int32).reshape(len(blocks), -1)
+        shared = rows[block_of_step].ravel()
+    if fields := sound_fields(packer, steps * count, actions, rewards, options, shared):
         return kind._from_fields(fields | bare(steps * count)), found
     owners, taken = np.divmod(np.arange(steps * count * each), each)
-    draft = Draft(Names(range(steps * count)), owners, *rows, rewards=rewards, row_of_pair=shared)
+    states = Names(range(steps * count))
+    draft = Draft(states, owners, *packer.rows(), rewards=rewards, row_of_pair=shared)
     draft = replace(draft, actions=actions, action_of_pair=taken if acts else None)
     return stack_from_draft(kind, draft, found["states"], options)
 
 
-def _reward(amounts: Floats, item_of_step: Integers, shape: tuple[int, ...], rows: Csr) -> Reward:
+def _reward(
+    amounts: Floats, item_of_step: Integers, shape: tuple[int, ...], packer: Packer
+) -> Reward:
     """`shape` is that of one step's transitions."""
     if amounts.shape[1:] != shape:
-        part = frozen(amounts[item_of_step].ravel(), np.float64)
+        copy = paged(len(item_of_step) * amounts[0].size, np.float64)
+        amounts.take(item_of_step, 0, copy.reshape(-1, *amounts.shape[1:]), "clip")  # unbuffered
+        part = frozen(copy, np.float64)
         return Reward(of_pair=part) if amounts.ndim == 3 else Reward(of_state=part)
-    by_row = amounts.reshape(len(amounts), -1, shape[0])
+    by_row, rows = amounts.reshape(len(amounts), -1, shape[0]), packer.rows()
     step, row = np.divmod(row_indices(rows[0]), by_row.shape[1])
     return Reward(of_outcome=frozen(by_row[item_of_step[step], row, rows[1]], np.float64))
 
 
-def _sparse_rows(blocks: Sequence[Any]) -> Csr | None:
-    if any(x.shape != blocks[0].shape or len(x.data) != x.indptr[-1] for x in blocks):
-        return None
-    sizes = np.diff(np.concatenate([x.indptr for x in blocks]).reshape(len(blocks), -1)).ravel()
-    targets = np.concatenate([block.indices for block in blocks])
-    unsigned = targets.view(f"u{targets.itemsize}")  # a negative target is then too large
-    if sizes.min() < 0 or unsigned.max(initial=0) >= blocks[0].shape[1]:
-        return None
-    numbers = as_floats(np.concatenate([block.data for block in blocks]), "the transitions")
-    return offsets_from(sizes), targets, numbers
+def _of_one_shape(blocks: Any) -> Any:
+    """One array, or large arrays, or CSR matrices, or the blocks of one packer. Otherwise None."""
+    if isinstance(blocks, np.ndarray):
+        return as_floats(blocks, _MOVES) if is_plain(blocks) else None
+    first = blocks[0]
+    if len(set(map(type, blocks))) == 1 and (
+        getattr(first, "format", None) == "csr"
+        or type(first) is Packed
+        or (type(first) is np.ndarray and first.size >= _LARGE_ITEM)
+    ):
+        return blocks if len({block.shape for block in blocks}) == 1 else None
+    blocks = list(map(unpacked, blocks))
+    return as_floats(blocks, _MOVES) if all(map(is_plain, blocks)) else None
+
+
+def _packer_of(blocks: Any) -> Packer | None:
+    first = blocks[0]
+    if type(first) is Packed:
+        return first.packer
+    rows, width = len(blocks) * math.prod(first.shape[:-1]), first.shape[-1]
+    if is_sparse(first):
+        packer = Packer(rows, sum(len(block.data) for block in blocks))
+        for block in blocks:
+            entries = block.data if block.data.dtype == float else as_floats(block.data, _MOVES)
+            if len(block.indptr) != width + 1:
+                return None
+            if not packer.add_sparse(block.indptr, block.indices, entries, width):
+                return None
+        return packer
+    packer = Packer(rows, rows * width)
+    for block in [blocks] if isinstance(blocks, np.ndarray) else blocks:
+        packer.add_dense(as_floats(block, _MOVES))
+    return packer

@@ -1,0 +1,140 @@
+"""Compressed rows from blocks of plain arrays, which are copied and checked in one pass."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, frozen, paged, row_indices
+from markovkit.numerics.double_double import ROUNDOFF
+from markovkit.numerics.jit import fastmath_kernel, inline, kernel, u64
+from markovkit.numerics.pairs import row_range
+
+Csr = tuple[Offsets, Indices, Floats]
+
+
+class Packer:
+    """Takes up to `rows` rows. The `room` for their entries grows where it must."""
+
+    def __init__(self, rows: int, room: int) -> None:
+        self._first = paged(rows + 1, np.int64)
+        self._targets, self._entries = paged(room, np.int32), paged(room, np.float64)
+        self._first[0] = self.n_rows = 0
+        self.are_stochastic = True  # no row has a zero, and `check_rows` would change none
+
+    def add_dense(self, array: Floats) -> None:
+        """The entries that are not 0, in rows along the last axis."""
+        matrix = frozen(array.reshape(-1, array.shape[-1]), np.float64)
+        self.are_stochastic &= _pack_dense(matrix, self.n_rows, *self._with_room(matrix.size))
+        self.n_rows += len(matrix)
+
+    def add_sparse(self, first: Integers, targets: Integers, entries: Floats, width: int) -> bool:
+        """False if the arrays are no compressed rows of that width."""
+        stored = self._with_room(len(entries))
+        is_valid, are_stochastic = _pack_sparse(
+            first, targets, entries, width, self.n_rows, *stored
+        )
+        self.are_stochastic &= are_stochastic
+        self.n_rows += (len(first) - 1) * is_valid
+        return is_valid
+
+    def _with_room(self, more: int) -> Csr:
+        if (end := self._first.item(self.n_rows)) + more > len(self._entries):
+            targets, entries = paged(2 * end + more, np.int32), paged(2 * end + more, np.float64)
+            targets[:end], entries[:end] = self._targets[:end], self._entries[:end]
+            self._targets, self._entries = targets, entries
+        return self._first, self._targets, self._entries
+
+    def rows(self) -> Csr:
+        first = self._first[: self.n_rows + 1]
+        targets, entries = self._targets[: first[-1]], self._entries[: first[-1]]
+        if 4 * len(entries) < len(self._entries):  # or the spare room would be kept
+            return first.copy(), targets.copy(), entries.copy()
+        return first, targets, entries
+
+    def kept(self, array: Floats) -> "Packed":
+        """`add_dense`, for an array that may be needed again."""
+        begin = self.n_rows
+        self.add_dense(array)
+        return Packed(self, begin, self.n_rows, array.shape)
+
+
+@dataclass(eq=False)
+class Packed:
+    """Stands for an array that a packer holds, so that no second copy is made unless asked for."""
+
+    packer: Packer
+    begin: int
+    end: int
+    shape: tuple[int, ...]
+
+    @cached_property
+    def array(self) -> Floats:
+        first, targets, entries = self.packer._with_room(0)
+        first = first[self.begin : self.end + 1]
+        matrix, own = np.zeros((len(first) - 1, self.shape[-1])), slice(first[0], first[-1])
+        matrix[row_indices(first), targets[own]] = entries[own]
+        return matrix.reshape(self.shape)
+
+
+def unpacked(item: Any) -> Any:
+    return item.array if type(item) is Packed else item
+
+
+@fastmath_kernel  # the bound on a sum's rounding holds in any order
+def _pack_dense(
+    matrix: Floats, begin: int, first: Offsets, targets: Indices, entries: Floats
+) -> bool:
+    end, are_stochastic = first[begin], True
+    for row in range(len(matrix)):
+        count, total = 0, 0.0
+        for column in range(matrix.shape[1]):  # this loop is vectorised, and serves a full row
+            targets[u64(end + column)] = column
+            entries[u64(end + column)] = entry = matrix[row, column]
+            count += entry > 0
+            total += entry
+        positive = count
+        if positive < matrix.shape[1]:
+            count = 0
+            for column in range(matrix.shape[1]):  # a zero is overwritten, which needs no branch
+                targets[u64(end + count)], entries[u64(end + count)] = column, matrix[row, column]
+                count += matrix[row, column] != 0
+        are_stochastic &= (count == positive) & _is_one(total, count)
+        first[begin + row + 1] = end = end + count
+    return are_stochastic
+
+
+@kernel
+def _pack_sparse(
+    offsets: Integers,
+    columns: Integers,
+    numbers: Floats,
+    width: int,
+    begin: int,
+    first: Offsets,
+    targets: Indices,
+    entries: Floats,
+) -> tuple[bool, bool]:
+    end, are_stochastic = first[begin], True
+    is_valid = offsets[0] == 0 and offsets[-1] == len(numbers) == len(columns)
+    for row in range(len(offsets) - 1):
+        is_valid &= offsets[row] <= offsets[row + 1]
+        first[u64(begin + row + 1)] = end + offsets[row + 1]
+    if not is_valid:
+        return False, False
+    for at in range(len(numbers)):
+        targets[u64(end + at)], entries[u64(end + at)] = columns[at], numbers[at]
+        is_valid &= (columns[at] >= 0) & (columns[at] < width)
+        are_stochastic &= numbers[at] > 0
+    for row in range(len(offsets) - 1):
+        total = 0.0
+        for outcome in row_range(offsets, row):
+            total += numbers[outcome]
+        are_stochastic &= _is_one(total, offsets[row + 1] - offsets[row])
+    return is_valid, are_stochastic
+
+
+@inline
+def _is_one(total: float, terms: int) -> bool:
+    return abs(total - 1) <= 2 * terms * ROUNDOFF
