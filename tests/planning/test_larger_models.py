@@ -1,3 +1,4 @@
+import decimal
 import multiprocessing
 import pickle
 import tracemalloc
@@ -64,6 +65,25 @@ def test_a_billion_steps_follow_from_the_first_few():
     solution = mk.solve(model, mk.Horizon(10**9))
     assert solution.lower[0] <= 1.5e9 - 1 <= solution.upper[0]
     assert solution.at(10**9 - 2).values == pytest.approx([2.25, 3.75])
+
+
+@pytest.mark.parametrize(("leak", "sign"), [(2.0**-8, 1), (2.0**-8, -1), (2.0**-18, 1)])
+def test_a_long_horizon_is_worth_the_total_only_if_the_process_ends_in_time(leak, sign):
+    """Staying earns 1 a step, and leaving 10, which is best done in the last step alone."""
+    moves, steps = [[[1 - leak, leak], [0, 1]], [[0, 1], [0, 1]]], 10**6
+    model = mk.MDP(moves, sign * np.array([[1, 10], [0, 0]]), terminal=[1], costs=sign < 0)
+    solution = mk.solve(model, mk.Horizon(steps))
+    assert (solution.rounds < 100) == (leak > 1e-3)
+    for left in (steps, 12_000, 5000, 300, 2, 1):
+        with decimal.localcontext(prec=60):
+            stays = decimal.Decimal(1 - leak) ** (left - 1)
+            truth = sign * ((1 - stays) / decimal.Decimal(leak) + 10 * stays)
+        later = solution.at(steps - left)
+        assert later.converged
+        assert later.lower[0] <= truth <= later.upper[0]
+        assert solution.policy.at(steps - left)[0] == (left == 1)
+    staying = mk.evaluate(model, [0, 0], mk.Horizon(steps))
+    assert staying.values[0] == pytest.approx(sign * (1 - (1 - leak) ** steps) / leak)
 
 
 @pytest.mark.parametrize("objective", [mk.Discounted(0.9), mk.Horizon(30)])

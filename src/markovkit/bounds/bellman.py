@@ -154,11 +154,15 @@ class Bellman:
         return last._replace(rounding=max(last.rounding, self._rounding(size, size)))
 
     def _rounding(self, size_before: float, size_after: float) -> float:
-        # A reward that can win is no larger than the two sizes together, so a huge penalty on a
-        # pair that loses does not widen the bounds.
-        relative = (self.row_rounding + 6 * ROUNDOFF) * size_before + 6 * ROUNDOFF * size_after
-        lost = underflow() * (self.row_rounding / ROUNDOFF) * bool(size_before or size_after)
-        return relative + lost + self._reward_error
+        return backup_rounding(self.row_rounding, size_before, size_after) + self._reward_error
+
+
+def backup_rounding(row_rounding: float, size_before: float, size_after: float) -> float:
+    """The most that a backup errs by, beside the error of its rewards."""
+    # A reward that can win is no larger than the two sizes together, so a huge penalty on a
+    # pair that loses does not widen the bounds.
+    relative = (row_rounding + 6 * ROUNDOFF) * size_before + 6 * ROUNDOFF * size_after
+    return relative + underflow() * (row_rounding / ROUNDOFF) * bool(size_before or size_after)
 
 
 @kernel

@@ -1,19 +1,21 @@
 """The steps of backward induction, v(n) = T v(n - 1), with the rounding that they add up."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovkit.bounds.bellman import Backup, Bellman, backup_states
+from markovkit.bounds.bellman import Backup, backup_rounding
 from markovkit.bounds.macqueen import geometric_sum, macqueen_bounds
 from markovkit.bounds.problem import Problem
 from markovkit.bounds.tolerance import Bounds
 from markovkit.models.policy import Policy
-from markovkit.numerics.arrays import Floats, Indices, largest_magnitude
+from markovkit.numerics.arrays import Floats, Indices, frozen, largest_magnitude, paged
 from markovkit.numerics.double_double import ROUNDOFF, DoubleDouble, underflow
-from markovkit.numerics.jit import i64, kernel
-from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.jit import inline, kernel, prefetch_stream, u64
+from markovkit.numerics.pairs import Pairs, expectation, outcomes, row_range
 from markovkit.numerics.policy_weights import PolicyWeights
+from markovkit.numerics.rows import row_rounding
 
 Terms = tuple[int, float, bool]  # the steps, the discount, and whether in twice the precision
 
@@ -78,31 +80,38 @@ class Stepper:
         return Stage(stage.left + 1, step, stage.inherited + lost, after.low)
 
 
-class StackedBellman(Bellman):
+class StackedBellman:
     """The backups of a model that changes with the step, whose state t * S + s is s at step t.
 
-    Every stage is kept, which takes less memory than the model does.
+    Each pair is backed up once, so none can be skipped. Every stage is kept, which takes less
+    memory than the model does.
     """
 
     def __init__(self, problem: Problem, discount: float, steps: int, final: Floats) -> None:
-        super().__init__(problem.pairs, problem.rewards, discount, 1)
-        self.steps, self.done = steps, 0
-        self._stages, self._sizes = np.zeros((steps + 1, len(final))), np.zeros(steps + 1)
+        self._model = problem.pairs, frozen(problem.rewards.high, np.float64)
+        self.discount, self.steps, self.done = discount, steps, 0
+        self.row_rounding = row_rounding(problem.pairs.longest_row())
+        self._reward_error = problem.rewards.cancellation_error()
+        self._stages = paged((steps + 1) * len(final), np.float64, np.zeros).reshape(steps + 1, -1)
+        self._sizes = np.zeros(steps + 1)
         self._stages[-1], self._sizes[-1] = final, largest_magnitude(final)
-        self._q_bounds = np.full(self.pairs.n_pairs, np.inf)  # so that no pair is skipped
+        self.chosen = paged(steps * len(final), np.int32).reshape(steps, len(final))  # in the stack
 
     def extend(self, more: int) -> None:
         end = self.steps - self.done
-        model, begin = (self.pairs, self.rewards, self.discount), max(end - more, 0)
-        results = self._stages.ravel(), self._sizes, self._choices
-        _induct(begin, end, self._stages.shape[1], *model, self._q_bounds, *results)
+        begin = max(end - more, 0)
+        results = self._stages[begin : end + 1], self._sizes[begin:], self.chosen[begin:]
+        _induct(begin, *self._model, self.discount, *results)
         self.done = self.steps - begin
 
     def choices(self, step: int) -> Indices:
         """As pairs of that step alone. They are greedy until the step has been worked out."""
-        count = self._stages.shape[1]
-        first = int(self.pairs.first_pair[step * count])
-        return self._choices[step * count : (step + 1) * count] - first
+        count, chosen = self._stages.shape[1], self.chosen[step : step + 1]
+        if step < self.steps - self.done:
+            chosen = np.empty_like(chosen)
+            _induct(step, *self._model, 0.0, np.zeros((2, count)), np.zeros(2), chosen)
+        own: Indices = chosen[0] - int(self._model[0].first_pair[step * count])
+        return own
 
     def stage(self, left: int) -> Stage:
         """Each later backup is charged the worst rounding of any."""
@@ -114,29 +123,45 @@ class StackedBellman(Bellman):
         backup = Backup(*values, self.choices(step), 0.0, 0.0, 0, rounding)
         return Stage(left, backup, inherited * (1 + 16 * ROUNDOFF))
 
+    def _rounding(self, size_before: float, size_after: float) -> float:
+        return backup_rounding(self.row_rounding, size_before, size_after) + self._reward_error
+
 
 @kernel
 def _induct(
-    begin: int,
-    end: int,
-    count: int,
+    origin: int,
     pairs: Pairs,
     rewards: Floats,
     discount: float,
-    q_bounds: Floats,
     values: Floats,
     sizes: Floats,
     choices: Indices,
 ) -> None:
-    """`sizes[t]` becomes that of the largest value from step t on."""
-    for step in range(end - 1, begin - 1, -1):
-        first, last = i64(step * count), i64((step + 1) * count)
-        model, skipping = (pairs, rewards, discount), (q_bounds, np.float64(0))
-        ahead, before = values[last:], values[count:]
-        result = backup_states(
-            first, last, *model, None, None, ahead, before, *skipping, values, choices
-        )
-        sizes[step] = max(sizes[step + 1], result[2])
+    """The results start at step `origin`. `sizes[t]` is that of the largest value from t on."""
+    count = values.shape[1]
+    for step in range(len(values) - 2, -1, -1):
+        ahead, size = values[step + 1], sizes[step + 1]
+        first = (origin + step) * count
+        # The processor does not foresee the jump back to the rows of the step before.
+        back = _first_outcome(pairs, max(first - count, 0)) - _first_outcome(pairs, first)
+        for state in range(count):
+            own = row_range(pairs.first_pair, first + state)
+            best, choice = -np.inf, u64(own.start)
+            for pair in own:
+                prefetch_stream(
+                    pairs.targets, pairs.probabilities, outcomes(pairs, pair).start, back
+                )
+                value = rewards[pair] + discount * expectation(pairs, pair, ahead)
+                if value > best:
+                    best, choice = value, pair
+            values[step, state], choices[step, state] = best, choice
+            size = max(size, abs(best))
+        sizes[step] = size
+
+
+@inline
+def _first_outcome(pairs: Pairs, state: int) -> Any:
+    return pairs.first_outcome[pairs.row_of_pair[pairs.first_pair[state]]]
 
 
 def horizon_bounds(
@@ -174,6 +199,28 @@ def common_sign(problem: Problem, final: Floats) -> int:
     if min(rewards.high.min(), final.min()) >= 0:
         return 1
     return -int(max(rewards.high.max(), final.max()) <= 0)
+
+
+def steps_to_end(longest: float, chance: float) -> float:
+    """After so many steps a process has at most this chance of going on.
+
+    If the steps expected from each state, h, are at most H, then P h = h - 1 <= (1 - 1/H) h. So the
+    chance of more than n steps is at most P^n h <= H exp(-n/H).
+    """
+    longest = max(longest, 1.0)
+    return 1.001 * longest * math.log(longest / min(chance, 0.5)) + 1
+
+
+def short_of_unlimited(unlimited: Bounds, chance: float, last: Bounds | None = None) -> Bounds:
+    """Bounds for following `unlimited.choices` until they have at most this chance to earn more.
+
+    No reward may be below 0, and the final values are 0. A deadline then adds nothing, and it takes
+    from those choices at most the largest value with that chance. The steps that this takes may
+    instead follow the policy of `last`, which is their optimum but for its width.
+    """
+    values, low, high, choices = unlimited
+    lost = chance * high.max() + (0.0 if last is None else (last.upper - last.lower).max())
+    return Bounds(values, np.nextafter(low - 1.001 * lost, -np.inf).clip(min=0), high, choices)
 
 
 def around_unlimited(unlimited: Bounds, reached: Bounds, share: float) -> Bounds:

@@ -1,5 +1,6 @@
 """A fixed number of steps: backward induction, stopped early once the values change alike."""
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -7,26 +8,37 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from markovkit.bounds.horizon import common_sign, crude_bounds, horizon_bounds
+from markovkit.bounds.horizon import (
+    common_sign,
+    crude_bounds,
+    horizon_bounds,
+    short_of_unlimited,
+    steps_to_end,
+)
 from markovkit.bounds.macqueen import at_extremes
 from markovkit.bounds.rational import induct_exactly
 from markovkit.bounds.tolerance import Bounds, Tolerance
 from markovkit.checks import checked_steps
 from markovkit.errors import ModelError
 from markovkit.models.model import Model
-from markovkit.models.objectives import Horizon, Objective
+from markovkit.models.objectives import Horizon, Objective, Total
 from markovkit.models.policy import Policy
 from markovkit.models.rewards import LARGEST_REWARD
 from markovkit.numerics.arrays import Floats, largest_magnitude
+from markovkit.numerics.double_double import DoubleDouble
 from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.options import OutOfTime, Progress
 from markovkit.planning.horizon.backward_induction import BackwardInduction
 from markovkit.planning.query import Query
 from markovkit.planning.solution import Solution
+from markovkit.planning.undiscounted.total_reward import solve_total
 
 _WORTH_STOPPING_EARLY = 50_000_000  # transitions still to read
 _STEP_OVERHEAD = 100  # in transitions
 _MOST_PRECISE_STEPS = 1_000_000
+_LONG_HORIZON = 20_000  # steps, beside which solving without a deadline costs little
+_CHANCE_TO_GO_ON = 1e-13  # far below what the default accuracy can tell
+_FIRST_STEPS = 64  # within which a model that mixes fast is settled anyway
 
 
 def solve_horizon(query: Query, objective: Horizon) -> Solution:
@@ -34,7 +46,7 @@ def solve_horizon(query: Query, objective: Horizon) -> Solution:
     discount = objective.discount_or(query.model.discount)
     steps = objective.step_limit or 0
     terms = query, steps, discount, final_values(query, objective)
-    solution = FiniteHorizon(*terms).solve()
+    solution = (_EndingHorizon if _may_end(*terms) else FiniteHorizon)(*terms).solve()
     is_final = query.options.is_late or steps > _MOST_PRECISE_STEPS or not query.is_linear
     if solution.converged or is_final:
         return solution
@@ -165,3 +177,74 @@ class FiniteHorizon:
     @cached_property
     def _sign(self) -> int:
         return common_sign(self._query.whole, self._final)
+
+
+def _may_end(query: Query, steps: int, discount: float, final: Floats) -> bool:
+    is_plain = query.is_linear and query.options.comm.is_serial and query.options.method is None
+    return is_plain and steps >= _LONG_HORIZON and discount == 1 and not final.any()
+
+
+class _EndingHorizon(FiniteHorizon):
+    """Where only gains are made, and they all but surely end in time, the horizon is as `Total`.
+
+    The earlier steps then follow its policy. The last `_near` steps, in which the deadline tells,
+    are worked out only when asked for.
+    """
+
+    _near = 0
+    _has_looked = False
+    _unlimited: Bounds
+
+    def _is_settled(self) -> bool:
+        if super()._is_settled():
+            return True
+        if not self._has_looked and self._induction.latest.left >= _FIRST_STEPS:
+            self._has_looked = True
+            if self._sign > 0:
+                self._look_ahead()
+                self._query.options.trace.begin("backward induction")
+        return self._near > 0
+
+    def _look_ahead(self) -> None:
+        query = self._query
+        options = query.options.by_default()
+        options.progress = None
+        asked = replace(query, objective=Total(), options=options)
+        total = solve_total(asked, Total())
+        low, high = np.sort([query.signed(total.lower), query.signed(total.upper)], axis=0)
+        if not (total.converged and 0 < high.max() < math.inf):
+            return
+        choices = self._induction.latest.step.choices
+        choices = total.policy.pair_weights.pairs if query.policy is None else choices
+        self._unlimited = Bounds(query.signed(total.values), low, high, choices)
+        options.rtol, options.atol = 0.1, None
+        may_earn = query.signed(1.0 * (high > 0))[query.model.pairs.state_of_pair()]
+        asked = replace(asked, policy=total.policy, reward_override=DoubleDouble(may_earn))
+        stays = solve_total(asked, Total())
+        longest = largest_magnitude(np.append(stays.lower, stays.upper))
+        near = steps_to_end(longest, _CHANCE_TO_GO_ON)
+        bounds = short_of_unlimited(self._unlimited, _CHANCE_TO_GO_ON)
+        if 2 * near < self._steps and self._tolerance().check(bounds).converged:
+            self._near = int(near)
+
+    @cached_property
+    def _last_steps(self) -> FiniteHorizon:
+        options = replace(self._query.options, seconds=None, progress=None)
+        last = FiniteHorizon(replace(self._query, options=options), self._near, 1.0, self._final)
+        last.solve()
+        return last
+
+    def _mixture(self, origin: int, later: int) -> PolicyWeights:
+        if not self._near:
+            return super()._mixture(origin, later)
+        if (left := self._steps - origin - later) > self._near:
+            return PolicyWeights.deterministic(self._unlimited.choices)
+        return self._last_steps._mixture(0, self._near - left)
+
+    def _bounds(self, left: int) -> Bounds:
+        if not self._near:
+            return super()._bounds(left)
+        if left <= self._near:
+            return self._last_steps._bounds(left)
+        last = None if left >= 2 * self._near else self._last_steps._bounds(self._near)
+        return short_of_unlimited(self._unlimited, _CHANCE_TO_GO_ON, last)

@@ -81,9 +81,7 @@ class Staged(Programme):
         stage, first_pair = bellman.stage(steps), stack.first_pair[: count + 1]
         first = Problem(stack.select(np.arange(first_pair[-1]), first_pair), earned)
         bounds = macqueen_bounds(first, stage.step, self.discount, 0, stage.inherited)
-        return bounds._replace(
-            choices=np.append(bellman._choices, stack.n_pairs + np.arange(count))
-        )
+        return bounds._replace(choices=np.append(bellman.chosen, stack.n_pairs + np.arange(count)))
 
     def policy(self, shares: Floats) -> Policy:
         count, steps = len(self.model.states), self.stack.n_states // len(self.model.states)
