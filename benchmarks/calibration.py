@@ -83,7 +83,9 @@ def stock(x: float, room: int = 40) -> Arrays:
     chance = stats.geom.pmf(demand + 1, 0.2 + 0.2 * x)
     chance = np.broadcast_to(chance / chance.sum(), (room + 1,) * 3)
     moves = np.zeros(chance.shape)
-    np.add.at(moves, (held, ordered, (np.maximum(held - demand, 0) + ordered).clip(0, room)), chance)
+    np.add.at(
+        moves, (held, ordered, (np.maximum(held - demand, 0) + ordered).clip(0, room)), chance
+    )
     rewards = (chance * (np.minimum(held, demand) - 0.2 * ordered - 2 * (ordered > 0))).sum(2)
     fits = (held + ordered <= room)[..., 0]
     return Arrays(moves, np.where(fits, rewards, -np.inf), 0.98, {"allowed": fits})
@@ -140,9 +142,10 @@ def compare(name: str, make: Callable[[float], Arrays], count: int) -> None:
     peers = {method: partial(quantecon, method) for method in ("pi", "mpi")}
     times = seconds_each({"markovkit": ours, **peers}, models)
     own, method = times.pop("markovkit"), min(times, key=times.get)
+    states, theirs = models[0].transitions.shape[-1], times[method]
     print(
-        f"{name:12}{models[0].transitions.shape[-1]:4} states   QuantEcon {method:4}"
-        f"{1e6 * times[method]:7.0f} us   markovkit {1e6 * own:7.0f} us  {times[method] / own:5.2f}x",
+        f"{name:12}{states:4} states   QuantEcon {method:4}{1e6 * theirs:6.0f} us   "
+        f"markovkit {1e6 * own:6.0f} us  {theirs / own:5.2f}x",
         flush=True,
     )
 

@@ -17,6 +17,10 @@ ROUNDS_IF_LONG_HORIZON, ROUNDS_IF_SHORT_HORIZON = 5, 10
 # A policy is evaluated until the span shrinks by min(LOOSEST, SCALE * share switched ** POWER).
 LOOSEST_EVALUATION, EVALUATION_SCALE, EVALUATION_POWER = 0.06, 0.5, 0.75
 
+# planning/discounted/small.py takes models below these sizes, and gives up after so many
+# transitions read, and so many backups more.
+SMALL_STATES, SMALL_TRANSITIONS, SMALL_WORK, SMALL_ROUNDS = 500, 200_000, 1e6, 25
+
 # The strategies of linalg/strategies.py. An iteration has stalled unless (so many steps) shrink
 # the residual by (this factor).
 GAUSS_SEIDEL_STALL, DOWNWIND_STALL, PATIENT_STALL = (6, 0.15), (8, 0.2), (12, 0.6)

@@ -250,7 +250,8 @@ def test_an_action_barred_at_one_step_of_many_is_said_to_be(barred):
 
 def test_a_loss_that_is_only_bounded_is_captioned_so():
     pay = 1e6 + np.eye(2) / 2  # one action everywhere loses 0.25 a step
-    rules = mk.solve(mk.MDP(np.full((2, 2, 2), 0.5), pay), mk.Discounted(0.99)).rules(1)
+    model = mk.MDP(np.full((2, 2, 2), 0.5), pay, discount=0.99)
+    rules = mk.solve(model, method="value_iteration").rules(1)  # which stops at wide bounds
     assert 25 <= rules.loss.upper <= float(re.search(r"loss at most ([\d.]+):", repr(rules))[1])
 
 

@@ -43,7 +43,7 @@ def gth_factor(
         allowed = budget * (0.1 + row / size) - spent
         if allowed < 0:
             return None
-        row, work = _eliminate(
+        row, work = eliminate(
             system, factors, row, min(allowed + 1.0, float(_WORK_PER_CALL)), *scratch
         )
         spent += work
@@ -72,7 +72,7 @@ def lu_solve(factors: MMatrix, b: Floats, x: Floats) -> None:
 
 
 @kernel
-def _eliminate(
+def eliminate(
     system: MMatrix,
     factors: MMatrix,
     row: int,

@@ -12,6 +12,7 @@ from markovkit.options import Options
 
 DEFAULT_RTOL = 1e-6
 SMALLEST_ATOL = 1e-300
+NEGLIGIBLE = 1e-9  # times the largest value, the `atol` where none is given
 
 
 class Bounds(NamedTuple):
@@ -80,7 +81,7 @@ class Tolerance(NamedTuple):
 
     def negligible(self, largest: float) -> float:
         """The size below which a value needs no digits of its own, beside this largest one."""
-        atol = 1e-9 * largest if self.atol is None else self.atol
+        atol = NEGLIGIBLE * largest if self.atol is None else self.atol
         return min(atol / self.rtol, largest) if self.rtol else largest
 
     def check(self, bounds: Bounds) -> Check:
@@ -91,7 +92,7 @@ class Tolerance(NamedTuple):
             sizes = frozen(self.rewards.high if sizes is None else sizes, np.float64)
             largest, reward_scale = _scales(bounds.values, sizes, frozen(bounds.choices, np.int32))
             reward_scale = max(reward_scale, self.other_scale)
-            atol = shrink * max(1e-9 * largest, 1e-12 * reward_scale, SMALLEST_ATOL)
+            atol = shrink * max(NEGLIGIBLE * largest, 1e-12 * reward_scale, SMALLEST_ATOL)
         return Check(
             bounds, *_measure(*bounds[:3], self.share * shrink * self.rtol, self.share * atol)
         )

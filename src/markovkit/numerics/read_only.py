@@ -26,6 +26,13 @@ def owned(item: Any) -> Any:
     return item.copy() if isinstance(item, np.ndarray) and not item.flags.owndata else item
 
 
+def changed(item: Item, **fields: Any) -> Item:
+    """A quick `dataclasses.replace`. It checks nothing, and keeps what the item has cached."""
+    copy = object.__new__(type(item))
+    vars(copy).update(vars(item), **fields)
+    return copy
+
+
 class ReadOnly:
     """A class that is no dataclass calls `__post_init__` itself."""
 

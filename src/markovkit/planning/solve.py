@@ -25,6 +25,7 @@ from markovkit.models.objectives import (
 from markovkit.models.policy import Policy
 from markovkit.models.pomdp import POMDP, refuse_hidden
 from markovkit.numerics.parallel import RowDistribution
+from markovkit.numerics.read_only import changed
 from markovkit.options import Options, SolveOptions
 from markovkit.planning.discounted.driver import TEXTBOOK, discounted_iterates, solve_discounted
 from markovkit.planning.doubt.reach import solve_game
@@ -252,7 +253,7 @@ def _answer(query: Query) -> Solution:
         _partition_states(query)
         ledger, has_limits = Ledger.of(query, solved), _has_limits(query.options)
         solution = solve_within_limits(query, ledger) if has_limits else solved(query)
-        solution = replace(solution, _ledger=ledger)
+        solution = changed(solution, _ledger=ledger)
     if solution.converged or query.options.seconds is not None:
         return solution
     raise _not_converged(solution)

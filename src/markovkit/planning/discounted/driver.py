@@ -19,6 +19,7 @@ from markovkit.options import Options
 from markovkit.planning.convergence import LazyCheck, Stall, converge
 from markovkit.planning.discounted.auto import auto
 from markovkit.planning.discounted.modified_policy_iteration import sweeps_needed
+from markovkit.planning.discounted.small import is_small, small_values
 from markovkit.planning.discounted.textbook import (
     direct,
     linear_program,
@@ -80,14 +81,21 @@ def iterate_bounds(
         return tolerance.check(whole)._replace(mixture=step.mixture)
 
     base: Floats | None = None
+    check: Check | LazyCheck
     rest, wanted = problem, [0.0]
     for left in range(_REFINEMENTS, -1, -1):
         is_stalled = _stall_test(rest, options)
-        for step in _steps(rest, discount, start if base is None else None, options, wanted):
+        if is_near := options.method in (None, "auto") and is_small(rest) and not options.is_late:
+            options.trace.begin("modified policy iteration")
+            start = small_values(rest, discount, tolerance, start)
+        for step in _steps(rest, discount, start, options, wanted):
             full_check = partial(in_full, rest, step._replace(v=step.Tv), base)
-            sample = tolerance.check(at_extremes(rest, step, discount))
-            is_far = base is None and 2 < sample.error_ratio < math.inf
-            yield (check := LazyCheck(*sample[1:3], full_check) if is_far else full_check())
+            sample = None if is_near else tolerance.check(at_extremes(rest, step, discount))
+            if sample and base is None and 2 < sample.error_ratio < math.inf:
+                yield (check := LazyCheck(*sample[1:3], full_check))
+            else:
+                yield (check := full_check())
+            is_near = False
             if is_stalled(step):
                 break
             wanted[0] = max(step.rounding, 0.5 * (1 - discount) * check.error / check.error_ratio)
@@ -96,7 +104,7 @@ def iterate_bounds(
         if not left:
             return
         options.trace.begin("iterative refinement")
-        base = full_check().bounds.values
+        base, start = full_check().bounds.values, None
         rest = problem.less(base, discount)
 
 
