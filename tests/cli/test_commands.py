@@ -50,7 +50,7 @@ def test_the_time_limit_is_mentioned_unless_it_was_solved():
 def test_explain_tells_the_methods_beside_the_answer():
     plain, explained = (run(f"solve example:queue --json{flag}") for flag in ("", " --explain"))
     assert (explained.stdout, "Bellman backup" in plain.stderr) == (plain.stdout, False)
-    assert [line.split("  ")[0] for line in explained.stderr.splitlines()[-3:]] == [
+    assert [line.split("  ")[0] for line in explained.stderr.splitlines()[-2:]] == [
         entry.method for entry in mk.solve(mk.examples.queue()).trace
     ]
 

@@ -248,10 +248,10 @@ def test_an_action_barred_at_one_step_of_many_is_said_to_be(barred):
     assert mk.solve(model).rules().words() == ["Always choose sell where allowed."]
 
 
-def test_a_loss_that_is_only_bounded_is_captioned_so():
+def test_a_loss_that_is_only_bounded_is_captioned_so(monkeypatch):
+    monkeypatch.setattr("markovkit.tuning.SMALL_STATES", 0)  # or the bounds would be tight
     pay = 1e6 + np.eye(2) / 2  # one action everywhere loses 0.25 a step
-    model = mk.MDP(np.full((2, 2, 2), 0.5), pay, discount=0.99)
-    rules = mk.solve(model, method="value_iteration").rules(1)  # which stops at wide bounds
+    rules = mk.solve(mk.MDP(np.full((2, 2, 2), 0.5), pay), mk.Discounted(0.99)).rules(1)
     assert 25 <= rules.loss.upper <= float(re.search(r"loss at most ([\d.]+):", repr(rules))[1])
 
 
