@@ -71,7 +71,8 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_api_page_lists_exactly_the_public_names():
-    listed = re.findall(r"^\| \[`([\w.]+)`\]", text_of(ROOT / "docs" / "api.md"), re.MULTILINE)
+    cells = re.findall(r"^\| (\[`.*?) \|", text_of(ROOT / "docs" / "api.md"), re.MULTILINE)
+    listed = re.findall(r"`([\w.]+)`", " ".join(cells))
     assert sorted(listed) == sorted(public_names())
 
 
