@@ -52,7 +52,9 @@ class Stepper:
     def after(self, stage: Stage, most: int) -> Stage:
         if self.changing_policy is not None:
             mixture, most = self.changing_policy.at(self._steps - 1 - stage.left).pair_weights, 1
-            if self._in_use is None or not mixture.equals(self._in_use):
+            if self._in_use is None or not (
+                mixture is self._in_use or mixture.equals(self._in_use)
+            ):
                 self._use(mixture)
         if self._is_precise:
             return self._precisely_after(stage)
@@ -177,12 +179,31 @@ def horizon_bounds(
     # Nothing was subtracted, so each value has kept its relative accuracy.
     if (share := 1.01 * left * (row_rounding + 6 * ROUNDOFF)) > 0.5:
         return bounds
-    error = np.abs(step.Tv) * np.expm1(share)
-    error += left * underflow() * (row_rounding / ROUNDOFF)
+    least = left * underflow() * (row_rounding / ROUNDOFF)
     # A probability that a policy's mixing let underflow may lead to the largest of the values.
-    error += underflow() / ROUNDOFF * (stage.inherited + step.rounding)
-    lower, upper = step.Tv - error, step.Tv + error
-    return bounds.within(*(lower.clip(min=0), upper) if sign > 0 else (lower, upper.clip(max=0)))
+    least += underflow() / ROUNDOFF * (stage.inherited + step.rounding)
+    signed = (0.0, np.inf) if sign > 0 else (-np.inf, 0.0)
+    _narrow(*bounds[:3], frozen(step.Tv, np.float64), math.expm1(share), least, *signed)
+    return bounds
+
+
+@kernel
+def _narrow(
+    values: Floats,
+    lower: Floats,
+    upper: Floats,
+    found: Floats,
+    share: float,
+    least: float,
+    floor: float,
+    ceiling: float,
+) -> None:
+    """To a share of the size of what was found, plus the least error, and to a range."""
+    for state in range(len(values)):
+        error = abs(found[state]) * share + least
+        lower[state] = low = max(lower[state], found[state] - error, floor)
+        upper[state] = high = min(upper[state], found[state] + error, ceiling)
+        values[state] = min(max(values[state], low), high)
 
 
 def crude_bounds(whole: Problem, stage: Stage, left: int, discount: float, final: float) -> Bounds:

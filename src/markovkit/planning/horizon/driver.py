@@ -140,7 +140,12 @@ class FiniteHorizon:
         self._query.model._require_all_rows()
         if left == 0:
             return self._query.signed(self._final)[self._query.model.pairs.state_of_pair()]
-        return self._query.pair_values(self._discount, None, solution.at(1), self._steps - left)
+        stage = self._induction.stage(left)
+        if stage.left == left and not self._is_precise:  # which spares the next step's bounds
+            later = replace(solution, values=self._query.signed(stage.step.v))
+        else:
+            later = solution.at(1)
+        return self._query.pair_values(self._discount, None, later, self._steps - left)
 
     def _nature(self, left: int, solution: Solution) -> Model:
         return self._query.picked(self._discount, solution.at(min(left, 1)))

@@ -1,15 +1,28 @@
 """The decisions that rules are fitted to: what each action gives up, and how often that matters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from markovkit.bounds.timed import Timed
 from markovkit.models.by_step import ByStep
 from markovkit.models.model import Model
 from markovkit.models.policy import Policy
-from markovkit.numerics.arrays import Floats, Integers, Mask, frozen, gather_ranges, row_indices
+from markovkit.numerics.arrays import (
+    Floats,
+    Indices,
+    Integers,
+    Mask,
+    Offsets,
+    frozen,
+    gather_ranges,
+    paged,
+)
+from markovkit.numerics.jit import fastmath_kernel, kernel
+from markovkit.numerics.pairs import row_range
+from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.options import Options
 from markovkit.planning.rules.decision_list import Choice, Chooser, DecisionList
 from markovkit.planning.rules.remarks import MOST_PER_UNIT
@@ -22,6 +35,10 @@ MANY_AMOUNTS = 10  # so many numeric actions are taken for amounts
 _MOST_FIXED, _MOST_LEVELS = 40, 64
 _MOST_STAGES, _STAGE_PAIRS = 128, 10_000_000
 _FAR_SIGHTED = 0.999  # the discount that stands in for none, and keeps a loop's visits finite
+
+Grades = NDArray[np.uint8]  # of pairs; 0 for the one that the solution's policy takes
+TIED, WORSE = 1, 2  # the others, by whether the bounds leave them tied with it
+Costs = Callable[[int, Integers], Floats]  # of a stage's position, and some of its pairs
 
 
 def is_over(solution: Solution) -> Mask:
@@ -48,51 +65,85 @@ def start_of(solution: Solution) -> Floats:
 
 
 class Stage:
-    """One step of a solution, or its only one."""
+    """One step of a solution, or its only one. It keeps little, since a model may be large."""
 
     def __init__(self, solution: Solution, variables: Variables, step: int) -> None:
         self.step, self.chooser = step, chooser_at(solution, variables, step)
         self._solution, self.first_pair = solution, self.chooser.model.pairs.first_pair
-        self.states = np.flatnonzero((np.diff(self.first_pair) > 1) & ~is_over(solution))
-        self.owner = self.chooser.model.pairs.state_of_pair()
+        self.is_open = has_choice(self.chooser.model) & ~is_over(solution)
 
     @cached_property
-    def _now(self) -> Solution:
-        return self._solution.at(self.step)
+    def _judged(self) -> tuple[Indices, Floats, Grades]:
+        now = self._solution.at(self.step)
+        mixture, regrets = now.policy.pair_weights, self.regrets_in(now)
+        best = mixture.pairs if mixture.is_deterministic else mixture.pairs[mixture.offsets[:-1]]
+        grades, best = np.empty(len(regrets), np.uint8), frozen(best, np.int32)
+        bounds = (frozen(x, np.float64) for x in (now.values, now.lower, now.upper))
+        _grade(self.first_pair, best, regrets, *bounds, grades)
+        return best, regrets, grades
 
-    @cached_property
-    def best(self) -> Integers:
-        mixture = self._now.policy.pair_weights
-        return mixture.pairs[mixture.offsets[:-1]]
-
-    @cached_property
-    def regrets(self) -> Floats:
-        return self.regrets_in(self._now)
+    best = property(lambda self: self._judged[0])
+    regrets = property(lambda self: self._judged[1])
+    grades = property(lambda self: self._judged[2])
 
     def regrets_in(self, now: Solution) -> Floats:
         """How far each pair falls short of its state's best. What is infinite is merely large."""
-        q = -now.pair_values if now.minimize else now.pair_values
-        with np.errstate(invalid="ignore"):
-            regrets = np.fmax(np.maximum.reduceat(q, self.first_pair[:-1])[self.owner] - q, 0)
-        if (is_infinite := np.isinf(regrets)).any():
+        q = frozen(now.pair_values, np.float64)
+        regrets = paged(len(q), np.float64)
+        if _regrets(self.first_pair, q, -1.0 if now.minimize else 1.0, regrets) == np.inf:
+            is_infinite = np.isinf(regrets)
             regrets[is_infinite] = 100 * regrets[~is_infinite].max() or 1.0
         return regrets
 
-    @cached_property
-    def is_other(self) -> Mask:
-        """The pairs that the solution's policy does not take."""
-        (is_other := np.ones(len(self.owner), np.bool_))[self.best] = False
-        return is_other
+    def stakes(self, costs: Floats, out: Floats) -> None:
+        """The greatest of each state's costs."""
+        _greatest(self.first_pair, costs, out)
 
-    @cached_property
-    def is_worse(self) -> Mask:
-        """Those of them that the bounds do not leave tied with it."""
-        now = self._now
-        with np.errstate(invalid="ignore"):
-            noise = np.fmax(now.upper - now.lower, 0) + 1e-13 * np.abs(now.values)
-        noise[np.isinf(noise)] = 0
-        is_worse: Mask = self.is_other & (self.regrets > noise[self.owner])
-        return is_worse
+
+@kernel
+def _regrets(first_pair: Offsets, q: Floats, sign: float, regrets: Floats) -> float:
+    """Returns the greatest."""
+    greatest = 0.0
+    for state in range(len(first_pair) - 1):
+        best = -np.inf
+        for pair in row_range(first_pair, state):
+            best = max(best, sign * q[pair])
+        for pair in row_range(first_pair, state):
+            regrets[pair] = regret = best - sign * q[pair] if best > sign * q[pair] else 0.0
+            greatest = max(greatest, regret)
+    return greatest
+
+
+@kernel
+def _grade(
+    first_pair: Offsets,
+    best: Indices,
+    regrets: Floats,
+    values: Floats,
+    lower: Floats,
+    upper: Floats,
+    grades: Grades,
+) -> None:
+    for state in range(len(best)):
+        noise = upper[state] - lower[state] + 1e-13 * abs(values[state])
+        noise = noise if noise < np.inf else 0.0
+        for pair in row_range(first_pair, state):
+            grades[pair] = WORSE if regrets[pair] > noise else TIED
+        grades[best[state]] = 0
+
+
+@kernel
+def _greatest(first_pair: Offsets, costs: Floats, stakes: Floats) -> None:
+    for state in range(len(stakes)):
+        most = 0.0
+        for pair in row_range(first_pair, state):
+            most = max(most, costs[pair])
+        stakes[state] = most
+
+
+def has_choice(model: Model) -> Mask:
+    first_pair = model.pairs.first_pair
+    return first_pair[1:] - first_pair[:-1] > 1
 
 
 def stages_of(solution: Solution, variables: Variables) -> list[Stage]:
@@ -113,13 +164,30 @@ def visits(solution: Solution, policy: Policy, stages: Sequence[Stage], start: F
     found = np.zeros((len(stages), len(start)))
     if solution.policy.horizon is None:
         found[0] = _visits_in_all(model, policy, discount, start, over)
-    steps, here = [stage.step for stage in stages], start
+    rows, here, is_by_step = (
+        {x.step: at for at, x in enumerate(stages)},
+        start,
+        isinstance(model, ByStep),
+    )
     for step in range(solution.policy.horizon or 0):
-        found[np.searchsorted(steps, step, "right") - 1] += here
-        offsets, pairs, weights = policy._weights_at(step)
-        amounts, here = weights * (here * ~over)[row_indices(offsets)], np.zeros(len(start))
-        now = model.at(step) if isinstance(model, ByStep) else model
-        push(now.pairs, frozen(pairs, np.int32), discount * amounts, here)
+        if step in rows:
+            row = rows[step]
+        if step in rows or is_by_step:  # the steps between go as the stage before them
+            is_own = (
+                step in rows and policy is solution.policy and policy.pair_weights.is_deterministic
+            )
+            mixture = (
+                PolicyWeights.deterministic(stages[row].best)
+                if is_own
+                else policy._weights_at(step)
+            )
+        states = (here != 0).nonzero()[0]
+        found[row, states] += here[states]
+        states = states[~over[states]]
+        used, first = gather_ranges(mixture.offsets, states)
+        amounts = discount * mixture.weights[used] * np.repeat(here[states], np.diff(first))
+        here, now = np.zeros(len(start)), model.at(step) if isinstance(model, ByStep) else model
+        push(now.pairs, frozen(mixture.pairs[used], np.int32), amounts, here)
     return found
 
 
@@ -139,31 +207,46 @@ def _visits_in_all(
 
 def sampled(sizes: Floats, count: int) -> tuple[Integers, Floats]:
     """About `count` positions, drawn systematically by size, and the chance that each had."""
-    places = np.flatnonzero(sizes > 0)
-    if len(places) <= count:
-        return places, np.ones(len(places))
-    sizes = sizes[places] / sizes.max()
+    if np.count_nonzero(sizes) <= count:
+        return (places := np.flatnonzero(sizes)), np.ones(len(places))
+    sizes = sizes / sizes.max()
     scale = count / sizes.sum()
     for _ in range(4):  # the largest are certain, and leave their excess to the rest
-        scale *= count / np.minimum(scale * sizes, 1).sum()
-    chances = np.minimum(scale * sizes, 1)
+        scale *= count / _expected_draws(sizes, scale)
+    is_drawn = np.empty(len(sizes), np.bool_)
     # One draw from each stretch, since a fixed stride could keep in step with a variable.
-    ends = np.cumsum(light := chances * (chances < 1))
-    marks = np.arange(int(ends[-1])) + np.random.default_rng(0).random(int(ends[-1]))
-    drawn = np.union1d(np.searchsorted(ends, marks), np.flatnonzero(light < chances))
-    return places[drawn], chances[drawn]
+    _draw(sizes, scale, np.arange(count + 2) + np.random.default_rng(0).random(count + 2), is_drawn)
+    return (drawn := np.flatnonzero(is_drawn)), np.minimum(scale * sizes[drawn], 1)
+
+
+@fastmath_kernel
+def _expected_draws(sizes: Floats, scale: float) -> float:
+    total = 0.0
+    for size in sizes:
+        total += min(scale * size, 1.0)
+    return total
+
+
+@kernel
+def _draw(sizes: Floats, scale: float, marks: Floats, is_drawn: Mask) -> None:
+    end, passed = 0.0, 0
+    for at in range(len(sizes)):
+        is_drawn[at] = scale * sizes[at] >= 1
+        end += 0.0 if is_drawn[at] else scale * sizes[at]
+        while passed < len(marks) and marks[passed] < end:
+            is_drawn[at], passed = True, passed + 1
 
 
 def search_of(
     stages: Sequence[Stage],
-    costs: Sequence[Floats],
+    costs: Costs,
     cases: Integers,
     weights: Floats,
     known: DecisionList = (),
 ) -> Search:
-    """A case is stage x states + state, in rising order. Each stage has `costs` by pair."""
+    """A case is stage x states + state, in rising order."""
     at, states = np.divmod(cases, len(stages[0].first_pair) - 1)
-    parts = [(stage, costs[k], states[at == k]) for k, stage in enumerate(stages)]
+    parts = [(stage, k, states[at == k]) for k, stage in enumerate(stages)]
     variables = stages[0].chooser.variables
     values = {
         feature: np.concatenate([stage.chooser.values(feature, own) for stage, _, own in parts])
@@ -180,8 +263,8 @@ def search_of(
         np.empty((len(choices), len(cases)), bool),
     )
     for row, choice in enumerate(choices):
-        taken = [(of_pair, *stage.chooser.take(choice, own)) for stage, of_pair, own in parts]
-        table[row] = weights * np.concatenate([of_pair[pairs] for of_pair, pairs, *_ in taken])
+        taken = [(k, *stage.chooser.take(choice, own)) for stage, k, own in parts]
+        table[row] = weights * np.concatenate([costs(k, pairs) for k, pairs, _ in taken])
         applies[row] = choice.feature is not None or np.concatenate([x[2] for x in taken])
     return Search(values, variables, choices, table, applies)
 
@@ -212,12 +295,14 @@ def is_topped_up(stage: Stage, feature: Feature) -> bool:
 def _effect(stage: Stage, feature: Feature) -> tuple[float, bool]:
     """What a unit more of the action adds, or 0 unless it mostly does; and whether it can grow."""
     chooser, model = stage.chooser, stage.chooser.model
-    if not len(states := stage.states[:: len(stage.states) // 97 + 1]):
+    if not len(states := np.flatnonzero(stage.is_open)):
         return 0.0, False
-    pairs, _ = gather_ranges(stage.first_pair, states)
-    pairs = pairs[np.lexsort((chooser.amounts[model.action_of_pair[pairs]], stage.owner[pairs]))]
+    states = states[:: len(states) // 97 + 1]
+    pairs, offsets = gather_ranges(stage.first_pair, states)
+    owner = np.repeat(states, np.diff(offsets))
+    pairs = pairs[np.lexsort((chooser.amounts[model.action_of_pair[pairs]], owner))]
     first, _, targets, chances = model.pairs.transitions(pairs)
-    after, owner = chooser.values(feature, targets), stage.owner[pairs]
+    after = chooser.values(feature, targets)
     means = np.add.reduceat(chances * np.nan_to_num(after), first[:-1])
     within = np.diff(owner) == 0
     rises, steps = (

@@ -52,12 +52,13 @@ def changes_in_words(
     costs = 1.0 - np.array([*matches.values()])
     search = Search(values, variables, [*matches], costs, np.ones(costs.shape, np.bool_))
     rules = search.faultless(_MOST_RULES) or ()
-    remarks, is_left = [], np.ones(len(among), np.bool_)
+    remarks, is_left = [], np.zeros(len(states), np.bool_)
+    is_left[among] = True
     for rule in rules:
         holds = is_left.copy()
         for condition in rule.conditions:
-            holds &= condition.holds(values[condition.feature])
-        remarks.append(remarks_on(rule, variables, among[is_left], among[holds]))
+            holds[among] &= condition.holds(values[condition.feature])
+        remarks.append(remarks_on(rule, variables, is_left, holds))
         is_left &= ~holds
         feature = rule.choice.feature
         if feature is not None and _is_topped_up(variables, feature, numbers_of(actions), steps):

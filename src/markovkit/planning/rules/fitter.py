@@ -18,10 +18,14 @@ from markovkit.models.objectives import Discounted
 from markovkit.models.policy import Policy
 from markovkit.models.rewards import Reward
 from markovkit.numerics.arrays import Floats, Integers, Mask
+from markovkit.numerics.jit import kernel
 from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.planning.query import holding
 from markovkit.planning.rules.cases import (
+    TIED,
+    WORSE,
     chooser_at,
+    has_choice,
     is_over,
     is_topped_up,
     sampled,
@@ -64,34 +68,39 @@ class Fitter:
         finite = np.nan_to_num(solution.values, posinf=0, neginf=0)
         self._size = float((self._start * np.abs(finite)).sum())
         self._work = model.pairs.n_pairs * (self._steps or 1)
-        self._is_open = np.zeros((len(self._stages), len(self._start)), np.bool_)
-        for row, stage in zip(self._is_open, self._stages, strict=True):
-            row[stage.states] = True
+        self._is_open = np.array([stage.is_open for stage in self._stages])
 
     def exact(self, most: int) -> Trial | None:
         """Tied actions may form a loop that never ends, so the policy's own are the second try."""
         if not self._is_open.any():
             return self.tried((Rule((), Choice(0)),))
-        for wrong in ("is_worse", "is_other"):
-            if (rules := self._matching([getattr(x, wrong) for x in self._stages], most)) is None:
+        for wrong in (WORSE, TIED):
+            if (rules := self._matching(wrong, most)) is None:
                 return None
             if (trial := self.tried(rules)).is_exact:
                 return trial
+            if not any((stage.grades == TIED).any() for stage in self._stages):
+                break
         return None
 
-    def _matching(self, wrong: Sequence[Mask], most: int) -> DecisionList | None:
-        """Rules that take no wrong pair. The misses outside the sample are added to it."""
+    def _matching(self, wrong: int, most: int) -> DecisionList | None:
+        """Rules that take no pair of this grade or worse. Misses outside the sample join it."""
         stages, rules = self._stages, DecisionList()
-        costs = [np.maximum(x, _TIE * one.is_other) for x, one in zip(wrong, stages, strict=True)]
+        prices = np.array([0, 1 if wrong == TIED else _TIE, 1], float)
+
+        def costs(at: int, pairs: Integers) -> Floats:
+            return prices.take(stages[at].grades[pairs])
+
         cases, starts = _some(self._is_open, _CASES), 4 if self._work <= _SMALL else 1
         for _ in range(_MOST_SAMPLES):
             search = search_of(stages, costs, cases, np.ones(len(cases)), rules)
             if not (rules := search.faultless(most, rules, starts) or ()):
                 return None
-            missed, takes_ties = np.zeros_like(self._is_open), search.case_costs(rules).any()
-            for row, stage, is_wrong in zip(missed, stages, wrong, strict=True):
-                for states, pairs, *_ in stage.chooser.decide(rules, stage.states):
-                    row[states] = (is_wrong if takes_ties else stage.is_other)[pairs]
+            missed = np.empty_like(self._is_open)
+            least = wrong if search.case_costs(rules).any() else TIED
+            for row, stage in zip(missed, stages, strict=True):
+                pairs, _ = stage.chooser.decide(rules, stage.is_open)
+                row[:] = stage.is_open & (stage.grades.take(pairs) >= least)
             if not missed.any():
                 return rules
             cases = np.union1d(cases, _some(missed, _CASES // 3))
@@ -126,7 +135,8 @@ class Fitter:
         Without a discount the best policy may dawdle, and rules that are near it never arrive.
         """
         model, (stage,), over = self._solution.model, self._stages, is_over(self._solution)
-        costs = (stage.regrets + (self._size or 1) / steps) * ~(over | model.terminal)[stage.owner]
+        is_live = ~(over | model.terminal)[model.pairs.state_of_pair()]
+        costs = (stage.regrets + (self._size or 1) / steps) * is_live
         fields = model._fields() | dict.fromkeys(("rates", "durations", *LIMITS))
         fields |= {"pairs": holding(model.pairs, over), "costs": True, "split_rewards": ()}
         fields |= {"rewards": {"cost": Reward(of_pair=costs).frozen()}}
@@ -142,15 +152,22 @@ class Fitter:
         return visits(solution, value.policy, self._stages, self._start)
 
     def _search(self, costs: Sequence[Floats], weights: Floats, known: DecisionList) -> Search:
-        solution, staged = self._solution, list(zip(costs, self._stages, strict=True))
-        stakes = np.array([np.maximum.reduceat(x, stage.first_pair[:-1]) for x, stage in staged])
-        steps = float(weights.sum())
-        weights = (weights + _ELSEWHERE * steps / weights.size) * self._is_open
+        solution, stages, steps = self._solution, self._stages, float(weights.sum())
+        stakes = np.empty_like(weights)
+        for row, stage, of_pair in zip(stakes, stages, costs, strict=True):
+            stage.stakes(of_pair, row)
+        weights = weights + _ELSEWHERE * steps / weights.size
+        weights *= self._is_open
         # Among ties the policy's own action is preferred, since the others may never end.
-        nudge = _NUDGE * float((weights * stakes).sum()) / steps or 1.0
-        costs = [x + nudge * stage.is_other for x, stage in staged]
-        cases, chances = sampled((weights * (stakes + nudge)).ravel(), _CASES)
-        search = search_of(self._stages, costs, cases, weights.ravel()[cases] / chances, known)
+        nudge = _NUDGE * float(np.einsum("ij,ij", weights, stakes)) / steps or 1.0
+        stakes += nudge
+        stakes *= weights
+        cases, chances = sampled(stakes.ravel(), _CASES)
+
+        def nudged(at: int, pairs: Integers) -> Any:
+            return costs[at][pairs] + nudge * (stages[at].grades[pairs] > 0)
+
+        search = search_of(stages, nudged, cases, weights.ravel()[cases] / chances, known)
         # A rule is not worth reading for a crumb of the value, unless all that is at stake is one.
         size = self._size * (steps if solution.objective.is_per_step else 1)
         search.floor = min(0.005 * size, 0.2 * search.score(search.single_rules()[0]))
@@ -177,11 +194,13 @@ class Fitter:
         shares = self._start
         if solution.prices:  # the optimum within limits is known only at the start
             both, shares = [np.array([x.start]).T for x in (solution, value)], np.ones(1)
-        gaps, used = _gaps(both[0], both[1], solution.minimize), np.flatnonzero(shares)
-        weights, (middle, lower, upper) = shares[used], (x[used] for x in gaps)
+        used = (shares != 0).nonzero()[0]
+        best, kept = ([x[used] for x in ends] for ends in both)
+        weights, (middle, lower, upper) = shares[used], _gaps(best, kept, solution.minimize)
         least, most = max(weighted_mean(lower, weights, -1), 0.0), weighted_mean(upper, weights, 1)
         loss = Estimate(min(max(weighted_mean(middle, weights, 0), least), most), least, most)
-        is_exact = solution.converged and value.converged and not gaps[1].any()
+        high, low = both[::-1] if solution.minimize else both
+        is_exact = solution.converged and value.converged and not (high[1] > low[2]).any()
         endless = float(weights[np.isinf(middle)].sum())
         rank = (
             endless,
@@ -205,17 +224,14 @@ class Fitter:
         # Every step that differs is looked at, since the stages are only a sample.
         for step in {at_step.key(step): step for step in range(self._steps or 1)}.values():
             chooser = chooser_at(solution, variables, step)
-            acting = np.flatnonzero(is_left := ~(chooser.model.terminal | over))
-            for rule, found, one in zip(rules, remarks, chooser.decide(rules, acting), strict=True):
-                found |= remarks_on(
-                    rule, variables, np.flatnonzero(is_left), one.states, chooser.time
-                )
-                is_left[one.states] = False
+            _, decided = chooser.decide(rules, ~(chooser.model.terminal | over))
+            for rule, found, one in zip(rules, remarks, decided, strict=True):
+                found |= remarks_on(rule, variables, one.is_reached, one.is_own, chooser.time)
                 if one.is_hindered:
                     found.add("hindered")
                 if one.is_tied:
                     found.add("tied")
-        stages = [stage for stage in self._stages if len(stage.states)]
+        stages = [stage for stage in self._stages if stage.is_open.any()]
         stages = (
             stages[:: len(stages) // 4 + 1] if isinstance(solution.model, ByStep) else stages[:1]
         )
@@ -227,11 +243,22 @@ class Fitter:
 
 def _some(mask: Mask, count: int) -> Integers:
     """The flat positions of so many of the marked, with the first and the last."""
-    places = np.flatnonzero(mask)
-    if len(places) <= count:
-        return places
-    drawn = np.random.default_rng(0).integers(len(places), size=count)
-    return places[np.union1d(drawn, [0, len(places) - 1])]
+    if (marked := np.count_nonzero(mask)) <= count:
+        return np.flatnonzero(mask)
+    drawn = np.random.default_rng(0).integers(marked, size=count)
+    _locate(mask.ravel(), places := np.union1d(drawn, [0, marked - 1]))
+    return places
+
+
+@kernel
+def _locate(mask: Mask, ranks: Integers) -> None:
+    """Replace rising ranks among the marked by their positions."""
+    seen = at = 0
+    for place in range(len(ranks)):
+        while seen <= ranks[place]:
+            seen += mask[at]
+            at += 1
+        ranks[place] = at - 1
 
 
 class _Steps:
@@ -252,8 +279,8 @@ class _Steps:
     def __call__(self, step: int) -> PolicyWeights:
         if (found := self._last.get(key := self.key(step))) is None:
             chooser = chooser_at(*self._terms, step)
-            states = np.flatnonzero(np.diff(chooser.model.pairs.first_pair) > 1)
-            found = PolicyWeights.deterministic(chooser.follow(self._rules, states))
+            pairs, _ = chooser.decide(self._rules, has_choice(chooser.model))
+            found = PolicyWeights.deterministic(pairs)
             self._last = {key: found}
         return found
 

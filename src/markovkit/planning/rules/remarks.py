@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Integers
+from markovkit.numerics.arrays import Floats, Integers, Mask
 from markovkit.planning.rules.decision_list import Rule
 from markovkit.planning.rules.variables import Feature, Variables
 
@@ -28,16 +28,20 @@ Remarks = set[Literal["hindered", "tied", "floored", "adds"] | Stray]
 
 
 def remarks_on(
-    rule: Rule, variables: Variables, reached: Integers, decided: Integers, time: int = 0
+    rule: Rule, variables: Variables, is_reached: Mask, is_own: Mask, time: int = 0
 ) -> Remarks:
-    """Those that the states' names call for. `reached` are the states that no rule above took."""
+    """Those that the states' names call for. `is_reached` where no rule above decides."""
     found, (conditions, choice) = Remarks(), rule
     if choice.feature is not None:
+        decided = np.flatnonzero(is_own)
         if (variables.values(choice.feature, decided, time) > choice.value).any():
             found.add("floored")
         found |= {Stray(None, *x[:2]) for x in _names_in(variables, choice.feature, decided)}
     tested = [x.feature for x in conditions if variables.named_parts(x.feature)]
-    for condition in conditions if tested else ():
+    if not tested:
+        return found
+    reached = np.flatnonzero(is_reached)
+    for condition in conditions:
         values = variables.values(condition.feature, reached, time)
         reached = reached[condition.holds(values) | np.isnan(values)]
     for feature in tested:

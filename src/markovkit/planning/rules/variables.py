@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -74,14 +75,15 @@ class Variables:
         column = self._all[feature.added[0]].column
         return np.empty(0) if feature.is_derived or column is None else column[~np.isnan(column)]
 
-    def values(self, feature: Feature, states: Integers, time: int = 0) -> Floats:
-        def of(at: int) -> Floats:
-            column = self._all[at].column
-            return np.full(len(states), float(time)) if column is None else column[states]
+    def values(self, feature: Feature, states: Integers | None, time: int = 0) -> Floats:
+        """In these states, or in all. The clock then gives one number that stands for all."""
 
-        total = of(feature.added[0])
-        for at in feature.added[1:]:
-            total += of(at)
+        def of(at: int) -> Floats:
+            if (column := self._all[at].column) is None:
+                return np.full(1 if states is None else len(states), float(time))
+            return column if states is None else column[states]
+
+        total = reduce(np.add, map(of, feature.added))
         total = total if feature.less is None else total - of(feature.less)
         # 0.3 - 0.1 is to be at least 0.2, as whoever follows the rule would say.
         return total.round(self._decimals) if feature.is_derived and self._decimals else total
