@@ -2,7 +2,8 @@
 
     python benchmarks/rules.py [NAME ...]
 
-Rules for a million states should take less time than five solves.
+Rules for a million states should take less time than five solves. The discount is 0.98, and a
+name that ends in "steps" has a horizon of 20.
 """
 
 import sys
@@ -57,6 +58,9 @@ MODELS = {
     "routing-million": lambda: routing(100),
     "pipeline-million": lambda: pipeline(5),
     "random-million": lambda: mk.examples.random_mdp(10**6),
+    "machine-steps": lambda: mk.examples.machine_replacement(10**6, price=5),
+    "queue-steps": lambda: mk.examples.queue(10**6),
+    "routing-steps": lambda: routing(100),
 }
 
 
@@ -66,12 +70,13 @@ def timed(call, *arguments, **options):
 
 
 def main(names):
-    objective = mk.Discounted(0.98)
-    for small in (routing(30), pipeline(2)):  # compiles
-        mk.solve(small, objective).rules(2)
+    discounted, limited = mk.Discounted(0.98), mk.Horizon(20)
+    for small in (routing(30), pipeline(2), mk.examples.machine_replacement(20_000)):  # compiles
+        for objective in (discounted, limited):
+            mk.solve(small, objective).rules(2)
     print(f"{'model':18}{'states':>10}{'rules':>7}{'loss':>9}{'solve':>8}{'rules':>8}{'solves':>8}")
     for name in names or MODELS:
-        model = MODELS[name]()
+        model, objective = MODELS[name](), limited if name.endswith("steps") else discounted
         solution, solving = timed(mk.solve, model, objective, threads=1)
         rules, fitting = timed(solution.rules)
         best = solution.values.mean() if solution.start is None else solution.start.value
