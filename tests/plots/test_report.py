@@ -184,9 +184,13 @@ def test_hidden_regimes_get_their_means_and_lengths():
     chain = mk.Chain([[0.75, 0.25], [0, 1]], states=["calm", "wild"])
     page = mk.report(mk.HMM(chain, [[1, 0], [0.4, 0.6]], names=["up", "down"]), "page.html")
     assert page.findings == [
+        "Sooner or later it ends in “wild”.",
         "Regime “calm” shows “up” 100% of the time, and lasts 4 steps on average.",
         "Regime “wild” shows “down” 60%, “up” 40% of the time, and lasts for ever.",
     ]
+    mk.report(mk.HMM(mk.Chain([[0.75, 0.25], [1, 0]]), mk.Gaussian([0, 0], [1, 3])), "page.html")
+    assert [figures(row)[-1] for row in tables("is like")[0]] == [80, 20]
+    assert "of 0 with a spread of 3" in opened().text
 
 
 def test_a_column_has_even_decimals_and_only_certainty_is_100_percent():
@@ -343,6 +347,14 @@ def test_a_chain_with_intervals_gets_both_ends():
     text = said(mk.read("vague.csv", start="a"), mk.Reach("z", within=1))
     assert "between 10% and 30%" in text
     assert "midway, it is 20%" in text
+
+
+def test_a_decision_with_intervals_says_which_case_its_figures_are_for():
+    rows = "a,go,a,0.7,0.9,1", "a,go,z,0.1,0.3,1", "a,quit,z,1,1,0", "z,quit,z,1,1,0"
+    Path("vague.csv").write_text("\n".join(["state,action,next_state,lower,upper,reward", *rows]))
+    text = said(mk.read("vague.csv", start="a"), mk.Discounted(0.5))
+    assert "as well as planning for the chances midway" in text
+    assert "worst case of chances within their intervals, and so is the margin" in opened().text
 
 
 def stall(costs=False):

@@ -14,7 +14,7 @@ pytestmark = [
     pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on the PATH"),
 ]
 ODD = '</script><b_b><b id="x">&amp; $x^$ {{ 7 }}'
-KINDS = "machine", "cars", "odd", "ratings", "comparison", "cohort", "log", "regimes"
+KINDS = "machine", "cars", "odd", "ratings", "comparison", "cohort", "log", "regimes", "hmm"
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +37,7 @@ def pages(tmp_path_factory):
         "cohort": mk.cohort(strategies["B"], 75),
         "log": mk.fit(mk.simulate(machine, "uniform", episodes=50, steps=30, seed=0)),
         "regimes": mk.fit(np.sin(np.arange(200) / 9), hidden=2, starts=2),
+        "hmm": mk.HMM(mk.Chain(np.full((6, 6), 1 / 6)), mk.Gaussian(range(6), [1] * 6)),
     }
     words = dict.fromkeys(("title", "about", "state_name", "action_name", "step_name"), ODD)
     for kind, subject in subjects.items():

@@ -51,7 +51,7 @@ def add_process(
             once = ", once the process has settled in its group" * (classes.n_recurrent > 1)
             meaning = f"The share of the time that is spent in this state in the long run{once}."
             columns["Share of time"] = meaning, column(weights[states], is_share=True)
-        report.findings += _long_run(chain, classes, weights)
+        report.findings += long_run(chain, classes, weights)
         if not classes.is_recurrent.all():
             columns |= _settling(report, chain, absorption, states, words, bool(is_ending))
         is_small = chain.pairs.n_transitions() <= _LARGEST_DRAWN
@@ -74,21 +74,26 @@ def _add_values(report: Report, question: Question, states: Integers) -> tuple[S
     """Returns the solution for the chances as they are given, or midway, and the columns."""
     solution, words, doubt = question.solution, question.words, question.uncertainty
     meaning = f"From this state on, the {words.measure(solution.objective, solution.model)}"
-    ends: _Columns = {}
+    title, shown, terms = words.title(solution), [solution], {}
     if doubt is None:
         add_value(report, solution, "The", words)
     else:
         low, high = question.ends(doubt)
         chances = wording.doubted(doubt)
         wording.add_range(report, low, high, chances, words)
-        for title, end in (("Lowest", low), ("Highest", high)):
-            term = f"The {title.lower()} that it can be with {chances}."
-            ends[title] = term, wording.values_of(end, states)
+        for end in ("Lowest", "Highest"):
+            terms[end] = f"The {end.lower()} that it can be with {chances}."
         given = "midway" if solution.model.has_intervals else "as given"
         solution, meaning = question.again(uncertainty=None), f"{meaning}, with the chances {given}"
         report.findings.append(f"With the chances {given}, it {wording.at_start(solution, words)}.")
-    own = {words.title(solution): (f"{meaning}.", wording.values_of(solution, states))}
-    return solution, own | ends
+        shown = [solution, low, high]
+    # As one column, so that a state's figures have the same decimals.
+    rows = [np.column_stack([x.values, x.lower, x.upper])[states] for x in shown]
+    cells, count = wording.bounded(solution, rows), len(states)
+    return solution, {
+        name: (term, Numbers(cells[at * count : (at + 1) * count]))
+        for at, (name, term) in enumerate(({title: f"{meaning}."} | terms).items())
+    }
 
 
 def _add_endings(
@@ -129,7 +134,7 @@ def _add_endings(
     return sentences
 
 
-def _long_run(chain: Model, classes: chains.Classification, weights: np.ndarray) -> list[str]:
+def long_run(chain: Model, classes: chains.Classification, weights: np.ndarray) -> list[str]:
     count, representatives = classes.n_recurrent, classes.representatives[: classes.n_recurrent]
     if classes.is_absorbing[representatives].all():
         sentences = [

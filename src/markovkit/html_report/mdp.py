@@ -67,7 +67,7 @@ def add_decisions(report: Report, question: Question, current: Policy | None) ->
             "rare for the arithmetic. Allow more seconds, or use a discount near 1."
         )
     report.sections += [
-        _table(solution, gaps, words),
+        _table(question, gaps),
         Section("How sure this is", [" ".join(sure), ASSUMPTIONS]),
     ]
     if solution.converged:
@@ -108,7 +108,8 @@ def _confidence(gaps: ActionGaps) -> str:
     return f"The choice is {', '.join(told)}."
 
 
-def _table(solution: Solution, gaps: ActionGaps, words: Words) -> Section:
+def _table(question: Question, gaps: ActionGaps) -> Section:
+    solution, words = question.solution, question.words
     model, title = solution.model, words.title(solution)
     importance = np.where(gaps.status == Status.CLEAR, gaps.gap, -1)
     states, cut = wording.listed(importance, model.start, "those where the choice matters most")
@@ -125,6 +126,8 @@ def _table(solution: Solution, gaps: ActionGaps, words: Words) -> Section:
         "Verdict": [_VERDICTS[status] for status in statuses.tolist()],
     }
     terms = _terms(solution, words) | {"Margin": _meaning_of_margin(solution, words)}
+    if question.uncertainty and model.pairs.has_choices:
+        terms[title] += f" It is for {question.uncertainty}, and so is the margin."
     terms |= {_VERDICTS[status]: _MEANINGS[status] for status in Status if status in statuses}
     table = HtmlTable(columns, words.name_columns(model.states, states))
     return Section(_HEADING, [cut, table, terms, _loops(solution, gaps)], is_for_lookup=True)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from markovkit.html_report.charts import GREY, INKS, Axis, Chart, ink, ramp, shares
-from markovkit.html_report.wording import Words, capital, plain, variables
+from markovkit.html_report.wording import Words, capital, percent, plain, variables
 from markovkit.models.names import Names
 from markovkit.models.policy import Policy
 from markovkit.numerics.arrays import Floats, Integers, Mask, row_indices
 from markovkit.planning.solution import Solution
 
-_MOST_LISTED, _MOST_IN_LEGEND, _MOST_MOVING = 30, 13, 150
+_MOST_LISTED, _MOST_IN_LEGEND, _MOST_MOVING, _MOST_SPELT = 30, 13, 150, 6
 _BANDS = {"under 1%": 0, "1% to 10%": 0.01, "10% to 50%": 0.1, "50% or more": 0.5}
 
 
@@ -154,6 +154,11 @@ def moves_chart(matrix: Any, names: Names, words: Words) -> Chart | None:
     inks, (sources, targets) = ramp([0.01, 1, 2, 3]), np.nonzero(chances)
     chart = Chart("The chance of each move.", *axes, legend=[*zip(inks, _BANDS, strict=True)])
     bands = np.searchsorted([*_BANDS.values()], chances[sources, targets], "right") - 1
+    if len(names) <= _MOST_SPELT:
+        for source, target in zip(sources.tolist(), targets.tolist(), strict=True):
+            if 0.001 <= (chance := chances[source, target]) <= 0.999 or chance == 1:
+                text = percent(round(chance, 3))
+                chart.labels.append((chart.x.place(target), chart.y.place(source), text))
     return chart.fill(targets, sources, bands, inks)
 
 

@@ -186,7 +186,9 @@ def _rivals(question: Question, current: Policy | None) -> list[Plan]:
     if question.uncertainty:
         with suppress(ModelError):
             trusting = question.again(uncertainty=None).policy
-            rivals.append(Plan("trusting the chances", question.again(policy=trusting)))
+            is_vague = question.solution.model.has_intervals
+            name = "planning for the chances midway" if is_vague else "trusting the chances"
+            rivals.append(Plan(name, question.again(policy=trusting)))
     return rivals if current is not None else rivals + _best_single(question)
 
 
@@ -261,7 +263,10 @@ def _with_other_chances(question: Question, plans: list[Plan]) -> list[Estimate]
 
 def _other_chances(question: Question) -> tuple[str, str]:
     if question.solution.model.has_intervals:
-        return "If the chances lie midway", "The same, with each chance amid its interval."
+        return (
+            "If the chances lie midway",
+            "The same, with each chance in the middle of its interval.",
+        )
     if question.uncertainty:
         return "If the chances are right", "The same, with the model's own chances."
     return "If the chances are 10% off", (

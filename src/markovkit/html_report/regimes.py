@@ -3,9 +3,11 @@
 import numpy as np
 from scipy.sparse import diags_array
 
+from markovkit import chains
 from markovkit.display import amount
 from markovkit.estimation.hidden.fit import HiddenFit
 from markovkit.html_report import wording
+from markovkit.html_report.chain import long_run
 from markovkit.html_report.charts import GREY, Axis, Chart, ink, shares
 from markovkit.html_report.page import MOST_ROWS, HtmlTable, Part, Report, Section
 from markovkit.html_report.pictures import moves_chart
@@ -21,8 +23,18 @@ _CAVEAT = (
 )
 
 
-def add_regimes(report: Report, hmm: HMM, titles: tuple[str, ...], words: Words) -> None:
-    """`titles` are those of the measurements, if they have any."""
+def add_hmm(report: Report, hmm: HMM, words: Words) -> None:
+    classes = chains.classify(hmm.chain)
+    weights = chains.Stationary(classes).within_class
+    report.findings += long_run(hmm.chain, classes, weights)
+    add_regimes(report, hmm, (), words, weights if classes.n_recurrent == 1 else None)
+    report.sections.append(Section("How sure this is", [wording.ASSUMPTIONS]))
+
+
+def add_regimes(
+    report: Report, hmm: HMM, titles: tuple[str, ...], words: Words, time: Floats | None = None
+) -> None:
+    """`titles` are those of the measurements, if they have any. `time` is each one's share."""
     moves, states = hmm.chain.pairs.matrix(), np.arange(min(len(hmm.states), MOST_ROWS))
     leaving = (moves - diags_array(moves.diagonal())).sum(axis=1)
     with np.errstate(divide="ignore"):
@@ -34,8 +46,10 @@ def add_regimes(report: Report, hmm: HMM, titles: tuple[str, ...], words: Words)
             name = titles[at] if titles else f"value {at + 1}" if means.shape[1] > 1 else "value"
             columns[f"Mean {name}"] = column(means[:, at])
             columns[f"Spread of {name}"] = column(deviations[:, at])
+        mean = next(iter(columns)).replace("M", "m", 1)
         looks = [
-            f"has a {next(iter(columns)).replace('M', 'm', 1)} of {amount(x)}" for x in means[:, 0]
+            f"has a {mean} of {amount(x)} with a spread of {amount(spread)}"
+            for x, spread in zip(means[:, 0], deviations[:, 0], strict=True)
         ]
     else:
         columns["Shows"] = [_shown(hmm, at) for at in states.tolist()]
@@ -50,6 +64,8 @@ def add_regimes(report: Report, hmm: HMM, titles: tuple[str, ...], words: Words)
             f"That leaves {wording.counted(more, 'more regime')}: see the table."
         )
     columns[f"{capital(words.steps())} it lasts"] = column(stays)
+    if time is not None:
+        columns["Share of time"] = column(time[states], is_share=True)
     terms = {"Spread": "The standard deviation: two values in three lie this near to the mean."}
     parts: list[Part] = [
         HtmlTable(columns, words.name_columns(hmm.states, states)),

@@ -21,7 +21,7 @@ from markovkit.html_report.log import FROM_A_SAMPLE, add_channels, add_evidence,
 from markovkit.html_report.mdp import add_decisions
 from markovkit.html_report.page import Report
 from markovkit.html_report.question import Question
-from markovkit.html_report.regimes import add_history, add_regimes
+from markovkit.html_report.regimes import add_history, add_hmm
 from markovkit.html_report.wording import ASSUMPTIONS, Words, one_step
 from markovkit.models.build.from_table.roles import (
     EXPECTED,
@@ -100,8 +100,7 @@ def report(
             add_history(page, subject, words)
         case HMM():
             _refuse_unused("An HMM", given)
-            add_regimes(page, subject, (), words)
-            page.leading = len(page.findings)
+            add_hmm(page, subject, words)
         case Cohort():
             _refuse_unused("A cohort", given)
             add_cohort(page, subject, words)
