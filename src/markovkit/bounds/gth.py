@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from markovkit.bounds.m_matrix import MMatrix, above, below
-from markovkit.numerics.arrays import Floats
+from markovkit.numerics.arrays import Floats, Mask
 from markovkit.numerics.jit import i64, inline, kernel, trailing_zeros, u32, u64
 from markovkit.numerics.pairs import row_range
 
 Bits = NDArray[np.uint64]
 
 _WORK_PER_CALL = 20_000_000
+_LONG_ROW = 12
 
 
 def gth_factor(
@@ -31,6 +32,8 @@ def gth_factor(
     factors = MMatrix.empty(size, 8 * system.entries + size)  # untouched room costs nothing
     scratch = (
         np.zeros(size),
+        np.empty(size),
+        np.zeros(size, np.bool_),
         np.zeros(size // 64 + 1, np.uint64),
         np.zeros(size // 4096 + 1, np.uint64),
     )
@@ -78,6 +81,8 @@ def eliminate(
     row: int,
     allowed: float,
     rates: Floats,
+    packed: Floats,
+    is_nested: Mask,
     words: Bits,
     pages: Bits,
 ) -> tuple[int, int]:
@@ -85,6 +90,9 @@ def eliminate(
 
     `rates` is the current row, dense. `words` has a bit for each of its columns, and `pages` one
     for each word, so that the columns come out in rising order while more are filled in.
+
+    A pivot `is_nested` if the row of its first column has just its other columns, as in a
+    supernode. Along such pivots, the entries that they change stay side by side in `packed`.
     """
     size, work = len(rates), 0
     while row < size and work < allowed and factors.first[row] + size <= len(factors.rates):
@@ -96,24 +104,40 @@ def eliminate(
             lowest, highest = min(lowest, column), max(highest, column)
         end = middle = factors.first[row]
         leak, leaving, page = system.leak[row], 0.0, lowest >> 12
+        base = held = last = pivot = 0  # the factors' entries whose columns are packed
         while page <= highest >> 12:
             if not pages[page]:
                 page += 1
                 continue
             column = _take_lowest(words, pages, page)
+            if held < last:
+                if column < row and column == factors.columns[held] and is_nested[pivot]:
+                    rates[column], held = packed[held - base], held + 1
+                else:
+                    for entry in range(u64(held), u64(last)):
+                        rates[u32(factors.columns[entry])] = packed[entry - u64(base)]
+                    held = last
             rate, rates[column] = rates[column], 0.0
             if column < row:
                 rate /= factors.diagonal[column]
                 leak += rate * factors.leak[column]
                 begin, stop = factors.middle[column], factors.first[column + 1]
-                for entry in range(u64(begin), u64(stop)):
-                    onward = u32(factors.columns[entry])
-                    if rates[onward] == 0:
-                        _mark(words, pages, onward)
-                        highest = max(highest, onward)
-                    rates[onward] += rate * factors.rates[entry]
+                if held < last:
+                    into, source = u64(held - base), u64(begin)
+                    for at in range(u64(stop - begin)):
+                        packed[into + at] += rate * factors.rates[source + at]
+                else:
+                    for entry in range(u64(begin), u64(stop)):
+                        onward = u32(factors.columns[entry])
+                        if rates[onward] == 0:
+                            _mark(words, pages, onward)
+                            highest = max(highest, onward)
+                        total = rates[onward] + rate * factors.rates[entry]
+                        rates[onward] = packed[entry - u64(begin)] = total
+                    if stop - begin >= _LONG_ROW and is_nested[column]:
+                        base, held, last = begin, begin, stop
                 work += stop - begin + 4
-                middle += 1
+                middle, pivot = middle + 1, column
             elif column > row:
                 leaving += rate
             else:
@@ -121,6 +145,11 @@ def eliminate(
             factors.columns[end], factors.rates[end] = column, rate
             end += 1
         factors.middle[row], factors.first[row + 1] = middle, end
+        for entry in range(u64(factors.first[row]), u64(middle)):
+            earlier = u32(factors.columns[entry])  # it has passed all its columns on to this row
+            begin = factors.middle[earlier]
+            if factors.first[earlier + 1] - begin == end - middle + 1:
+                is_nested[earlier] |= factors.columns[begin] == row
         factors.leak[row], factors.diagonal[row] = leak, leak + leaving
         row += 1
     return row, work

@@ -60,7 +60,34 @@ def minimum_degree_order(
     lists = links.indptr.astype(np.int64), links.indices.astype(np.int32)
     graph = _Quotient(*lists, nodes, by_degree, by_hash, np.zeros(len(rest), np.bool_))
     order = interruptibly(partial(_order, graph, _ONE_WAY * float(budget)), check_deadline)
-    return np.append(rest[order], hubs) if len(order) == len(rest) else None
+    if len(order) < len(rest):
+        return None
+    return np.append(rest[_postorder(lists[0], links.indices.astype(np.int32), order)], hubs)
+
+
+@allocating_kernel
+def _postorder(first: Offsets, neighbours: Indices, order: Indices) -> Indices:
+    """Each subtree of the elimination tree in one run (Liu 1990): the same fill, in the cache."""
+    size = len(order)
+    rank, parent = np.empty(size, np.int32), np.full(size, size, np.int32)
+    ancestor, weight = parent.copy(), np.ones(size + 1, np.int32)
+    for at in range(size):
+        rank[order[at]] = at
+    for at in range(size):
+        for other in neighbours[first[order[at]] : first[order[at] + 1]]:
+            node = rank[other]
+            while node < at:
+                above, ancestor[node] = ancestor[node], at
+                if above == size:
+                    parent[node] = at
+                    weight[at] += weight[node]
+                node = above
+    ends, found = np.full(size + 1, size, np.int32), np.empty(size, np.int32)
+    for at in range(size - 1, -1, -1):  # `ends` is where each node's next child must end
+        ends[at] = ends[parent[at]] - 1
+        ends[parent[at]] -= weight[at]
+        found[ends[at]] = order[at]
+    return found
 
 
 @allocating_kernel
