@@ -34,16 +34,19 @@ HUGE_MODEL, LEAN_DEPTH = 1_000_000, 3  # states; directions of GCR where memory 
 # The shares of the choices that must have changed before the states are ordered anew.
 STALE_ORDER, STALE_IF_STALLED = 0.3, 0.02
 DOMINANT_EDGE, DOMINANT_MASS = 0.3, 0.75  # of what leaves a state; of all, that those must carry
-# Operations that LU may take: a state for a line, an entry where fill is low, and in all.
-LINE_FLOPS, LOW_FILL_FLOPS, MOST_FLOPS = 12, 60, 1e11
+# Operations that LU may take: a state for a line, an entry at low fill or on a plane, in all.
+LINE_FLOPS, LOW_FILL_FLOPS, PLANAR_FLOPS, MOST_FLOPS = 12, 60, 1500, 1e11
 # Rows are swept in separate blocks, each MARGIN times as long as value travels, from so many rows.
 BLOCKS_FROM, SHORTEST_BLOCK, BLOCK_MARGIN, STEPS_TO_A_BLOCK = 10_000, 40_000, 4, 8
 
 # The methods of planning/undiscounted/ssp.py
 SCC_SWEEPS, SCC_WORK = 200.0, 2e4  # a component may take these sweeps, and more for this work
 SCC_SWEEPS_AFTER_FAILURE = 60.0
-SMALL_SCC = 200  # states; smaller ones are taken together
+SMALL_SCC, LARGE_SCC = 200, 2000  # states; smaller ones are taken together, larger ones only once
 LOW_FILL_FIRST = 200_000  # transitions; below, trying LU costs less than seeing sweeps fail
+# Free steps pay the last change of value over HORIZON. The residual's norm must be RESIDUAL tolls.
+GUESS_LEAK, GUESS_ERROR, FIRST_TOLL = 1e-4, 0.1, 1e-5
+TOLL_HORIZON, TOLL_RESIDUAL = 1e5, 10.0
 
 # planning/undiscounted/relative_value_iteration.py
 RVI_LAG = 0.2  # the share of each change that is held back

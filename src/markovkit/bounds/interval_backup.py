@@ -36,6 +36,11 @@ class IntervalBellman(NamedTuple):
         rounding, lost = 2 * row_rounding(longest) + 4 * ROUNDOFF, (longest + 2) * underflow()
         return cls(pairs, *numbers, rewards.cancellation_error(), rounding, max(lost, TINY))
 
+    def may_cancel(self) -> bool:
+        """With rewards of both signs, values may be far smaller than the sums that make them."""
+        used = self.rewards[self.allowed]
+        return bool(used.min(initial=0) < 0 < used.max(initial=0))
+
 
 @kernel
 def are_inductive(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from fractions import Fraction
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +11,9 @@ from markovkit.bounds.problem import Problem, Row, stored_row
 from markovkit.bounds.shortest_path import ShortestPath
 from markovkit.bounds.tolerance import Bounds
 from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, offsets_from
+from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, frozen, offsets_from
 from markovkit.numerics.graph.end_components import EndComponents
 from markovkit.numerics.graph.reachability import Graph
-from markovkit.numerics.graph.scc import strong_components
 from markovkit.numerics.pairs import Pairs
 
 
@@ -84,26 +84,29 @@ class Quotient:
         return Bounds(values, lower, upper, choices)
 
 
-def plateau_quotient(ssp: ShortestPath, values: Floats, step: float) -> Quotient:
-    """Merge the states among which `values` change by no more than the relative `step`.
+class Lumped(NamedTuple):
+    """A component in which each class of states has become one. Its exits are still the last."""
 
-    A policy may stay on such a plateau for so long that no perturbation is small enough. Free
-    moves across it cut that short. Without rewards they only raise the optimum, so bound it above.
+    pairs: Pairs
+    chosen: Indices  # where each pair came from
+    place: Indices  # where each state went
+
+
+def lump(pairs: Pairs, labels: Indices, is_harmless: Mask) -> Lumped:
+    """Merge the states that share a label. Exits, and others that stay single, have -1.
+
+    A vector that no backup raises here, spread over each class, is one for `pairs` too: the rows
+    are the same, and a pair that is left out stays in its class and `is_harmless`, gaining nothing.
     """
-    pairs, rows = ssp.problem.pairs, ssp.problem.pairs.transitions()
-    pair, targets = rows.sources, rows.targets
-    sources = ssp.graph.owner[pair]
-
-    def without(faulty: Mask) -> Mask:
-        kept = ssp.allowed.copy()
-        kept[pair[faulty]] = False
-        return kept
-
-    is_level = without(np.abs(values[targets] - values[sources]) > step * values[sources])
-    plateaus = strong_components(pairs, ssp.maybe, is_level)
-    labels = plateaus.labels(pairs.n_states)
-    inner = without(labels[targets] != labels[sources])
-    return Quotient(ssp, EndComponents(labels, inner, plateaus.n_components), None)
+    is_single, count = labels < 0, labels.max() + 1
+    place = np.where(is_single, count + np.cumsum(is_single) - 1, labels).astype(np.int32)
+    owner, rows = place[pairs.state_of_pair()], pairs.transitions()
+    is_kept = ~is_harmless | (labels[pairs.state_of_pair()] < 0)
+    is_kept[rows.sources[place[rows.targets] != owner[rows.sources]]] = True
+    kept = np.flatnonzero(is_kept)
+    chosen = kept[np.argsort(owner[kept], kind="stable")].astype(np.int32)
+    merged = pairs.take(chosen, offsets_from(np.bincount(owner[chosen])))
+    return Lumped(merged._replace(targets=frozen(place[merged.targets], np.int32)), chosen, place)
 
 
 def _merged_row(

@@ -32,7 +32,7 @@ class Perturbation(NamedTuple):
 
 
 def perturbed_bounds(
-    bellman: IntervalBellman, exits: Floats, below: Floats, above: Floats | None, choices: Indices
+    bellman: IntervalBellman, exits: Floats, below: Floats, choices: Indices, above: Floats | None
 ) -> Bounds | None:
     """From values at which `improve_policy` found no residual above half the perturbation.
 

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from markovkit import tuning
 from markovkit.bounds.m_matrix import MMatrix, policy_system, switch_rows
+from markovkit.linalg.direct import Elimination
 from markovkit.linalg.iterative import IterativeSolver, MakePreconditioner, StallRule
 from markovkit.linalg.ordering import DOWNWIND, downwind_order
 from markovkit.numerics.arrays import IDENTITY, Floats, Indices, Offsets, Permutation, row_indices
@@ -30,6 +31,7 @@ class PolicyEquations:
     def __init__(self, pairs: Pairs, discount: float, options: Options, max_flops: float) -> None:
         self.pairs, self.discount, self.horizon = pairs, discount, effective_horizon(discount)
         self.options, self.comm, self.max_flops = options, options.comm, max_flops
+        self.elimination = Elimination(pairs, discount, options.check_deadline)
         self.own = self.comm.own(pairs.n_states)
         self.choices = self._ordered_for = np.broadcast_to(np.int32(-1), pairs.n_states)
         self.order, self._blocks = IDENTITY, self.comm.blocks(pairs, options.threads)

@@ -10,7 +10,7 @@ from markovkit import tuning
 from markovkit.bounds.gth import gth_factor, lu_solve
 from markovkit.bounds.m_matrix import MMatrix, without_moves_below
 from markovkit.linalg.amg import Multigrid
-from markovkit.linalg.direct import DirectSolver, factor_if_low_fill, factorise
+from markovkit.linalg.direct import DirectSolver, factor_if_low_fill
 from markovkit.linalg.gauss_seidel import backward_gauss_seidel, symmetric_gauss_seidel
 from markovkit.linalg.gcr import Preconditioner
 from markovkit.linalg.iterative import IterativeSolver, MakePreconditioner, StallRule
@@ -77,8 +77,14 @@ def _bicgstab(equations: PolicyEquations) -> LinearSolver | None:
 
 
 def _lu(equations: PolicyEquations) -> LinearSolver | None:
-    policy = equations.pairs, equations.choices, equations.discount
-    return factorise(*policy, equations.options.check_deadline, equations.max_flops)
+    return equations.elimination.factorise(equations.choices, equations.max_flops)
+
+
+def _planar_lu(equations: PolicyEquations) -> LinearSolver | None:
+    entries = equations.matrix().entries
+    if entries > tuning.FEW_NEIGHBOURS * equations.pairs.n_states:
+        return None
+    return equations.elimination.factorise(equations.choices, tuning.PLANAR_FLOPS * entries)
 
 
 def _patient_gauss_seidel(equations: PolicyEquations) -> LinearSolver | None:
@@ -127,12 +133,21 @@ STRATEGIES = (
     LOW_FILL_LU := Strategy("low-fill LU", _low_fill_lu),
     Strategy("dominant-edge LU", partial(_gcr, tuning.DOMINANT_EDGE_STALL, _dominant_edges)),
     Strategy("BiCGSTAB", _bicgstab),
-    Strategy("AMG K-cycles", _k_cycles),
+    K_CYCLES := Strategy("AMG K-cycles", _k_cycles),
     W_CYCLES := Strategy("AMG W-cycles", _w_cycles),
     LU := Strategy("minimum-degree LU", _lu),
     Strategy("patient Gauss-Seidel", _patient_gauss_seidel, is_last_resort=True),
     Strategy("patient AMG W-cycles", _w_cycles, is_last_resort=True),
 )
+
+
+PLANAR_LU = Strategy("planar LU", _planar_lu)
+
+
+def with_planar_lu(strategies: tuple[Strategy, ...]) -> tuple[Strategy, ...]:
+    """For a run that exact values shorten: on a plane, LU then pays before multigrid."""
+    at = strategies.index(K_CYCLES)
+    return (*strategies[:at], PLANAR_LU, *strategies[at:])
 
 
 def starting_at(first: Strategy) -> tuple[Strategy, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 from markovkit import tuning
 from markovkit.bounds.gth import gth_factor, lu_solve
 from markovkit.bounds.m_matrix import MMatrix, multiply, policy_system
-from markovkit.linalg.direct import DirectSolver, factorise
+from markovkit.linalg.direct import DirectSolver, Elimination
 from markovkit.linalg.gauss_seidel import symmetric_gauss_seidel
 from markovkit.linalg.iterative import IterativeSolver, StallRule
 from markovkit.numerics.arrays import IDENTITY, Floats, Indices, Mask
@@ -102,7 +102,8 @@ class Equations:
     def _lu(self) -> DirectSolver | None:
         if self._system.size <= _ELIMINATED and (factors := gth_factor(self._system)):
             return DirectSolver(IDENTITY, factors)
-        return factorise(*self._terms, self._options.check_deadline)
+        pairs, choices, discount = self._terms
+        return Elimination(pairs, discount, self._options.check_deadline).factorise(choices)
 
 
 class Flow(NamedTuple):

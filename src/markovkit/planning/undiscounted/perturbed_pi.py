@@ -5,7 +5,8 @@ its residual is well within the perturbation. Every policy on the way is kept pr
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ import numpy as np
 from markovkit import tuning
 from markovkit.bounds.bellman import Bellman
 from markovkit.bounds.interval_backup import IntervalBellman, are_inductive
+from markovkit.bounds.problem import Problem
+from markovkit.bounds.quotient import Lumped
 from markovkit.bounds.residuals import (
     Perturbation,
     add_step,
@@ -24,33 +27,49 @@ from markovkit.bounds.tolerance import Bounds, Check, Tolerance
 from markovkit.linalg.auto import PolicySolver
 from markovkit.linalg.direct import bounds_by_elimination
 from markovkit.linalg.ordering import BREADTH_FIRST, downwind_order, proper_policy
-from markovkit.linalg.strategies import GAUSS_SEIDEL, LOW_FILL_LU, LU, starting_at
-from markovkit.numerics.arrays import Floats, Indices, Mask, Permutation, largest_magnitude
+from markovkit.linalg.strategies import (
+    GAUSS_SEIDEL,
+    LOW_FILL_LU,
+    LU,
+    PLANAR_LU,
+    starting_at,
+    with_planar_lu,
+)
+from markovkit.numerics.arrays import Floats, Indices, Permutation, largest_magnitude
 from markovkit.numerics.double_double import ROUNDOFF, DoubleDouble
 from markovkit.numerics.graph.reachability import Graph
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.threads import parallel_map
-from markovkit.options import Options
-from markovkit.planning.convergence import Stall, best_of_tries
+from markovkit.options import Options, OutOfTime
+from markovkit.planning.convergence import Stall, best_of_tries, converge
+from markovkit.planning.discounted.driver import iterate_bounds
 from markovkit.planning.discounted.gauss_seidel import GaussSeidelVI
+from markovkit.planning.undiscounted.plateaus import merge_plateaus
 
 _NAME = "perturbed policy iteration"
 _MOST_OVERSHOOTS = 3  # rounds in a row
 _MOST_SWEEPS_A_ROUND = 4
 _SMALL_CHAIN = 2000  # states; eliminating these costs less than setting up to iterate
+_FAR_OFF = 1e-4  # of the values: raised ones that move by more are running away
+_LEVEL = (1e-10, 1e-12, 1e-8)  # relative changes of value that count as none, on a plateau
 
 
 class Guess(NamedTuple):
     values: Floats
     choices: Indices  # a proper policy
+    toll: float = 0.0  # that each step should pay at first
 
 
 class _PerturbedIteration:
-    def __init__(self, pairs: Pairs, is_exit: Mask, can_loop: bool, options: Options) -> None:
-        self._pairs, self._is_exit, self._can_loop = pairs, is_exit, can_loop
-        self._options = options
+    def __init__(self, pairs: Pairs, is_free: bool, can_loop: bool, options: Options) -> None:
+        """`is_free` says that most pairs have no reward."""
+        self._pairs, self._is_exit, self._can_loop = pairs, pairs.terminal(), can_loop
+        self._options, self._is_free = options, is_free
         first = LOW_FILL_LU if pairs.work() < tuning.LOW_FILL_FIRST else GAUSS_SEIDEL
-        self._solver = PolicySolver(pairs, 1.0, options, starting_at(first))
+        strategies = starting_at(first)
+        if is_free and pairs.has_choices:
+            strategies = with_planar_lu(strategies)
+        self._solver = PolicySolver(pairs, 1.0, options, strategies)
 
     def first_guess(self, rewards: Floats, rough: Floats, reduction: float) -> Guess:
         """Sweeps outwards from the exits where they suit, or else a proper policy."""
@@ -63,6 +82,8 @@ class _PerturbedIteration:
             choices = Bellman(pairs, DoubleDouble(rewards), 1.0).backup(rough).choices
         else:
             choices = self._direct_choices
+            if self._is_free and not self._is_exact:
+                return self._discounted_guess(rewards)
             relaxation = GaussSeidelVI(pairs, rewards, 1.0, self._order)
             if relaxation.can_settle:
                 earned, is_exit = rewards[choices], self._is_exit
@@ -74,16 +95,50 @@ class _PerturbedIteration:
         self._solver.use(choices)
         return Guess(self._solver.solve(rewards[choices], reduction), choices)
 
+    def _discounted_guess(self, rewards: Floats) -> Guess:
+        """As if each step had a small chance of leading to the worst exit."""
+        exits, earned = slice(-np.count_nonzero(self._is_exit), None), rewards.copy()
+        earned[exits] -= (worst := earned[exits].min())
+        problem, options = Problem(self._pairs, DoubleDouble(earned)), self._options.by_default()
+        wanted = tuning.GUESS_ERROR * largest_magnitude(earned)
+        tolerance = Tolerance(problem.rewards, tuning.GUESS_ERROR, wanted)
+        checks = iterate_bounds(problem, 1 - tuning.GUESS_LEAK, tolerance, options)
+        values, _, _, choices = converge(checks, options).bounds
+        is_clear = np.abs(values) > tuning.GUESS_LEAK * wanted
+        direct = self._direct_choices
+        choices = self._keep_proper(np.where(is_clear, choices, direct), direct)
+        return Guess(values + worst, choices, tuning.FIRST_TOLL * largest_magnitude(values))
+
     def exact_guess(self, rewards: Floats) -> Guess:
         """The most direct way out by elimination, which is then kept to."""
         self._eliminate_from_now_on()
         self._solver.use(self._direct_choices)
         return Guess(self._solver.solve(rewards[self._direct_choices], 0.0), self._direct_choices)
 
+    def carried_over(self, lumped: Lumped, rewards: Floats, guess: Guess) -> Guess:
+        """A guess for the states that were merged into these. Merged ones choose afresh."""
+        values = np.full(self._pairs.n_states, -np.inf)
+        np.maximum.at(values, lumped.place, guess.values)
+        greedy = Bellman(self._pairs, DoubleDouble(rewards), 1.0).backup(values).choices
+        is_used, choices = np.isin(lumped.chosen, guess.choices, kind="table"), greedy.copy()
+        Graph(self._pairs).can_reach(self._is_exit, is_used, choices)
+        is_merged = np.bincount(lumped.place) > 1
+        return Guess(values, self._keep_proper(np.where(is_merged, greedy, choices), choices))
+
     def run(
-        self, rewards: Floats, guess: Guess, slack: Perturbation, tolerance: Tolerance
+        self,
+        rewards: Floats,
+        guess: Guess,
+        slack: Perturbation,
+        tolerance: Tolerance,
+        longest_step: float = np.inf,
     ) -> Guess | None:
-        """Values that solve the moved equations to within half the slack, or None."""
+        """Values that solve the moved equations to within half the slack, or None.
+
+        Where steps are free, a rough evaluation's errors lure the next policy into stays so long
+        that no iteration can evaluate it. So at first each step pays a toll that outweighs those
+        errors, and falls as the values settle.
+        """
         pairs, high, choices = self._pairs, guess.values.copy(), guess.choices
         exits = slice(-np.count_nonzero(self._is_exit), None)
         high[exits] = rewards[exits]
@@ -95,43 +150,53 @@ class _PerturbedIteration:
         )
         # Without rewards each value is a mean of the exits'. A larger one is slack, or error.
         ceiling = np.inf if rewards[: exits.start].any() else largest_magnitude(rewards)
-        limit, overshoots = 100 * ceiling if slack.sign > 0 else np.inf, 0
+        limit, overshoots = min(100 * ceiling if slack.sign > 0 else np.inf, 1e290), 0
         largest, height = add_step(high, low, residuals[:0])
-        while largest <= min(limit, 1e290):
-            overshoots = overshoots + 1 if slack.sign < 0 and largest > 1.001 * ceiling else 0
+        toll, moved = guess.toll, guess.toll * tuning.TOLL_HORIZON
+        while largest <= limit and moved <= longest_step:
+            is_over = slack.sign < 0 and not toll and largest > 1.001 * ceiling
+            overshoots = overshoots + 1 if is_over else 0
             if overshoots == _MOST_OVERSHOOTS:  # long stays hide large errors in small residuals
                 self._eliminate_from_now_on()
-                stall, ceiling = (
-                    Stall(patience=6, factor=0.7),
-                    np.inf,
-                )  # a fresh start, but only one
+                stall, ceiling = Stall(patience=6, factor=0.7), np.inf  # only one fresh start
             self._options.check_deadline()
             self._options.trace.begin(_NAME)
             slack, better = slack._replace(floor=tolerance.negligible(largest)), choices.copy()
-            bellman = pairs, rewards, high, low, slack, better
+            moves = slack._replace(error=slack.error + toll)
+            bellman = pairs, rewards, high, low, moves, better
             switches = sum(residual_sweep(*bellman) for _ in range(sweeps))
             results = parallel_map(improve_policy, blocks, *bellman, residuals)
             switches += sum(count for count, _ in results)
-            worst = max(ratio for _, ratio in results)
-            if worst <= 1:
+            worst, residual = max(ratio for _, ratio in results), largest_magnitude(residuals)
+            if worst <= 1 and not toll:
                 return Guess(high, better)
             # Values also rise without end where the slack outweighs what a long stay loses.
             may_rise = switches > 0 and stall.rounds < 20 + 2 * len(high)
-            errors = [worst, largest_magnitude(residuals), switches or np.inf]
+            errors = [worst, residual, switches or np.inf, toll or np.inf]
             if stall.is_reached(errors, height, 1e-15 * abs(height) if may_rise else np.inf):
                 break
             if switches:
                 choices = self._keep_proper(better, choices)
                 if (choices != better).any():
-                    residuals = _residuals(pairs.take(choices), rewards[choices], high, low, slack)
+                    residuals = _residuals(pairs.take(choices), rewards[choices], high, low, moves)
+            reduction = max(min(0.01, 0.1 * switches / len(high)), 0.1 / max(worst, 1))
+            if toll:
+                paid, toll = toll, min(toll, moved / tuning.TOLL_HORIZON, residual)
+                wanted = max(toll, least := 2 * slack.share * slack.flat * largest)
+                toll = toll if toll > least and not self._is_exact else 0.0
+                residuals[: exits.start] += paid - toll
+                norm = float(np.linalg.norm(residuals))
+                reduction = min(0.1, tuning.TOLL_RESIDUAL * wanted / norm) if norm else 0.1
             self._solver.use(choices)
-            reduction = max(min(0.01, 0.1 * switches / len(high)), 0.1 / worst)
-            largest, height = add_step(
-                high, low, self._solver.solve(residuals, reduction)[: exits.start]
-            )
+            step = self._solver.solve(residuals, reduction)[: exits.start]
+            (largest, height), moved = add_step(high, low, step), largest_magnitude(step)
             # Better choices spread one step a round, and sweeps carry them further.
             sweeps = min(sweeps + 1, _MOST_SWEEPS_A_ROUND) if switches else 1
         return None
+
+    @property
+    def _is_exact(self) -> bool:
+        return self._solver.strategies[0] in (LOW_FILL_LU, PLANAR_LU)
 
     def _eliminate_from_now_on(self) -> None:
         self._solver = PolicySolver(self._pairs, 1.0, self._options, starting_at(LU))
@@ -175,26 +240,29 @@ class SccSolver:
     ) -> None:
         self._pairs, self._ends, self._options = pairs, ends, options
         self._low_rewards, self._high_rewards = (np.append(rewards.high, end) for end in ends)
-        self._bellman = IntervalBellman.of(pairs, np.ones(pairs.n_pairs, np.bool_), rewards)
+        self._bellman = IntervalBellman.of(pairs, np.ones(len(rewards.high), np.bool_), rewards)
         self._inside = pairs.n_states - len(ends[0])
         self._is_exit = np.arange(pairs.n_states) >= self._inside
+        self._is_free = np.append(rewards.sizes == 0, np.zeros(len(ends[0]), np.bool_))
         self.is_capped = False  # whether the best exit's value had to serve as the upper bound
-        self._iteration = _PerturbedIteration(pairs, self._is_exit, can_loop, options)
+        self._iteration = _PerturbedIteration(pairs, self._is_free.mean() > 0.5, can_loop, options)
 
-    def enclose(self, tolerance: Tolerance, rough: Floats, skip_restart: bool) -> Check | None:
+    def enclose(self, tolerance: Tolerance, rough: Floats) -> Check | None:
         """The first bounds that are accurate enough, or else the best, or None.
 
-        `rough` are the values that sweeps reached. With `skip_restart`, it does not start over
-        for the sake of the upper bound.
+        `rough` are the values that sweeps reached.
         """
         self._options.trace.begin(_NAME)
         tolerance = tolerance.for_rewards(DoubleDouble(self._high_rewards))
-        found = self._candidates(tolerance, np.append(rough, self._ends[0]), skip_restart)
-        return best_of_tries(bounds and tolerance.check(bounds) for bounds in found)
 
-    def _candidates(
-        self, tolerance: Tolerance, rough: Floats, skip_restart: bool
-    ) -> Iterator[Bounds | None]:
+        def tries() -> Iterator[Check | None]:
+            with suppress(OutOfTime):
+                for bounds in self._candidates(tolerance, np.append(rough, self._ends[0])):
+                    yield bounds and tolerance.check(bounds)
+
+        return best_of_tries(tries())
+
+    def _candidates(self, tolerance: Tolerance, rough: Floats) -> Iterator[Bounds | None]:
         is_chain = not self._pairs.has_choices
         eliminates_first = self._inside <= _SMALL_CHAIN or self._options.method == "direct"
         if is_chain and eliminates_first:
@@ -204,14 +272,15 @@ class SccSolver:
         reduction = self._enough_for_scaling(tolerance) if is_chain else 0.0
         self._guess = self._iteration.first_guess(self._low_rewards, rough, reduction or 1e-3)
         yield self._by_scaling(tolerance)
-        yield self._by_slack(tolerance, share, flat=1e-3)
-        yield self._by_slack(tolerance, max(1e-3 * share, finest), flat=1e-3)
+        shares = (
+            (finest, share) if self._bellman.may_cancel() else (share, max(1e-3 * share, finest))
+        )
+        yield from self._by_slack(tolerance, shares[0], 1e-3, (0.5 * share,))
+        yield from self._by_slack(tolerance, shares[1], 1e-3, _LEVEL)
         if is_chain and not eliminates_first:
             yield self._by_elimination()
-        if skip_restart and self.is_capped:
-            return
         self._guess = self._iteration.exact_guess(self._low_rewards)
-        yield self._by_slack(tolerance, finest, flat=4 * ROUNDOFF)
+        yield from self._by_slack(tolerance, finest, 4 * ROUNDOFF, _LEVEL, is_last=True)
 
     def _enough_for_scaling(self, tolerance: Tolerance) -> float:
         """The factor by which a chain's residual must shrink, or 0 if none will do."""
@@ -238,17 +307,48 @@ class SccSolver:
         choices = np.arange(self._pairs.n_states, dtype=np.int32)
         return None if found is None else Bounds.between(*found[0], choices)
 
-    def _by_slack(self, tolerance: Tolerance, share: float, flat: float) -> Bounds | None:
-        lowered = Perturbation(
-            -1.0, share, flat, 0.0, self._bellman.reward_error, self._bellman.underflow
-        )
+    def _by_slack(
+        self,
+        tolerance: Tolerance,
+        share: float,
+        flat: float,
+        levels: tuple[float, ...],
+        is_last: bool = False,
+    ) -> Iterator[Bounds | None]:
+        bellman = self._bellman
+        lowered = Perturbation(-1.0, share, flat, 0.0, bellman.reward_error, bellman.underflow)
         below = self._iteration.run(self._low_rewards, self._guess, lowered, tolerance)
         if below is None:
+            return
+        self._guess, raised = below, lowered._replace(sign=1.0)
+        bounds = partial(perturbed_bounds, bellman, self._ends[1], below.values, below.choices)
+        self.is_capped = True
+        yield bounds(None)
+        scale = max(largest_magnitude(below.values), largest_magnitude(self._high_rewards))
+        limit = np.inf if is_last else max(_FAR_OFF, tolerance.rtol) * scale + (tolerance.atol or 0)
+        finer = raised._replace(share=max(0.01 * share, 4 * bellman.rounding))
+        for level in levels if self._pairs.has_choices and self._is_free.any() else ():
+            if (above := self._over_plateaus(tolerance, finer, level, limit)) is not None:
+                self.is_capped = False
+                yield bounds(above)
+        if found := self._iteration.run(self._high_rewards, below, raised, tolerance, limit):
+            self.is_capped = False
+            yield bounds(found.values)
+
+    def _over_plateaus(
+        self, tolerance: Tolerance, raised: Perturbation, level: float, limit: float
+    ) -> Floats | None:
+        """Values for raised rewards that are level on each plateau of the guess."""
+        self._options.trace.begin("plateau quotient")
+        values = self._guess.values
+        steps = level * (np.abs(values) + tolerance.negligible(largest_magnitude(values)))
+        is_harmless = self._is_free | (self._high_rewards < -2 * self._bellman.reward_error)
+        lumped = merge_plateaus(self._pairs, self._is_free, is_harmless, values, steps)
+        if lumped is None:
             return None
-        self._guess = below
-        above = self._iteration.run(
-            self._high_rewards, below, lowered._replace(sign=1.0), tolerance
-        )
-        self.is_capped = above is None
-        found = below.values, above and above.values, below.choices
-        return perturbed_bounds(self._bellman, self._ends[1], *found)
+        pairs, rewards = lumped.pairs, self._high_rewards[lumped.chosen]
+        can_loop = bool(self._bellman.rewards.any())
+        iteration = _PerturbedIteration(pairs, True, can_loop, self._options)
+        guess = iteration.carried_over(lumped, rewards, self._guess)
+        found = iteration.run(rewards, guess, raised, tolerance, limit)
+        return found and found.values[lumped.place]

@@ -6,22 +6,19 @@ from functools import partial
 import numpy as np
 
 from markovkit.bounds.qualitative import fix_max_reach, fix_min_reach
-from markovkit.bounds.quotient import Quotient, plateau_quotient
+from markovkit.bounds.quotient import Quotient
 from markovkit.bounds.shortest_path import ShortestPath
-from markovkit.bounds.tolerance import SMALLEST_ATOL, Bounds, Check, Tolerance
+from markovkit.bounds.tolerance import SMALLEST_ATOL, Check, Tolerance
 from markovkit.errors import ModelError
 from markovkit.models.objectives import Reach
 from markovkit.numerics.arrays import Mask
 from markovkit.numerics.double_double import DoubleDouble
-from markovkit.numerics.graph.end_components import EndComponents
 from markovkit.numerics.graph.reachability import Graph
 from markovkit.options import Options
 from markovkit.planning.horizon.bounded_reach import BoundedReach
 from markovkit.planning.query import Query
 from markovkit.planning.solution import Solution
 from markovkit.planning.undiscounted.ssp import solve_ssp
-
-_PLATEAU_STEPS = (1e-10, 1e-12, 1e-8)  # the relative change of value that still counts as level
 
 
 def goal_and_ends(query: Query, objective: Reach) -> tuple[Mask, Mask]:
@@ -61,46 +58,8 @@ def _unlimited(
 
 def _most(ssp: ShortestPath, goal: Mask, tolerance: Tolerance, options: Options) -> Check:
     mecs = fix_max_reach(ssp, goal)
-    # Where a policy can stay for ages, merging plateaus costs less than the finest perturbation.
-    hasty = _most_with(ssp, mecs, tolerance, options, skip_restart=True)
-    hasty = _by_plateaus(ssp, hasty, _PLATEAU_STEPS[:1], tolerance, options)
-    if hasty.converged or options.is_late:
-        return hasty
-    check = _most_with(ssp, mecs, tolerance, options)
-    check = _by_plateaus(ssp, check, _PLATEAU_STEPS, tolerance, options)
-    return min(check, hasty, key=lambda either: (either.error_ratio, either.error))
-
-
-def _by_plateaus(
-    ssp: ShortestPath,
-    check: Check,
-    steps: tuple[float, ...],
-    tolerance: Tolerance,
-    options: Options,
-) -> Check:
-    for step in steps:
-        if check.converged or options.is_late:
-            break
-        bounds = check.bounds
-        options.trace.begin("plateau quotient")
-        quotient = plateau_quotient(ssp, bounds.lower, step)
-        mecs = quotient.merged.graph.end_components(quotient.merged.allowed)
-        found = _most_with(quotient.merged, mecs, tolerance.times(0.5), options)
-        upper = np.minimum(bounds.upper, quotient.expand_states(found.bounds.upper))
-        check = tolerance.check(Bounds.between(bounds.lower, upper, bounds.choices))
-    return check
-
-
-def _most_with(
-    ssp: ShortestPath,
-    mecs: EndComponents,
-    tolerance: Tolerance,
-    options: Options,
-    *,
-    skip_restart: bool = False,
-) -> Check:
     if not (mecs.inner & ssp.allowed).any():
-        return solve_ssp(ssp, tolerance, options, skip_restart=skip_restart)
+        return solve_ssp(ssp, tolerance, options)
     quotient = Quotient(ssp, mecs.among(ssp.maybe, ssp.allowed), None)
-    found = solve_ssp(quotient.merged, tolerance, options, skip_restart=skip_restart)
+    found = solve_ssp(quotient.merged, tolerance, options)
     return tolerance.check(quotient.expand(found.bounds))

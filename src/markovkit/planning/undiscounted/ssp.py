@@ -41,10 +41,7 @@ _SWEEP_BUDGETS = {
 _SHARES = (0.5, 1e-3, 1e-7)
 
 
-def solve_ssp(
-    ssp: ShortestPath, tolerance: Tolerance, options: Options, *, skip_restart: bool = False
-) -> Check:
-    """With `skip_restart`, less is tried for an upper bound below the best exit's value."""
+def solve_ssp(ssp: ShortestPath, tolerance: Tolerance, options: Options) -> Check:
     options.trace.begin("graph analysis")
     bellman = IntervalBellman.of(ssp.problem.pairs, ssp.allowed, ssp.problem.rewards)
     components = strong_components(ssp.problem.pairs, ssp.maybe, ssp.allowed)
@@ -53,7 +50,7 @@ def solve_ssp(
         for share in _SHARES:
             scc_pass = _SccPass(ssp, bellman, components, tolerance.times(share), options)
             with suppress(OutOfTime):
-                scc_pass.run(skip_restart)
+                scc_pass.run()
             yield tolerance.check(ssp.bounds(bellman, scc_pass.unsolved, scc_pass.known))
             if scc_pass.is_capped or len(scc_pass.unsolved):
                 break
@@ -84,6 +81,10 @@ class _SccPass:
         self._tolerance, self._options = tolerance, options
         self._method, self._done = options.method or "auto", 0
         self._slack = max(4 * bellman.rounding, min(2e-3 * tolerance.share * tolerance.rtol, 1e-8))
+        self._has_cycles = len(components.states) > components.n_components
+        is_large = self._has_cycles and np.diff(components.first).max() >= tuning.LARGE_SCC
+        if is_large and bellman.may_cancel():  # spare it a second pass
+            self._slack = 4 * bellman.rounding
         self._is_chain = np.count_nonzero(bellman.allowed) == len(components.states)
         self._tries_direct = self._method == "auto" and not self._is_chain
         self._tries_fractions = True
@@ -93,9 +94,9 @@ class _SccPass:
     def unsolved(self) -> Indices:
         return self._components.states[self._components.first[self._done] :]
 
-    def run(self, skip_restart: bool) -> None:
+    def run(self) -> None:
         first, size = self._components.first, len(self._components.states)
-        scc = Subproblem.room(self._bellman.pairs, size) if size >= len(first) else NO_SUBPROBLEM
+        scc = Subproblem.room(self._bellman.pairs, size) if self._has_cycles else NO_SUBPROBLEM
         table = SchurWorkspace.room(size) if self._is_chain and self._method == "auto" else None
         cursor, reach, budget = Cursor(), 0, _SWEEP_BUDGETS.get(self._method, SweepBudget(0.0, 0.0))
         name = "topological value iteration" if budget.sweeps else "backups of single states"
@@ -125,7 +126,7 @@ class _SccPass:
             if self._tries_direct and not self._solve_directly(states, scc):
                 self._tries_direct = False
                 self._options.trace.give_way("direct policy iteration")
-            if not (self._tries_direct or self._solve_perturbed(states, skip_restart)):
+            if not (self._tries_direct or self._solve_perturbed(states)):
                 return
             cursor, budget = (
                 Cursor(end),
@@ -147,7 +148,7 @@ class _SccPass:
             and self._tolerance.check(Bounds.between(*found, choices[states])).converged
         )
 
-    def _solve_perturbed(self, states: Indices, skip_restart: bool) -> bool:
+    def _solve_perturbed(self, states: Indices) -> bool:
         lower, upper, choices = self.known
         part = self._bellman.pairs.part(states, self._bellman.allowed)
         ends, rewards = (
@@ -155,14 +156,14 @@ class _SccPass:
             self._problem.rewards.take(part.chosen),
         )
         solver = SccSolver(part.pairs, rewards, ends, self._can_loop, self._options)
-        check = solver.enclose(self._tolerance, lower[states], skip_restart)
+        check = solver.enclose(self._tolerance, lower[states])
         is_part = len(states) < len(self._components.states)  # the whole is tried in the end
         if is_part and not (check and check.converged) and self._solve_exactly(states):
             return True
         if check is None:
             return False
         found = check.bounds
-        self.is_capped |= solver.is_capped
+        self.is_capped |= solver.is_capped and not check.converged
         lower[states], upper[states] = found.lower[: len(states)], found.upper[: len(states)]
         choices[states] = part.chosen[found.choices[: len(states)]]
         return True
