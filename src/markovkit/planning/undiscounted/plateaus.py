@@ -17,7 +17,7 @@ from markovkit.numerics.pairs import Pairs, outcomes, row_range, target_of
 def merge_plateaus(
     pairs: Pairs, is_free: Mask, is_harmless: Mask, values: Floats, steps: Floats
 ) -> Lumped | None:
-    """A move is level if it changes the value by at most its state's step. None without plateaus."""
+    """None if there are none. A level move changes the value by at most its state's step."""
     is_level = is_free.copy()
     _keep_level(pairs, values, steps, is_level)
     components = strong_components(pairs, np.ones(pairs.n_states, np.bool_), is_level)
