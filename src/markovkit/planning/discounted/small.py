@@ -125,7 +125,8 @@ def _room(first: Indices, entries: int) -> MMatrix:
 def _factorise(system: MMatrix, factors: MMatrix, allowed: float) -> tuple[int, float]:
     """The rows that were done and their work. It gives up as soon as it falls behind."""
     count, rows, spent = len(system.leak), i64(0), 0.0
-    scratch = np.zeros(count), np.zeros(count, np.uint64), np.zeros(count, np.uint64)
+    bits = np.zeros(count, np.uint64), np.zeros(count, np.uint64)
+    scratch = np.zeros(count), np.empty(count), np.zeros(count, np.bool_), bits[0], bits[1]
     while rows < count and spent < allowed * (0.1 + rows / count):
         begin = rows
         rows, work = eliminate(system, factors, rows, allowed / 8, *scratch)
