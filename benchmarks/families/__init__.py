@@ -11,7 +11,7 @@ _GROUPS = {
     "further": """
         drone pricing admission impatient courier treatment roads regimes fitted forest river
         gambler growth search car airline scheduling warehouse myopic hydropower bidding dividends
-        rideshare battery sysadmin coupons pendulum
+        rideshare battery sysadmin coupons pendulum routing workshop
     """,
 }
 _MAKERS = {

@@ -59,3 +59,31 @@ def freshness(oldest=350, discount=0.995) -> Problem:
     weights = (np.column_stack([heard, 1 - heard])[:, :, None] * fading[:, None]).reshape(-1, 4)
     rewards = -0.02 * first - 0.003 * second**1.3 - 2 * (polled > 0)
     return pack(targets, weights, rewards, [3] * (2 * oldest**2), discount)
+
+
+def routing(room=45, load=0.9, discount=0.999) -> Problem:
+    """Send each arrival to one of three queues: a grid that drains towards one corner."""
+    moved, service = moves_in_box((room,) * 3), np.array([1, 0.5, 0.8])
+    here, chosen = np.divmod(np.arange(3 * len(moved)), 3)
+    targets = np.column_stack([moved[here, 2 * chosen + 1], moved[here, ::2]])
+    waiting = np.sum(np.unravel_index(here, (room,) * 3), axis=0)
+    rewards = -0.01 * (waiting + 3 * room * (targets[:, 0] == here))
+    return pack(targets, [load * service.sum(), *service], rewards, [3] * room**3, discount)
+
+
+def workshop(room=17, discount=0.998) -> Problem:
+    """Two machines share four buffers, through which jobs cross: a four-dimensional grid."""
+    shape = (room,) * 4
+    jobs = np.indices(shape).reshape(4, -1).T.repeat(4, axis=0)
+    first, second = np.tile([[0, 0, 3, 3], [1, 2, 1, 2]], room**4)
+    unit = np.eye(4, dtype=int)
+    onward = np.array([unit[1], 0 * unit[0], unit[3], 0 * unit[0]]) - unit
+    after = [jobs + unit[0], jobs + unit[2]]
+    for served in first, second:
+        after.append(jobs + onward[served] * (jobs[np.arange(len(jobs)), served] > 0)[:, None])
+    targets = np.column_stack([np.ravel_multi_index(x.T, shape, mode="clip") for x in after])
+    speed = np.array([0.12, 0.12, 0.28, 0.28])
+    targets = np.column_stack([targets, np.ravel_multi_index(jobs.T, shape)])
+    rates = np.column_stack([np.full((len(jobs), 2), 0.07), speed[first], speed[second]])
+    weights = np.column_stack([rates, 0.7001 - rates.sum(axis=1)])
+    return pack(targets, weights, -0.01 * jobs.sum(axis=1), [4] * room**4, discount)

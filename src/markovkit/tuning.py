@@ -6,10 +6,17 @@ and after changing one.
 
 # The routes of planning/discounted/auto.py
 LARGE_MODEL = 1000  # states; smaller models are solved before more kernels would compile
-GAUSS_SEIDEL_COST = 100  # in Jacobi sweeps
-LINEAR_SOLVES_COST = 250  # in Jacobi sweeps, for a whole run
-# The same for shifted rows, from so many states. Where the bytes a state are lacking, sweeps go on.
-STENCIL_SOLVES_COST, LARGE_STENCIL, SOLVES_BYTES = 20_000, 200_000, 600
+# Work is counted in Jacobi sweeps of one policy. In entries swept: an entry of a backup, and the
+# calls from Python for a sweep and for a round.
+BACKUP_COST, SWEEP_OVERHEAD, ROUND_OVERHEAD = 3.5, 10_000, 1_000_000
+# In backups: settling outwards, within and beyond so many transitions; and what sweeps would take.
+SETTLING_COST, CACHED, LEAST_ROUNDS, LEVEL_COST = (20, 50), 500_000, 15, 2.5
+DEPTH_COST, LONG_RUN = 0.5, 300  # times the square of a model's depth, if so much seems left to do
+SHORTEST_ROUND, ROUND_SHARE = 20, 0.12  # sweeps that a policy may get; or this share of all work
+WASTED_SHARE = 0.12  # of the geometric mean of the sweeps' work so far and their forecast
+SWEPT_SHARE = 0.12  # of the linear solves' work beyond that
+HANDICAP = 1.3  # linear solves also evaluate early policies fully, so they must be this much faster
+LEAST_PRICE, SOLVES_BYTES = 25, 600  # of a linear solve; for each state
 # Gauss-Seidel value iteration works on a copy, which pays with few actions or after many rounds.
 FEW_ACTIONS, MANY_ROUNDS, LARGEST_COPY = 12, 20, 100_000_000  # a state; rounds; transitions
 # Rounds before slow propagation is looked for. Within a short horizon it may end by itself.
@@ -26,6 +33,11 @@ SMALL_STATES, SMALL_TRANSITIONS, SMALL_WORK, SMALL_ROUNDS = 500, 200_000, 1e6, 2
 GAUSS_SEIDEL_STALL, DOWNWIND_STALL, PATIENT_STALL = (6, 0.15), (8, 0.2), (12, 0.6)
 DOMINANT_EDGE_STALL, K_CYCLE_STALL, W_CYCLE_STALL = (12, 0.3), (16, 0.3), (36, 0.5)
 BLOCK_JACOBI_STALL, BICGSTAB_STALL = (11, 0.5), (40, 0.05)
+# The work of a strategy, in Jacobi sweeps of short rows: once, for each policy, and for a step.
+GAUSS_SEIDEL_COST, DOWNWIND_COST, LOW_FILL_COST = (0, 20, 14), (200, 30, 14), (0, 150, 10)
+DOMINANT_EDGE_COST, BICGSTAB_COST = (0, 100, 25), (0, 30, 16)
+AMG_COST, LU_COST = (0, 120, 60), (1500, 500, 50)
+TRIAL_STEPS, FLOP_COST = 6, 2.5  # that a price includes; of an operation of LU, in entries swept
 FEW_NEIGHBOURS = 4.5  # a state, as on a plane
 # Effective horizons, 1 / (1 - discount). Within the second, sweeps beat all later strategies.
 VERY_SHORT_HORIZON, SHORT_HORIZON, LONGEST_SWEPT_HORIZON = 50, 300, 1e5

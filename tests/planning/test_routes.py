@@ -8,10 +8,11 @@ from grids import slippery_box
 import markovkit as mk
 from markovkit import tuning
 from markovkit.bounds import rational
+from markovkit.linalg import jacobi
 from markovkit.planning.discounted import auto
 from markovkit.planning.undiscounted import ssp
 
-ACYCLIC, JACOBI, ABSORBING, _, SOLVES = auto.ROUTES
+ACYCLIC, ABSORBING, SOLVES, JACOBI = auto.ROUTES
 
 
 def downhill(size=2000):
@@ -36,6 +37,8 @@ CASES = {
 def test_a_route_alone_reaches_the_optimum_in_few_rounds(method, monkeypatch):
     route, make, discount, most = CASES[method]
     monkeypatch.setattr(auto, "ROUTES", (route,))
+    monkeypatch.setattr(auto.Race, "_evidence", lambda *_: np.inf)
+    monkeypatch.setattr(auto.Race, "_forecast", lambda *_: 1e9)
     model, objective = make(), mk.Discounted(discount)
     solution = mk.solve(model, objective, rtol=1e-3)
     assert solution.rounds <= most
@@ -44,21 +47,26 @@ def test_a_route_alone_reaches_the_optimum_in_few_rounds(method, monkeypatch):
     assert solution.values == pytest.approx(truth, rel=2e-3)
 
 
-def test_runs_of_shifted_rows_are_swept_as_single_rows_are(monkeypatch):
-    monkeypatch.setattr(tuning, "LARGE_STENCIL", 0)
+def test_runs_of_shifted_rows_are_swept_as_packed_rows_are(monkeypatch):
+    monkeypatch.setattr(auto, "ROUTES", (JACOBI,))
+    monkeypatch.setattr(tuning, "BACKUP_COST", 0)
+    monkeypatch.setattr(jacobi, "_MOSTLY", 0)
     grid = slippery_box((120, 120), slip=0.2, ending="plain", shuffle=False)
     grid = grid.replace(
         rewards=np.add.outer(np.sin(np.arange(120) / 9), np.arange(120) / 99).ravel()
     )
-    swept = mk.solve(grid, mk.Discounted(0.98))
-    assert {entry.method for entry in swept.trace if not entry.gave_way} == {
-        "Bellman backup",
-        "modified policy iteration",
-    }
-    monkeypatch.setattr(tuning, "LINEAR_SOLVES_COST", np.inf)
-    plain = mk.solve(grid._unshared(), mk.Discounted(0.98))
+    assert grid.pairs.shift_of_pair is not None
+    swept, plain = (mk.solve(model, mk.Discounted(0.98)) for model in (grid, grid._unshared()))
     assert swept.rounds == plain.rounds
     assert np.array_equal(swept.values, plain.values)
+
+
+def test_on_a_cube_other_methods_waste_only_a_share_of_the_sweeps_work(monkeypatch):
+    races, begin = [], auto.Race.__init__
+    monkeypatch.setattr(auto.Race, "__init__", lambda *x: races.append(x[0]) or begin(*x))
+    cube = slippery_box((16, 16, 16), slip=0.9, ending="plain")
+    mk.solve(cube, mk.Discounted(0.9999))
+    assert races[0]._solver.account.wasted <= 0.5 * races[0]._rounds.work
 
 
 def tried(*question, **options):
@@ -71,7 +79,7 @@ def test_the_trace_tells_what_gave_way():
         "backward induction, if acyclic": True,
         "modified policy iteration": False,
     }
-    diffusing = tried(slippery_box((70, 70), slip=0.95, ending="terminal"), mk.Discounted(0.99999))
+    diffusing = tried(slippery_box((70, 70), slip=0.95, ending="terminal"), mk.Discounted(1 - 1e-8))
     assert diffusing["Gauss-Seidel"]
     assert "AMG K-cycles" in diffusing
 

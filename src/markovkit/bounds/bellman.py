@@ -40,6 +40,7 @@ class Backup(NamedTuple):
     switches: int  # states whose choice differs from that of the last backup
     rounding: float  # the most that `Tv` and the changes err by, for the optimum and `choices`
     mixture: PolicyWeights | None = None  # in place of `choices`, where the best policy is random
+    is_provisional: bool = False  # `v` comes of an evaluation that was cut short
 
     @property
     def span(self) -> float:

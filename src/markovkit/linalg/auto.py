@@ -1,6 +1,8 @@
 """Policy evaluation: go down a table of strategies until one does not stall."""
 
 import math
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +13,36 @@ from markovkit.linalg.policy_equations import PolicyEquations, effective_horizon
 from markovkit.linalg.strategies import LU, STRATEGIES, W_CYCLES, LinearSolver, Strategy
 from markovkit.numerics.arrays import Floats, Indices, largest_magnitude
 from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.threads import SMALLEST_BLOCK
 from markovkit.options import Options
+
+
+class Allowance(NamedTuple):
+    """Limits on work, in Jacobi sweeps."""
+
+    waste: float = math.inf  # in all, by strategies that give way
+    rival: float = math.inf  # in which plain sweeps would end the whole run
+    most: float = math.inf  # on this policy
+
+
+UNLIMITED = Allowance()
+
+
+@dataclass
+class Account:
+    """The work of the strategies, in Jacobi sweeps."""
+
+    wasted: float = 0.0  # by those that gave way
+    work: float = 0.0  # of the one in use
+    gained: float = 0.0  # by that one: the logarithms of the factors by which residuals shrank
+
+    @property
+    def spent(self) -> float:
+        return self.wasted + self.work
+
+    @property
+    def pace(self) -> float:
+        return self.gained / self.work if self.work else 0.0
 
 
 class PolicySolver:
@@ -29,13 +60,17 @@ class PolicySolver:
         strategies: tuple[Strategy, ...] = STRATEGIES,
     ) -> None:
         max_flops, horizon = tuning.MOST_FLOPS, effective_horizon(discount)
+        row = max(options.comm.gather([pairs.n_outcomes / pairs.n_rows]))
+        self._entries = pairs.n_states * row
+        self._scale = (row + 7) / (2.2 * (row + 1))  # long rows make the work on vectors count less
+        self._scale *= 1.0 if self._entries > SMALLEST_BLOCK else 0.6  # sweeps have no threads
         if strategies[0] is not LU and horizon <= tuning.LONGEST_SWEPT_HORIZON:
-            policy_entries = pairs.n_states * pairs.n_outcomes / pairs.n_rows
-            max_flops = min(max_flops, 3 * horizon * policy_entries)  # what sweeps would cost
+            max_flops = min(max_flops, 3 * horizon * self._entries)  # what sweeps would cost
         self._equations = PolicyEquations(pairs, discount, options, max_flops)
         self.strategies, self._trace = strategies, options.trace  # the first is in use
         self._solver: LinearSolver | None = None
         self._may_go_back = W_CYCLES in strategies
+        self.account, self.is_cut_short = Account(), False
 
     def use(self, choices: Indices) -> None:
         equations, own = self._equations, self._equations.own
@@ -43,6 +78,7 @@ class PolicySolver:
         if all(equations.comm.gather([np.array_equal(choices[own], old[own])])):
             return
         strategy, solver = self.strategies[0], self._solver
+        self.account.work += self._scale * strategy.cost[1] * (solver is not None)
         if strategy is LU and self._may_go_back:  # one wild policy says little of the next
             self.strategies, self._may_go_back = (W_CYCLES, *self.strategies), False
         elif isinstance(solver, IterativeSolver):
@@ -54,33 +90,76 @@ class PolicySolver:
                 return
         self._solver = None
 
-    def solve(self, b: Floats, reduction: float) -> Floats:
-        """Shrink the residual by the factor `reduction`, or as far as proves possible.
+    def can_try(self, allowed: float) -> bool:
+        """Whether a trial of the present strategy would keep all the work so far within this."""
+        once, setup, step = self.strategies[0].cost
+        price = once * (not self.account.work) + setup + tuning.TRIAL_STEPS * step
+        return self.account.spent + self._scale * price <= allowed
+
+    def solve(self, b: Floats, reduction: float, allowed: Allowance = UNLIMITED) -> Floats:
+        """Shrink the residual by the factor `reduction`, or as far as is possible and allowed.
 
         `b` is used up. If it is not finite, nor is the result.
         """
         equations, x = self._equations, np.zeros(len(b))
-        own, gather = equations.own, equations.comm.gather
-        scale = max(gather([largest_magnitude(b[own])])) or 1.0  # keeps squares in range
+        own, self.is_cut_short = equations.own, False
+        scale = max(equations.comm.gather([largest_magnitude(b[own])])) or 1.0  # for the squares
         if not scale < np.inf:
             return x + np.nan
         b[own] /= scale
-        norm = math.sqrt(sum(gather([squared_norm(own.start, own.stop, b)])))
+        wanted = max(reduction, 1e-13) * self._norm(b)
         while True:
-            strategy = self.strategies[0]
+            strategy, account = self.strategies[0], self.account
             self._trace.begin(strategy.name)
-            self._solver = self._solver or strategy.build(equations)
-            is_stalled = self._solver is not None
-            if self._solver is not None:
+            if self._solver is None:
+                if strategy is LU:  # it has to be repeated for several policies
+                    budget = allowed.rival * self._entries / (8 * tuning.FLOP_COST)
+                    equations.max_flops = min(equations.max_flops, budget)
+                self._solver = strategy.build(equations)
+                is_new = self._solver is not None and not account.work
+                account.work += self._scale * sum(strategy.cost[:2]) * is_new
+            if is_stalled := self._solver is not None:
                 order = self._solver.order
                 b, x = order.apply(b), order.apply(x)
-                is_solved = self._solver.improve(b, x, max(reduction, 1e-13) * norm)
+                is_solved = self._improve(self._solver, b, x, wanted, allowed)
                 x = order.restore(x)
                 if is_solved or strategy.is_last_resort:
-                    with np.errstate(over="ignore"):
-                        x[own] *= scale
-                    return x
+                    break
                 b, self._solver = order.restore(b), None  # freed before its successor is built
             if not (is_stalled and strategy.retry(equations)):
                 self._trace.give_way(strategy.name)
                 self.strategies = self.strategies[1:]
+            self.account = Account(account.spent + 0.3 * strategy.cost[1] * (not is_stalled))
+            if not self.can_try(allowed.waste):
+                self.is_cut_short = True
+                break
+        with np.errstate(over="ignore"):
+            x[own] *= scale
+        return x
+
+    def _improve(
+        self, solver: LinearSolver, b: Floats, x: Floats, wanted: float, allowed: Allowance
+    ) -> bool:
+        if allowed is UNLIMITED:
+            return solver.improve(b, x, wanted)
+        account, step_cost = self.account, self._scale * self.strategies[0].cost[2]
+        before, reduction = self._span(b), wanted / (self._norm(b) or 1.0)
+        if isinstance(solver, IterativeSolver):
+            most = max(allowed.most / step_cost, solver.rule.steps)  # enough to tell a stall
+            has_ended, steps = solver.improve(b, x, wanted, most), solver.steps
+            self.is_cut_short = steps >= most
+        else:
+            has_ended, steps, b[:] = solver.improve(b, x, wanted), 1, 0.0
+        account.work += step_cost * steps
+        if before > 0 and (after := max(self._span(b), 0.1 * reduction * before)) > 0:
+            account.gained += math.log(before / after)
+        return has_ended
+
+    def _span(self, b: Floats) -> float:
+        own = b[self._equations.own]
+        ends = self._equations.comm.gather([own.min(initial=np.inf), own.max(initial=-np.inf)])
+        return float(max(ends[1::2]) - min(ends[::2]))
+
+    def _norm(self, b: Floats) -> float:
+        own = self._equations.own
+        return math.sqrt(sum(self._equations.comm.gather([squared_norm(own.start, own.stop, b)])))

@@ -22,7 +22,9 @@ _MOST_PASSES = 4096
 def across_ranks() -> tuple[Strategy, ...]:
     """The strategies that keep the order of the states. Every rank must make the same calls."""
     jacobi = _BlockJacobi()
-    usual = Strategy("block Jacobi", jacobi.build, jacobi.double_passes, is_downwind=False)
+    usual = Strategy(
+        "block Jacobi", jacobi.build, tuning.AMG_COST, jacobi.double_passes, is_downwind=False
+    )
     return GAUSS_SEIDEL, usual, usual._replace(is_last_resort=True)
 
 

@@ -34,40 +34,46 @@ class IterativeSolver:
     rule: StallRule
     check_deadline: Callable[[], None]
     make: MakePreconditioner  # for when rows have been switched
+    steps: int = 0  # made in the latest call
 
-    def improve(self, residual: Floats, x: Floats, wanted: float) -> bool:
-        """Add to `x` until the residual's norm is `wanted`. False if that goes too slowly."""
-        burst, terms = (
-            self.rule.steps,
-            (self.system, self.precondition, residual, x, self.row_blocks),
-        )
-        while not self._search(residual, x, wanted):
+    def improve(self, residual: Floats, x: Floats, wanted: float, most: float = math.inf) -> bool:
+        """Add to `x` until the residual's norm is `wanted`, or the `most` steps are made.
+
+        False if it stalls first.
+        """
+        burst, self.steps = self.rule.steps, 0
+        terms = self.system, self.precondition, residual, x, self.row_blocks
+        while not self._search(residual, x, wanted, most):
             if (burst := 2 * burst) > self.rule.most_plain_steps:
                 return False
             # Where the residual must grow before it can shrink, a sweep still cuts the error.
             for _ in range(burst):
                 self.check_deadline()
-                if not self._krylov.richardson_step(*terms) > wanted:
+                self.steps += 1
+                if not self._krylov.richardson_step(*terms) > wanted or self.steps >= most:
                     return True
         return True
 
-    def _search(self, residual: Floats, x: Floats, wanted: float) -> bool:
+    def _search(self, residual: Floats, x: Floats, wanted: float, most: float) -> bool:
         norms = [math.sqrt(self.row_blocks.total(squared_norm, residual))]
         steps, gain = self.rule.steps, self.rule.gain
 
+        def has_stalled() -> bool:
+            return len(norms) > steps and not norms[-1] < gain * norms[-1 - steps]
+
         def finished() -> bool:
-            stalled = len(norms) > steps and not norms[-1] < gain * norms[-1 - steps]
-            return norms[-1] <= wanted or stalled
+            return norms[-1] <= wanted or has_stalled() or self.steps >= most
 
         def enough(norm: float) -> bool:
             self.check_deadline()
+            self.steps += 1
             norms.append(min(norms[-1], norm))
             return finished()
 
         improve = self._krylov.improve if self.rule.depth else bicgstab
         while not finished():
             improve(self.system, self.precondition, residual, x, enough, self.row_blocks)
-        return norms[-1] <= wanted
+        return norms[-1] <= wanted or not has_stalled()
 
     @cached_property
     def _krylov(self) -> FlexibleGCR:

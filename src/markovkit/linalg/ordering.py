@@ -5,13 +5,14 @@ A sweep in that order carries value along whole paths, and reads memory that it 
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, Permutation, frozen
+from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, Offsets, Permutation, frozen
 from markovkit.numerics.graph.predecessors import Predecessors, predecessors_of
 from markovkit.numerics.jit import allocating_kernel, inline, kernel, u32, u64
 from markovkit.numerics.pairs import Pairs, outcomes, row_range, target_of
 
 BREADTH_FIRST = (0.5,)
 DOWNWIND = (0.25, 0.5, 0.7, 0.85, 0.9999)
+_LIKELY = 0.1
 _HUB = 50  # times the usual number of ways in
 
 
@@ -58,6 +59,37 @@ def _likely_moves(pairs: Pairs, first: Offsets, targets: Indices, probabilities:
                 targets[end], probabilities[end] = target, probability
                 end += u64((target != state) & (3 * probability >= likeliest))
             first[pair + u64(1)] = end
+
+
+def depth_of(pairs: Pairs) -> int:
+    """How many likely moves it takes to reach a tenth of the states, or all that can be reached.
+
+    Value needs several times as many sweeps to cross the model. A few starts are tried, since one
+    may be shut in.
+    """
+    count = pairs.n_states
+    starts = (np.array([0.382, 0.618, 0.236, 0.854]) * count).astype(np.int32)
+    return _depth(pairs, starts, np.zeros(count, np.bool_), np.empty(count, np.int32))
+
+
+@kernel
+def _depth(pairs: Pairs, starts: Indices, is_seen: Mask, queue: Indices) -> int:
+    head = tail = deepest = 0
+    for start in starts:
+        if not is_seen[start]:
+            queue[tail], is_seen[start], tail = start, True, tail + 1
+        level, level_end = 0, tail
+        while head < tail < len(queue) // 10:
+            for pair in row_range(pairs.first_pair, queue[head]):
+                for outcome in outcomes(pairs, pair):
+                    target = u32(target_of(pairs, pair, outcome))
+                    if pairs.probabilities[outcome] >= _LIKELY and not is_seen[target]:
+                        queue[tail], is_seen[target], tail = target, True, tail + 1
+            head += 1
+            if head == level_end:
+                level, level_end = level + 1, tail
+        deepest = max(deepest, level)
+    return deepest
 
 
 def proper_policy(pairs: Pairs, order: Permutation) -> Indices:

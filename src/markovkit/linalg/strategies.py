@@ -24,6 +24,7 @@ LinearSolver = DirectSolver | IterativeSolver
 class Strategy(NamedTuple):
     name: str
     build: Callable[[PolicyEquations], LinearSolver | None]  # None where it does not suit
+    cost: tuple[int, int, int] = tuning.GAUSS_SEIDEL_COST  # once, for each policy, for each step
     # After a stall: whether something was changed that makes it worth another go.
     retry: Callable[[PolicyEquations], bool] = lambda _: False
     is_downwind: bool = True  # so that it is built anew when the order has grown stale
@@ -128,20 +129,25 @@ STRATEGIES = (
     Strategy(
         "downwind Gauss-Seidel",
         partial(_gauss_seidel, is_downwind=True),
+        tuning.DOWNWIND_COST,
         retry=lambda equations: equations.reorder(tuning.STALE_IF_STALLED),
     ),
-    LOW_FILL_LU := Strategy("low-fill LU", _low_fill_lu),
-    Strategy("dominant-edge LU", partial(_gcr, tuning.DOMINANT_EDGE_STALL, _dominant_edges)),
-    Strategy("BiCGSTAB", _bicgstab),
-    K_CYCLES := Strategy("AMG K-cycles", _k_cycles),
-    W_CYCLES := Strategy("AMG W-cycles", _w_cycles),
-    LU := Strategy("minimum-degree LU", _lu),
+    LOW_FILL_LU := Strategy("low-fill LU", _low_fill_lu, tuning.LOW_FILL_COST),
+    Strategy(
+        "dominant-edge LU",
+        partial(_gcr, tuning.DOMINANT_EDGE_STALL, _dominant_edges),
+        tuning.DOMINANT_EDGE_COST,
+    ),
+    Strategy("BiCGSTAB", _bicgstab, tuning.BICGSTAB_COST),
+    K_CYCLES := Strategy("AMG K-cycles", _k_cycles, tuning.AMG_COST),
+    W_CYCLES := Strategy("AMG W-cycles", _w_cycles, tuning.AMG_COST),
+    LU := Strategy("minimum-degree LU", _lu, tuning.LU_COST),
     Strategy("patient Gauss-Seidel", _patient_gauss_seidel, is_last_resort=True),
-    Strategy("patient AMG W-cycles", _w_cycles, is_last_resort=True),
+    Strategy("patient AMG W-cycles", _w_cycles, tuning.AMG_COST, is_last_resort=True),
 )
 
 
-PLANAR_LU = Strategy("planar LU", _planar_lu)
+PLANAR_LU = Strategy("planar LU", _planar_lu, tuning.LU_COST)
 
 
 def with_planar_lu(strategies: tuple[Strategy, ...]) -> tuple[Strategy, ...]:

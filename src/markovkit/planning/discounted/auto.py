@@ -1,22 +1,25 @@
-"""The default method for discounted problems: four routes, each followed while it pays.
+"""The default method for discounted problems: a race between plain sweeps and all other methods.
 
-It goes by a forecast of the Jacobi sweeps that are still needed, from the rate that it has seen.
+Work is counted in sweeps, so no choice depends on the clock. A round goes to the side that has
+shrunk the residual most for its work. Sweeps keep a share of all work, so their pace stays known,
+and the rest may waste only a share of what the sweeps have cost and are forecast to cost.
 """
 
+import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from markovkit import tuning
 from markovkit.bounds.bellman import Backup, Bellman
-from markovkit.linalg.auto import PolicySolver
+from markovkit.linalg.auto import Allowance, PolicySolver
 from markovkit.linalg.block_jacobi import across_ranks
-from markovkit.linalg.ordering import BREADTH_FIRST, downwind_order, likely_moves
-from markovkit.linalg.policy_equations import count_blocks, effective_horizon
+from markovkit.linalg.ordering import BREADTH_FIRST, depth_of, downwind_order, likely_moves
+from markovkit.linalg.policy_equations import effective_horizon
 from markovkit.linalg.strategies import STRATEGIES
-from markovkit.numerics.arrays import IDENTITY, Floats
+from markovkit.numerics.arrays import Floats
 from markovkit.numerics.memory import lack_of
 from markovkit.options import Options
 from markovkit.planning.discounted.gauss_seidel import GaussSeidelVI, acyclic_values
@@ -27,74 +30,148 @@ from markovkit.planning.discounted.modified_policy_iteration import (
 )
 
 
-class _Run:
-    """A route proposes the next values, or None when its turn is over."""
+def auto(
+    bellman: Bellman, step: Backup, options: Options, wanted: Callable[[], float]
+) -> Iterator[Backup]:
+    race = Race(bellman, options)
+    while True:
+        values = race.propose(step, wanted())
+        options.trace.begin("Bellman backup")
+        yield (step := bellman.backup(values)._replace(is_provisional=race.is_cut_short))
+
+
+class _Record:
+    """The work of a method, in sweeps, and how it has shrunk a span."""
+
+    def __init__(self) -> None:
+        self._totals = [(0.0, 0.0)]  # the work, and the logarithm of what it gained
+
+    def add(self, work: float, before: float, after: float) -> None:
+        gained = math.log(before) - math.log(after) if before > 0 and after > 0 else 0.0
+        self._totals.append((self.work + work, self._totals[-1][1] + gained))
+
+    @property
+    def work(self) -> float:
+        return self._totals[-1][0]
+
+    @property
+    def pace(self) -> float:
+        """What a unit of work gained in the later half."""
+        (work, gained), totals = self._totals[-1], self._totals
+        then, before = totals[bisect_right(totals, (work / 2, math.inf)) - 1]
+        return max(0.0, (gained - before) / (work - then)) if work else 0.0
+
+
+class Race:
+    """A route proposes the next values, or None if it is not its turn."""
 
     def __init__(self, bellman: Bellman, options: Options) -> None:
-        self.bellman, self.options = bellman, options
+        self.bellman, self.options, pairs = bellman, options, bellman.pairs
         self.wanted = 0.0  # the span of Tv - v that would do
-        self._is_large = bellman.pairs.n_states >= tuning.LARGE_MODEL
-        self._horizon = effective_horizon(bellman.discount)
-        self._forecast: float | None = None
-        self._narrowest, self._jacobi = np.inf, PartialEvaluation(bellman)
+        self.is_cut_short = False  # whether the latest evaluation ran out of work
+        self._plain = PartialEvaluation(bellman, options.check_deadline)
+        entries, rows = np.sum(bellman.comm.gather([(pairs.n_outcomes, pairs.n_rows)]), axis=0)
+        work, self._row = sum(bellman.comm.gather([pairs.work()])), entries / rows
+        sweep = pairs.n_states * (self._row + 1) + tuning.SWEEP_OVERHEAD
+        self._pass_cost = tuning.BACKUP_COST * (work + 2 * pairs.n_pairs) / sweep
+        self._backup_cost = self._pass_cost + tuning.ROUND_OVERHEAD / sweep
+        self._rounds = _Record()  # of the sweeps with their backups, by the spans of those
+        self._swept: tuple[float, float] | None = None  # the latest round's work, and its span
+        self._narrowest, self._sweeps_suffice = math.inf, False
+        self._may_induct = pairs.n_states >= tuning.LARGE_MODEL and bellman.comm.is_serial
+        self._may_settle = options.warm_start is None
         self._history: list[tuple[int, float]] = []  # the switches and span at each linear solve
         self._is_crawling = False
         self._gauss_seidel: GaussSeidelVI | None = None
 
+    def propose(self, step: Backup, wanted: float) -> Floats:
+        if self._swept is not None:
+            self._rounds.add(*self._swept, step.span)
+        self.wanted, self.is_cut_short, self._swept = wanted, False, None
+        return next(values for route in ROUTES if (values := route(self, step)) is not None)
+
     def if_acyclic(self, step: Backup) -> Floats | None:
-        bellman = self.bellman
-        if not (self._is_large and bellman.comm.is_serial):
+        bellman, may_induct, self._may_induct = self.bellman, self._may_induct, False
+        if not may_induct:
             return None
         self.options.trace.begin(name := "backward induction, if acyclic")
         if (values := acyclic_values(bellman.pairs, bellman.rewards, bellman.discount)) is None:
             self.options.trace.give_way(name)
         return values
 
-    def by_jacobi(self, step: Backup, most_sweeps: float | None = None) -> Floats | None:
-        """While the sweeps that are left cost less than these, or by default than linear solves."""
-        if self._sweeps_needed(step) >= (most_sweeps or self._solves_cost):
-            return None
-        self.options.trace.begin("modified policy iteration")
-        target = self._reduction(step) * step.span
-
-        def is_enough(span: float, rate: float) -> bool:
-            self.options.check_deadline()
-            self._forecast = sweeps_needed(rate, span, min(self.wanted, target))
-            return span <= target or self._forecast >= self._solves_cost
-
-        return self._jacobi.sweep(step, is_enough)
-
     def from_absorbing_state(self, step: Backup) -> Floats | None:
         """Where the best state is never left, values settle outwards from it."""
-        if self.options.warm_start is not None or not (step.switches and self._may_copy()):
+        pairs = self.bellman.pairs
+        price = tuning.SETTLING_COST[pairs.work() > tuning.CACHED] * self._pass_cost
+        if not (self._may_settle and step.switches and self._is_slow(step, price / 3)):
             return None
-        pairs, best = self.bellman.pairs, int(step.Tv.argmax())
+        crossing = (tuning.LEAST_ROUNDS + tuning.LEVEL_COST * self._depth) * self._backup_cost
+        if not (max(crossing, self._rounds.work / 2) > price and self._may_copy()):
+            return None
+        self._may_settle, best = False, int(step.Tv.argmax())
         if (pairs.row(step.choices[best])[1] != best).any() or not self._copy(best).can_settle:
             return None
         floor = min(step.Tv.min(), 0) + min(step.least_change, 0) / (1 - self.bellman.discount)
         values = np.full(pairs.n_states, floor)
         return self._copy(best).settle(values, self.wanted, self.options.check_deadline)
 
-    def by_linear_solves(self, step: Backup) -> Floats:
+    def by_linear_solves(self, step: Backup) -> Floats | None:
         """Inexact policy iteration, and a few Gauss-Seidel sweeps where it crawls."""
-        self._jacobi.drop_copy()
-        self._evaluator.use(step.choices)
+        if self._sweeps_suffice:
+            return None
+        forecast = self._forecast(step)
+        known = min(self._evidence(step), forecast)
+        likely = min(known**0.75 * forecast**0.25, 3 * known)
+        allowed = tuning.WASTED_SHARE * likely
+        if allowed < tuning.LEAST_PRICE and not self._history:
+            return None
+        if (solver := self._solver) is None:
+            return None
+        account = solver.account
+        if tuning.SWEPT_SHARE * (account.spent - allowed) > self._rounds.work:
+            return None
+        own_forecast = sweeps_needed(math.exp(-account.pace), step.span, self.wanted)
+        if not (tuning.HANDICAP * own_forecast < likely or solver.can_try(allowed)):
+            return None
+        if self.bellman.pairs.n_states >= tuning.HUGE_MODEL:
+            self._plain.drop_copy()
+        solver.use(step.choices)
         own, values = self.bellman.comm.own(len(step.Tv)), np.empty_like(step.Tv)
         np.subtract(step.Tv[own], step.v[own], out=values[own])
-        values = self._evaluator.solve(values, self._reduction(step))
+        most = 2 * self._round(solver.account.spent)
+        values = solver.solve(values, self._reduction(step), Allowance(allowed, likely, most))
         values[own] += step.v[own]
+        self.is_cut_short = solver.is_cut_short
         if self._crawls(step) and self._may_copy():
             values = self._copy(int(values.argmax())).sweep(values, self.wanted)
         return values
 
-    def _sweeps_needed(self, step: Backup) -> float:
-        if self._forecast is None:
-            bellman, self._forecast = self.bellman, 0.0
-            policy = bellman.pairs, step.choices, IDENTITY, self._horizon, bellman.comm
-            # Short transitions cannot mix a large model, so only the discount contracts.
-            if self._is_large and count_blocks(*policy) > 1:
-                self._forecast = sweeps_needed(bellman.discount, step.span, self.wanted)
-        return self._forecast
+    def by_sweeps(self, step: Backup) -> Floats:
+        self.options.trace.begin("modified policy iteration")
+        most = self._round(self._rounds.work)
+        values, made = self._plain.sweep(step, self._reduction(step) * step.span, most)
+        self._swept = made + self._backup_cost, step.span
+        self.is_cut_short = made >= most
+        self._sweeps_suffice = made < self._backup_cost
+        return values
+
+    def _round(self, spent: float) -> float:
+        """The most work on one policy. An early one is worth little more than its backup costs."""
+        return max(self._backup_cost, tuning.SHORTEST_ROUND, tuning.ROUND_SHARE * spent)
+
+    def _forecast(self, step: Backup) -> float:
+        """Of the work left to sweeps: at the pace seen, and at worst at that of the discount."""
+        rate = min(math.exp(-self._rounds.pace), self.bellman.discount)
+        return min(sweeps_needed(rate, step.span, self.wanted), 1e18)
+
+    def _evidence(self, step: Backup) -> float:
+        """The work that sweeps are known to need. A forecast alone is often far too gloomy."""
+        if not self._is_slow(step, tuning.LONG_RUN):
+            return self._rounds.work
+        return max(self._rounds.work, tuning.DEPTH_COST * self._depth**2)
+
+    def _is_slow(self, step: Backup, work: float) -> bool:
+        return self._rounds.work > 0 and not self._sweeps_suffice and self._forecast(step) > work
 
     def _reduction(self, step: Backup) -> float:
         share = reduction_share(step, self.bellman.pairs.has_choices)
@@ -105,7 +182,7 @@ class _Run:
     def _crawls(self, step: Backup) -> bool:
         """Whether better choices spread only a few states a round."""
         self._history.append((step.switches, step.span))
-        is_short = self._horizon <= tuning.SHORT_HORIZON
+        is_short = effective_horizon(self.bellman.discount) <= tuning.SHORT_HORIZON
         rounds = tuning.ROUNDS_IF_SHORT_HORIZON if is_short else tuning.ROUNDS_IF_LONG_HORIZON
         if not self._is_crawling and len(self._history) >= rounds:
             switches, span = self._history[-3]
@@ -116,7 +193,7 @@ class _Run:
         pairs, is_late = self.bellman.pairs, len(self._history) > tuning.MANY_ROUNDS
         pays = pairs.n_pairs <= tuning.FEW_ACTIONS * pairs.n_states or is_late
         is_possible = pairs.has_choices and self.bellman.comm.is_serial
-        return pays and is_possible and pairs.n_transitions() < tuning.LARGEST_COPY
+        return pays and is_possible and pairs.work() < tuning.LARGEST_COPY and self._fits_twice
 
     def _copy(self, source: int) -> GaussSeidelVI:
         self.options.trace.begin("Gauss-Seidel value iteration")
@@ -127,48 +204,27 @@ class _Run:
         return self._gauss_seidel
 
     @cached_property
-    def _solves_cost(self) -> float:
-        """In sweeps. Those read shifted rows from the cache, while linear solves write them out."""
-        pairs, comm = self.bellman.pairs, self.bellman.comm
-        if pairs.shift_of_pair is None or pairs.n_states < tuning.LARGE_STENCIL:
-            return tuning.LINEAR_SOLVES_COST
-        needed = pairs.n_states * (tuning.SOLVES_BYTES + 24 * pairs.work() // pairs.n_pairs)
-        if any(comm.gather([lack_of(needed)])):
-            return np.inf
-        # Many rows mean moves to fixed places, along which Gauss-Seidel carries value far faster.
-        is_stencil = max(comm.gather([pairs.n_rows])) ** 2 <= pairs.n_states
-        return tuning.STENCIL_SOLVES_COST if is_stencil else tuning.LINEAR_SOLVES_COST
+    def _fits_twice(self) -> bool:
+        return self.bellman.pairs.n_transitions() < tuning.LARGEST_COPY
 
     @cached_property
-    def _evaluator(self) -> PolicySolver:
-        strategies = STRATEGIES if self.bellman.comm.is_serial else across_ranks()
-        return PolicySolver(self.bellman.pairs, self.bellman.discount, self.options, strategies)
+    def _depth(self) -> int:
+        return depth_of(self.bellman.pairs) if self.bellman.comm.is_serial else 0
+
+    @cached_property
+    def _solver(self) -> PolicySolver | None:
+        """None where the bytes are lacking: it writes out rows that the model may share."""
+        pairs, comm = self.bellman.pairs, self.bellman.comm
+        needed = int(pairs.n_states * (tuning.SOLVES_BYTES + 24 * self._row))
+        if pairs.shares_rows and any(comm.gather([lack_of(needed)])):
+            return None
+        strategies = STRATEGIES if comm.is_serial else across_ranks()
+        return PolicySolver(pairs, self.bellman.discount, self.options, strategies)
 
 
-class Route(NamedTuple):
-    propose: Callable[[_Run, Backup], Floats | None]
-    is_once: bool = False
-
-
-ROUTES = (
-    Route(_Run.if_acyclic, is_once=True),
-    Route(partial(_Run.by_jacobi, most_sweeps=tuning.GAUSS_SEIDEL_COST)),
-    Route(_Run.from_absorbing_state, is_once=True),
-    Route(_Run.by_jacobi),
-    Route(_Run.by_linear_solves),
+ROUTES: tuple[Callable[[Race, Backup], Floats | None], ...] = (
+    Race.if_acyclic,
+    Race.from_absorbing_state,
+    Race.by_linear_solves,
+    Race.by_sweeps,
 )
-
-
-def auto(
-    bellman: Bellman, step: Backup, options: Options, wanted: Callable[[], float]
-) -> Iterator[Backup]:
-    run = _Run(bellman, options)
-    for route in ROUTES:
-        while True:
-            run.wanted = wanted()
-            if (values := route.propose(run, step)) is None:
-                break
-            options.trace.begin("Bellman backup")
-            yield (step := bellman.backup(values))
-            if route.is_once:
-                break

@@ -154,7 +154,7 @@ def _stall_test(problem: Problem, options: Options) -> Callable[[Backup], bool]:
     def is_stalled(step: Backup) -> bool:
         if not step.span > 4 * step.rounding:
             return True
-        if options.method == "value_iteration":  # every step gains, however little
+        if options.method == "value_iteration" or step.is_provisional:  # they gain, however little
             return False
         total = sum(problem.comm.gather([float(step.Tv[problem.comm.own(count)].sum())]))
         return stall.is_reached([step.span], total / count, step.rounding)

@@ -1,7 +1,7 @@
 """The partial evaluation of modified policy iteration (Puterman and Shin 1978): v <- r + gPv.
 
-These are Jacobi sweeps of one policy, the fastest way where it mixes quickly. Ours stop by the
-span of the changes, and not after a fixed number.
+Ours sweeps the correction to a backup's values, for which single precision is enough, and stops by
+the span of the changes.
 """
 
 import math
@@ -11,13 +11,16 @@ import numpy as np
 
 from markovkit import tuning
 from markovkit.bounds.bellman import Backup, Bellman
-from markovkit.numerics.arrays import Floats, Indices
-from markovkit.numerics.jit import allocating_kernel, inline, kernel, prefetch_stream, u32, u64
-from markovkit.numerics.pairs import Pairs, outcomes, row_range, target_of
-from markovkit.numerics.threads import parallel_map
+from markovkit.bounds.macqueen import geometric_sum
+from markovkit.linalg.anderson import Anderson
+from markovkit.linalg.jacobi import Jacobi, Singles
+from markovkit.numerics.arrays import Floats
+from markovkit.numerics.jit import allocating_kernel, kernel, u64
+from markovkit.numerics.parallel import RowBlocks, even_blocks
 
-_LANES, _SHORTEST_RUN = 256, 8  # states
-_WINDOW = 4  # sweeps over which the rate of contraction is measured
+_FIRST_BURST, _USUAL_BURST, _LONGEST_BURST = 4, 12, 32  # sweeps between looks at the span
+_NOISE = 3e-7  # what each sweep may add to the span, as a share of the first
+_BLOCK, _LANES = 120_000, 256  # states
 
 
 def sweeps_needed(rate: float, span: float, wanted: float) -> float:
@@ -34,116 +37,90 @@ def reduction_share(step: Backup, has_choices: bool) -> float:
 
 
 class PartialEvaluation:
-    """Repeats the choices of one backup after another, from a compact copy of their rows.
+    """Repeats the choices of one backup after another. `lag` of each change is held back."""
 
-    Shifted rows are read in place. `lag` is the share of each change that is held back.
-    """
+    def __init__(self, bellman: Bellman, check: Callable[[], None], lag: float = 0.0) -> None:
+        pairs, comm = bellman.pairs, bellman.comm
+        self._bellman, self._check, self._lag = bellman, check, lag
+        self._own = comm.own(pairs.n_states)
+        blocks = even_blocks(self._own, 1 << (pairs.n_states // comm.size // _BLOCK).bit_length())
+        self._rows = RowBlocks(blocks, bellman.threads, comm)
+        self._jacobi = Jacobi(pairs, bellman.discount, lag, bellman.threads, comm)
+        self._room: tuple[Singles, Anderson] | None = None
+        self._has_ends = bool(pairs.terminal().any())
 
-    def __init__(self, bellman: Bellman, lag: float | None = None) -> None:
-        self._lag = lag
-        self._bellman, self._own = bellman, bellman.comm.own(bellman.pairs.n_states)
-        self._copied: tuple[Pairs, Indices] | None = None
-
-    def sweep(self, step: Backup, enough: Callable[[float, float], bool]) -> Floats:
-        """Go on until `enough(spread, rate)`.
-
-        The rate is the factor by which the latest sweeps each shrank the spread of the changes.
-        """
-        bellman, own, values, spreads = self._bellman, self._own, step.Tv, list[float]()
-        rows = self._rows(step.choices[own])
-        rewards = bellman.rewards.take(step.choices[own])
-        policy = rows, stencil_runs(rows), rewards, bellman.discount, self._lag
-        blocks, buffers = (
-            rows.blocks(bellman.threads),
-            (np.empty_like(values), np.empty_like(values)),
-        )
+    def sweep(self, step: Backup, target: float, most: float) -> tuple[Floats, int]:
+        """Until the changes' span is `target`, or about `most` sweeps. Returns their count too."""
+        if not 0 < step.span < math.inf:
+            return step.Tv.copy(), 0
+        size, count = self._jacobi.size, len(step.v)
+        self._room = self._room or (np.zeros((3, size), np.float32), Anderson(size, self._rows))
+        (b, x, before), anderson = self._room
+        self._jacobi.use(step.choices)
+        # A change that all states share needs no sweeps, unless one of them holds its value.
+        is_held = self._has_ends or not (step.least_change and step.most_change)
+        is_shifted = not is_held and not step.least_change < 0 < step.most_change
+        shift = step.least_change + step.span / 2 if is_shifted else 0.0
+        self._rows.run(_begin, step.v, step.Tv, shift, step.span, 1 - self._lag, b, x)
+        anderson.restart(0.0 if is_held else 1 / count)
+        span, done, burst, wanted = 1.0, 0, _FIRST_BURST, target / step.span
         while True:
-            bellman.exchange(values)
-            after = buffers[len(spreads) % 2]
-            changes = bellman.comm.gather(
-                parallel_map(_sweep, blocks, *policy, values, values[own], after[own])
-            )
-            spreads.append(max(most for _, most in changes) - min(least for least, _ in changes))
-            values, recent = after, spreads[-_WINDOW - 1 :]
-            measured = len(recent) > _WINDOW and recent[0] > 0
-            rate = (recent[-1] / recent[0]) ** (1 / _WINDOW) if measured else 0.0
-            if enough(spreads[-1], rate):
-                return values
+            self._jacobi.sweep(burst, b, x, before)
+            ends = self._bellman.comm.gather(self._rows.run(_extremes, x, before))
+            last, span = span, max(end[1] for end in ends) - min(end[0] for end in ends)
+            span, done = max(span / (1 - self._lag), 1e-30), done + burst
+            left = sweeps_needed((span / last) ** (1 / burst), span, max(wanted, _NOISE * done))
+            if not left or done >= most:
+                break
+            self._check()
+            if left > _USUAL_BURST and most > _LONGEST_BURST:
+                anderson.improve(x, before)
+            longest = min(max(_USUAL_BURST, done // 6), _LONGEST_BURST, most - done)
+            burst = 2 * math.ceil(min(left, longest) / 2)
+        values, shift = np.empty(count), shift * geometric_sum(self._bellman.discount, done + 1)
+        self._rows.run(_end, step.v, shift, step.span, x, values)
+        return values, done
 
     def drop_copy(self) -> None:
-        self._copied = None
-
-    def _rows(self, choices: Indices) -> Pairs:
-        pairs, threads = self._bellman.pairs, self._bellman.threads
-        if pairs.shift_of_pair is not None:
-            return pairs.select(choices)
-        if self._copied is None:
-            rows = pairs.take(choices, threads=threads)
-        else:
-            rows = pairs.retake(*self._copied, choices, threads)
-        self._copied = rows, choices
-        return rows
-
-
-def stencil_runs(rows: Pairs) -> Indices | None:
-    """For each state, how many from it on have its row, each shifted by one more."""
-    if rows.shift_of_pair is None:
-        return None
-    _find_runs(rows.row_of_pair, rows.shift_of_pair, runs := np.ones(rows.n_states, np.int32))
-    return runs
+        self._room = None
+        self._jacobi.drop_copy()
 
 
 @kernel
-def _find_runs(rows: Indices, shifts: Indices, runs: Indices) -> None:
-    for state in range(len(runs) - 2, -1, -1):
-        if rows[state + 1] == rows[state] and shifts[state + 1] == shifts[state] + 1:
-            runs[state] = runs[state + 1] + 1
+def _begin(
+    begin: int,
+    end: int,
+    v: Floats,
+    Tv: Floats,
+    shift: float,
+    scale: float,
+    share: float,
+    b: Singles,
+    x: Singles,
+) -> None:
+    for state in range(u64(begin), u64(end)):
+        x[state] = (Tv[state] - v[state] - shift) / scale
+        b[state] = share * x[state]
+
+
+@kernel
+def _end(
+    begin: int, end: int, v: Floats, shift: float, scale: float, x: Singles, values: Floats
+) -> None:
+    for state in range(u64(begin), u64(end)):
+        values[state] = v[state] + (shift + scale * np.float64(x[state]))
 
 
 @allocating_kernel
-def _sweep(
-    begin: int,
-    end: int,
-    rows: Pairs,
-    runs: Indices | None,
-    rewards: Floats,
-    discount: float,
-    lag: float | None,
-    values: Floats,
-    before: Floats,
-    after: Floats,
-) -> tuple[float, float]:
-    """The states of a run are taken side by side, in loops that become vector instructions."""
-    least, most, state = np.inf, -np.inf, u64(begin)
-    means, lows, highs = np.empty(_LANES), np.full(_LANES, np.inf), np.full(_LANES, -np.inf)
-    while state < u64(end):
-        length = u64(1) if runs is None else min(u64(runs[state]), u64(end) - state, u64(_LANES))
-        if length < _SHORTEST_RUN:
-            row, total = state if runs is None else u64(rows.row_of_pair[state]), 0.0
-            if runs is None:
-                prefetch_stream(rows.targets, rows.probabilities, rows.first_outcome[row])
-            for outcome in row_range(rows.first_outcome, row):
-                total += rows.probabilities[outcome] * values[u32(target_of(rows, state, outcome))]
-            after[state], change = _step(rewards[state] + discount * total, before[state], lag)
-            least, most, state = min(least, change), max(most, change), state + u64(1)
-            continue
-        for lane in range(length):
-            means[lane] = 0.0
-        for outcome in outcomes(rows, state):
-            first, chance = u64(target_of(rows, state, outcome)), rows.probabilities[outcome]
-            for lane in range(length):
-                means[lane] += chance * values[first + lane]
-        for lane in range(length):
-            at = state + lane
-            after[at], change = _step(rewards[at] + discount * means[lane], before[at], lag)
+def _extremes(begin: int, end: int, x: Singles, before: Singles) -> tuple[float, float]:
+    """Of the changes, in lanes that become vector instructions."""
+    lows, highs = np.full(_LANES, np.inf, np.float32), np.full(_LANES, -np.inf, np.float32)
+    for first in range(begin, end, _LANES):
+        for lane in range(u64(min(_LANES, end - first))):
+            change = x[u64(first) + lane] - before[u64(first) + lane]
             lows[lane] = change if change < lows[lane] else lows[lane]
             highs[lane] = change if change > highs[lane] else highs[lane]
-        state += length
-    for lane in range(0 if runs is None else _LANES):
-        least, most = min(least, lows[lane]), max(most, highs[lane])
+    least, most = np.inf, -np.inf
+    for lane in range(min(_LANES, end - begin)):
+        least, most = min(least, float(lows[lane])), max(most, float(highs[lane]))
     return least, most
-
-
-@inline
-def _step(value: float, old: float, lag: float | None) -> tuple[float, float]:
-    return value if lag is None else value - lag * (value - old), value - old

@@ -73,20 +73,16 @@ class _Pace:
     """Makes the sweeps between backups, and keeps the record of what they gained."""
 
     def __init__(self, bellman: Bellman, options: Options) -> None:
-        self._evaluation, self._options = PartialEvaluation(bellman, tuning.RVI_LAG), options
+        self._evaluation = PartialEvaluation(bellman, options.check_deadline, tuning.RVI_LAG)
         self._has_choices, self._sweeps = bellman.pairs.has_choices, 0
         self._history: list[tuple[int, float]] = []  # sweeps so far, and the width of the bounds
 
     def sweep(self, step: Backup, wanted: float) -> Floats:
-        stop = self._sweeps + max(tuning.RVI_ROUND, self._sweeps // 4)
         target = max(0.5 * wanted, reduction_share(step, self._has_choices) * step.span)
-
-        def is_enough(span: float, _: float) -> bool:
-            self._options.check_deadline()
-            self._sweeps += 1
-            return not span > target or self._sweeps >= stop
-
-        return self._evaluation.sweep(step, is_enough)
+        most = max(tuning.RVI_ROUND, self._sweeps // 4)
+        values, made = self._evaluation.sweep(step, target, most)
+        self._sweeps += max(made, 1)
+        return values
 
     def is_slow(self, width: float, wanted: float, patience: float) -> bool:
         """By the rate over the later half of the sweeps."""

@@ -1,0 +1,227 @@
+"""Jacobi sweeps x <- b + gPx of one policy, in single precision and on every core.
+
+The rows are copied in sliced ELLPACK form (Monakov, Lokhmotov and Avetisyan 2010): eight states
+side by side, padded to one length, so that a sweep has vector instructions and few branches. Rows
+that are shifted, or very uneven, are read in place. Both ways give the same numbers.
+"""
+
+from typing import Any, NamedTuple, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen, offsets_from
+from markovkit.numerics.instructions import LANES, add_lanes
+from markovkit.numerics.jit import i64, inline, kernel, prefetch_stream, subroutine, u32, u64
+from markovkit.numerics.lockstep import await_step, claim, finish, new_tally
+from markovkit.numerics.memory import lack_of
+from markovkit.numerics.pairs import Pairs, outcomes, prefetch_chosen_rows, shift_at, target_of
+from markovkit.numerics.parallel import RowDistribution
+from markovkit.numerics.threads import parallel_map, partition
+
+Singles: TypeAlias = NDArray[np.float32]
+
+_MOST_PADDED = 3  # times the entries
+_LARGEST_COPY = 2**25  # entries, of rows that the model stores only once
+_MOSTLY = 0.65  # of the states; if so many lie in runs, those beat a copy
+_NEGLIGIBLE = 1e-15  # smaller weights would only make denormal numbers, which are slow
+_LONGEST_RUN, _SHORTEST_RUN = 1024, 8  # states
+_PATIENCE = 200_000  # looks, and a few more for each entry
+
+
+class _Slices(NamedTuple):
+    first: Offsets
+    columns: Indices
+    weights: Singles
+
+
+class _InPlace(NamedTuple):
+    rows: Pairs
+    runs: Indices  # for each state, how many from it on have its row, each shifted by one more
+
+
+class Jacobi:
+    """`lag` is the share of each change that is held back. Vectors have `size` places."""
+
+    def __init__(
+        self, pairs: Pairs, discount: float, lag: float, threads: int | None, comm: RowDistribution
+    ) -> None:
+        self._pairs, self._weight, self._lag = pairs, discount * (1 - lag), np.float32(lag)
+        self._threads, self._comm, self._own = threads, comm, comm.own(pairs.n_states)
+        self._exchange, self.size = comm.halo_exchange(pairs), pairs.n_states + LANES
+        self._widths = np.zeros(-((self._own.start - self._own.stop) // LANES), np.int64)
+        self._chosen, self._own_entries, self._blocks = np.zeros(0, np.int32), 0, [(0, 0)]
+        self.drop_copy()
+
+    def drop_copy(self) -> None:
+        self._slices: _Slices | None = None
+        self._in_place: _InPlace | None = None
+
+    def use(self, choices: Indices) -> None:
+        pairs, chosen = self._pairs, frozen(choices[self._own], np.int32)
+        if self._slices is not None:
+            change = pairs, chosen, self._chosen, self._weight, self._slices
+            if all(parallel_map(_pack, self._blocks, *change)):
+                self._chosen = chosen
+                return
+        self.drop_copy()
+        # Slices never narrow, so that rows soon fit whichever way the choices go.
+        entries, first = _widen(pairs, chosen, self._widths), offsets_from(LANES * self._widths)
+        self._chosen, self._own_entries = chosen, entries
+        self._blocks = partition(first, self._threads, work=2 * (entries + len(chosen)))
+        padded, runs = int(first[-1]), np.ones(len(chosen), np.int32)
+        is_packed = padded <= _MOST_PADDED * (entries + len(chosen)) and not lack_of(8 * padded)
+        if pairs.shift_of_pair is not None:
+            is_packed &= _find_runs(pairs, chosen, runs) < _MOSTLY * len(chosen)
+        if is_packed and padded <= max(_LARGEST_COPY, pairs.n_outcomes * _MOST_PADDED):
+            self._slices = _Slices(first, np.empty(padded, np.int32), np.empty(padded, np.float32))
+            parallel_map(_pack, self._blocks, pairs, chosen, chosen[:0], self._weight, self._slices)
+        else:
+            self._in_place = _InPlace(pairs.select(chosen), runs)
+
+    def sweep(self, count: int, b: Singles, x: Singles, spare: Singles) -> None:
+        """Make an even number of sweeps. The last iterate but one is left in `spare`."""
+        cuts = np.array([0, *(end for _, end in self._blocks)])
+        rows = self._slices, self._in_place, self._weight, self._lag, self._own.start, b
+        workers = [(worker, len(self._blocks)) for worker in range(len(self._blocks))]
+        at_once, patience = count if self._comm.is_serial else 1, _PATIENCE + 4 * self._own_entries
+        for _ in range(count // at_once):
+            self._exchange(cast(Floats, x[:-LANES]))
+            tally = new_tally(len(workers))
+            parallel_map(_sweeps, workers, cuts, tally, patience, at_once, *rows, x, spare)
+            x, spare = spare, x
+
+
+@kernel
+def _widen(pairs: Pairs, chosen: Indices, widths: Offsets) -> int:
+    """Make each slice as wide as its longest row. Returns the rows' entries."""
+    entries = 0
+    for state in range(u64(len(chosen))):
+        length, at = len(outcomes(pairs, chosen[state])), state // u64(LANES)
+        widths[at], entries = max(widths[at], length), entries + length
+    return entries
+
+
+@kernel
+def _pack(
+    begin: int,
+    end: int,
+    pairs: Pairs,
+    chosen: Indices,
+    present: Indices,
+    weight: float,
+    slices: _Slices,
+) -> bool:
+    """`present` are the pairs whose rows are there already, if any. False if a row does not fit."""
+    for state in range(u64(LANES * begin), u64(LANES * end)):
+        is_state = state < len(chosen)
+        if not len(present):
+            prefetch_chosen_rows(pairs, chosen, state)
+        elif not is_state or present[state] == chosen[state]:
+            continue
+        place = u64(slices.first[state // u64(LANES)]) + state % u64(LANES)
+        stop = u64(slices.first[state // u64(LANES) + u64(1)])
+        if is_state:
+            for outcome in outcomes(pairs, chosen[state]):
+                if place >= stop:
+                    return False
+                slices.columns[place] = target_of(pairs, chosen[state], outcome)
+                slices.weights[place] = _single(weight * pairs.probabilities[outcome])
+                place += u64(LANES)
+        while place < stop:
+            slices.columns[place], slices.weights[place] = 0, 0.0
+            place += u64(LANES)
+    return True
+
+
+@inline
+def _single(weight: float) -> Any:
+    return np.float32(weight if weight > _NEGLIGIBLE else 0.0)
+
+
+@kernel
+def _find_runs(pairs: Pairs, chosen: Indices, runs: Indices) -> int:
+    """Returns how many states begin a run that is long enough to pay."""
+    rows, shifts, long = pairs.row_of_pair, pairs.shift_of_pair, 0
+    for state in range(len(runs) - 2, -1, -1):
+        pair, later = u32(chosen[state]), u32(chosen[state + 1])
+        if rows[later] == rows[pair] and shift_at(shifts, later) == shift_at(shifts, pair) + 1:
+            runs[state] = runs[state + 1] + 1
+        long += runs[state] >= _SHORTEST_RUN
+    return long
+
+
+@kernel
+def _sweeps(
+    worker: int,
+    blocks: int,
+    cuts: Offsets,
+    tally: Offsets,
+    patience: int,
+    count: int,
+    slices: _Slices | None,
+    in_place: _InPlace | None,
+    weight: float,
+    lag: Any,
+    start: int,
+    b: Singles,
+    x: Singles,
+    after: Singles,
+) -> None:
+    """The rows are those of the states from `start` on."""
+    for sweep in range(count):
+        if not await_step(tally, sweep, patience):
+            return
+        for turn in range(blocks):
+            block = (worker + turn) % blocks
+            if claim(tally, sweep, block):
+                own = b[start:], x[start:], after[start:]
+                if slices is not None:
+                    for at in range(cuts[block], cuts[block + 1]):
+                        _begin_sums(u64(LANES * at), u64(LANES), lag, *own)
+                        begin, end = slices.first[u64(at)], slices.first[u64(at + 1)]
+                        prefetch_stream(slices.columns, slices.weights, begin)
+                        add_lanes(slices.columns, slices.weights, x, own[2], LANES * at, begin, end)
+                if in_place is not None:
+                    end = min(LANES * cuts[block + 1], len(in_place.runs))
+                    _sweep_in_place(LANES * cuts[block], end, in_place, weight, lag, x, *own)
+                finish(tally)
+        x, after = after, x
+
+
+@inline
+def _begin_sums(first: Any, length: Any, lag: Any, b: Singles, old: Singles, new: Singles) -> None:
+    for state in range(first, first + length):
+        new[state] = b[state] + lag * old[state]
+
+
+@subroutine
+def _sweep_in_place(
+    begin: int,
+    end: int,
+    in_place: _InPlace,
+    weight: float,
+    lag: Any,
+    x: Singles,
+    b: Singles,
+    old: Singles,
+    new: Singles,
+) -> None:
+    """The states of a run are taken side by side, in loops that become vector instructions."""
+    rows, state = in_place.rows, u64(begin)
+    while i64(state) < end:
+        length = min(u64(in_place.runs[state]), u64(end) - state, u64(_LONGEST_RUN))
+        if length < _SHORTEST_RUN:
+            total = b[state] + lag * old[state]
+            for outcome in outcomes(rows, state):
+                chance = _single(weight * rows.probabilities[outcome])
+                total += chance * x[u32(target_of(rows, state, outcome))]
+            new[state], state = total, state + u64(1)
+            continue
+        _begin_sums(state, length, lag, b, old, new)
+        for outcome in outcomes(rows, state):
+            first = u64(target_of(rows, state, outcome))
+            chance = _single(weight * rows.probabilities[outcome])
+            for lane in range(length):
+                new[state + lane] += chance * x[first + lane]
+        state += length
