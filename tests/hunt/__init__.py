@@ -9,9 +9,15 @@ from hunt.checks import Failure
 from hunt.doubt import doubt_case
 from hunt.hidden import hidden_case
 from hunt.large import large_case
-from hunt.small import small_case
+from hunt.small import plateau_case, small_case
 
-FAMILIES = {"small": small_case, "large": large_case, "hidden": hidden_case, "doubt": doubt_case}
+FAMILIES = {
+    "small": small_case,
+    "large": large_case,
+    "hidden": hidden_case,
+    "doubt": doubt_case,
+    "plateau": plateau_case,
+}
 
 
 def fault_in(family, number):

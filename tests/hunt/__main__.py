@@ -1,4 +1,4 @@
-"""The long run, from the folder tests: python -m hunt small|large|hidden|doubt FIRST COUNT
+"""The long run, from the folder tests: python -m hunt small|large|hidden|doubt|plateau FIRST COUNT
 
 Prints each failure and a line of totals. A COUNT of 1 repeats the failure of one model.
 """

@@ -127,6 +127,31 @@ def random_policy(rng, model, exact):
     return mk.Policy(model, weights)
 
 
+def plateau_case(rng, describe):
+    """Mostly free moves within two groups of states, which only rare ones leave."""
+    n = rng.choice([3, 4, 5])
+    moves, rewards = np.zeros((n + 2, 2, n + 2)), np.zeros((n + 2, 2))
+    group, paid = [rng.random() < 0.3 for _ in range(n)], rng.choice([0, 0.2, 0.4])
+    for s, a in np.ndindex(n, 2):
+        for t in rng.choices([t for t in range(n) if group[t] == group[s]], k=2):
+            moves[s, a, t] = rng.random() + 0.01
+        rare = 10 ** -rng.uniform(0, 20)
+        for t in rng.sample(range(n + 2), rng.choice([0, 1, 2, 3])):
+            moves[s, a, t] += rare * rng.random()
+        moves[s, a] /= moves[s, a].sum()
+        rewards[s, a] = (rng.random() < paid) * rare * rng.choice([1, 1, -1])
+    model = mk.MDP(moves, rewards, terminal=[n, n + 1], start=0)
+    exact = exact_rows(model)
+    choices = [list(actions.values()) for actions in exact]
+    for kind in ("reach", "total"):
+        q = Question(kind, rng.choice([1, -1]), goal=frozenset([n] * (kind == "reach")))
+        options = {"rtol": rng.choice([1e-2, 1e-6, 1e-9]), "method": "policy_iteration"}
+        describe(q, options, "solve")
+        if not trouble(choices, q)[0]:
+            solution = answer(partial(mk.solve, model, q.objective(n=n + 2)), q, options)
+            check_values(rng, solution, exact, choices, q, options)
+
+
 def small_case(rng, describe):
     model = small_model(rng)
     exact, n = exact_rows(model), len(model.states)

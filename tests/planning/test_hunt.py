@@ -32,7 +32,12 @@ def faults(family, numbers):
 
 @pytest.mark.parametrize(
     ("family", "numbers"),
-    [("small", [*range(400), *ONCE_FAILED]), ("large", range(3)), ("hidden", range(80))],
+    [
+        ("small", [*range(400), *ONCE_FAILED]),
+        ("large", range(3)),
+        ("hidden", range(80)),
+        ("plateau", range(60)),
+    ],
 )
 def test_the_hunt_finds_nothing(family, numbers):
     assert faults(family, numbers) == []
