@@ -39,6 +39,7 @@ def test_a_route_alone_reaches_the_optimum_in_few_rounds(method, monkeypatch):
     monkeypatch.setattr(auto, "ROUTES", (route,))
     monkeypatch.setattr(auto.Race, "_evidence", lambda *_: np.inf)
     monkeypatch.setattr(auto.Race, "_forecast", lambda *_: 1e9)
+    monkeypatch.setattr(auto.Race, "_is_slow", lambda *_: True)
     model, objective = make(), mk.Discounted(discount)
     solution = mk.solve(model, objective, rtol=1e-3)
     assert solution.rounds <= most
@@ -81,7 +82,7 @@ def test_the_trace_tells_what_gave_way():
     }
     diffusing = tried(slippery_box((70, 70), slip=0.95, ending="terminal"), mk.Discounted(1 - 1e-8))
     assert diffusing["Gauss-Seidel"]
-    assert "AMG K-cycles" in diffusing
+    assert not diffusing["modified policy iteration"]
 
 
 def test_a_named_method_is_traced_round_by_round_and_nothing_gives_way_to_it():
