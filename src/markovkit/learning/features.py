@@ -4,6 +4,7 @@ Tilings are displaced by the odd numbers. Ours squash a variable that has no bou
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
@@ -22,6 +23,7 @@ from markovkit.simulation.process import check_memory
 _MOST_TILES = 32_749  # of a tiling. Beyond this prime, tiles share weights
 _UNBOUNDED = 1e30  # environments write the largest float32 for infinity
 _DEVIATIONS = 3.0  # from the mean, within which lie 70% of an unbounded variable's tiles
+_BLOCK = 100_000  # features that are written before their zeros are dropped
 _ORIGIN, _SCALE, _IS_SQUASHED, _TILES = range(4)
 
 Write: TypeAlias = Callable[[Any, int], None]  # puts an observation's features into a row
@@ -201,22 +203,34 @@ def rows_of(model: Model, given: Any) -> Rows:
     """The features of each state's name. A terminal state has none."""
     live = np.flatnonzero(~model.terminal)
     names, counts = model.states.take(live), np.zeros(len(model.states), np.int64)
-    coder = (
-        _tiles_of(names, given) if isinstance(given, TileCoding) else Function.of(given, names[0])
-    )
-    one, indices, amounts = Rows.blank(1, coder), [], []
-    write = coder.writer(one)
-    for state, name in zip(live.tolist(), names, strict=True):
-        write(name, 0)
-        used = one.amounts.nonzero()[0]
-        counts[state] = len(used)
-        indices.append(one.indices[used])
-        amounts.append(one.amounts[used])
+    coder: Coder
+    if isinstance(given, TileCoding):
+        coder, names = _tiles_of(names, given)
+    else:
+        coder = Function.of(given, names[0])
+    size = min(_BLOCK // coder.entries + 1, len(live))
+    block, indices, amounts = Rows.blank(size, coder), [], []
+    write = coder.writer(block)
+    for begin in range(0, len(live), size):
+        for row, name in enumerate(names[begin : begin + size]):
+            write(name, row)
+        states = live[begin : begin + size]
+        used = block.amounts[: len(states) * coder.entries].nonzero()[0]
+        counts[states] = np.bincount(used // coder.entries, minlength=len(states))
+        indices.append(block.indices[used])
+        amounts.append(block.amounts[used])
     first = offsets_from(counts).astype(np.int64)
     return Rows(first, np.concatenate(indices), np.concatenate(amounts), coder.size)
 
 
-def _tiles_of(names: list[Any], coding: TileCoding) -> Tiles:
-    each = [numbers_in(name) for name in names]
-    points = np.array([point for point in each if len(point) == len(each[0])])  # `write` refuses
-    return coding.over(points.min(axis=0), points.max(axis=0), lambda: points)
+def _tiles_of(names: list[Any], coding: TileCoding) -> tuple[Tiles, Any]:
+    """With what to write for each name: its numbers, unless `write` is to refuse some name."""
+    points = np.empty(0, object)
+    with suppress(ValueError):  # nested, or of several lengths
+        points = np.array(names).reshape(len(names), -1)
+    if points.dtype.kind not in "biuf":
+        each = [numbers_in(name) for name in names]
+        points = np.array([point for point in each if len(point) == len(each[0])])
+    points = points.astype(np.float64)
+    tiles = coding.over(points.min(axis=0), points.max(axis=0), lambda: points)
+    return tiles, points if len(points) == len(names) and np.isfinite(points).all() else names

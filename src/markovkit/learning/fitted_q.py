@@ -67,18 +67,19 @@ class QFunction:
 
     def __call__(self, inputs: Floats, allowed: Mask) -> Floats:
         """[row, action], and -inf for an action that is not allowed or was never tried."""
-        q = np.full(allowed.shape, -np.inf)
+        q = np.full(allowed.shape, -np.inf, order="F")  # in which the best of each row is quick
         for action, regressor in enumerate(self.regressors):
             rows = allowed[:, action]
             if regressor is not None and (count := np.count_nonzero(rows)):
-                found = np.ravel(regressor.predict(inputs[rows])).astype(np.float64)
+                own = inputs.copy() if count == len(rows) else inputs[rows]  # it may be changed
+                found = np.ravel(regressor.predict(own)).astype(np.float64, copy=False)
                 if len(found) != count or not np.isfinite(found).all():
                     raise ModelError(
                         f"For {count:,} rows, {type(regressor).__name__}.predict gave "
                         f"{found!r:.60}. It must give one finite number for each. If it "
                         "diverged, scale its inputs or lower its learning rate."
                     )
-                q[rows, action] = found
+                q[:, action][rows] = found
         return q
 
     def greedy(self, inputs: Floats, allowed: Mask) -> Integers:

@@ -78,12 +78,15 @@ def variables_in(
     is_blank = np.min(digits, axis=0) == UNKNOWN
     if is_blank.any():
         _refuse_telling_blanks(table, roles[0], [names for names, _ in parts], digits, is_blank)
-    tuples: list[Any] = [()]
+    places: list[Any] = []  # of each combination's parts
     codes: Any = np.zeros(len(is_blank), np.int32)
     for (names, _), digit in zip(parts, digits, strict=True):
         keys = codes.astype(np.int64) * len(names) + digit
         seen, codes = code_array(np.ma.masked_array(keys, is_blank) if is_blank.any() else keys)
-        tuples = [(*tuples[key // len(names)], names[key % len(names)]) for key in seen]
+        earlier, own = np.divmod(np.array(seen[:], np.int64), len(names))
+        places = [*(place[earlier] for place in places), own]
+    columns = (names.take(place) for (names, _), place in zip(parts, places, strict=True))
+    tuples = list(zip(*columns, strict=True))
     titles = tuple(table.titles[at] for at in roles[0])
     return Names(tuples, kind, titles), np.split(codes, len(roles))
 
