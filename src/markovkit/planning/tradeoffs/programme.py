@@ -183,7 +183,8 @@ class LongRun(Programme):
         return long_run(self.chain(shares), self.start, self.options, self.is_direct)
 
     def _solve(self, rewards: DoubleDouble, tolerance: Tolerance, guess: Floats | None) -> Bounds:
-        gains = optimal_gains(Problem(self.pairs, rewards), tolerance, self.options)[0].bounds
+        problem = Problem(self.pairs, rewards)
+        gains = optimal_gains(problem, tolerance, self.options, with_bias=False)[0].bounds
         if not self.model.is_timed:
             return gains
         lesser_side = min(rewards.high.max(initial=0), -rewards.high.min(initial=0))

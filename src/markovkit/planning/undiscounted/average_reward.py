@@ -59,13 +59,18 @@ def solve_average(query: Query, objective: Average) -> Solution:
     )
 
 
-def optimal_gains(problem: Problem, tolerance: Tolerance, options: Options) -> tuple[Check, bool]:
-    """The bounds, and whether the policy has the best bias."""
-    way = _by_sweeps if problem.pairs.n_transitions() > _SWEPT_FROM else _by_graph
-    return way(problem, tolerance, options)
+def optimal_gains(
+    problem: Problem, tolerance: Tolerance, options: Options, with_bias: bool = True
+) -> tuple[Check, bool]:
+    """The bounds, and whether the policy has the best bias. A small model always tries for it."""
+    if problem.pairs.n_transitions() > _SWEPT_FROM:
+        return _by_sweeps(problem, tolerance, options, with_bias)
+    return _by_graph(problem, tolerance, options)
 
 
-def _by_sweeps(problem: Problem, tolerance: Tolerance, options: Options) -> tuple[Check, bool]:
+def _by_sweeps(
+    problem: Problem, tolerance: Tolerance, options: Options, with_bias: bool
+) -> tuple[Check, bool]:
     pairs, patience = problem.pairs, _ENDLESS
     with suppress(TooLargeToExpand):
         pairs.check_expansion(_GRAPH_BYTES)
@@ -77,9 +82,11 @@ def _by_sweeps(problem: Problem, tolerance: Tolerance, options: Options) -> tupl
         if options.is_late:
             return swept.check, True
         pairs.check_expansion(_GRAPH_BYTES)
+        if not with_bias:
+            return _best_average(problem, tolerance, options).check, False
         return _by_graph(problem, tolerance, options)
-    if not pairs.has_choices:
-        return swept.check, True
+    if not (pairs.has_choices and with_bias):
+        return swept.check, not pairs.has_choices
     with suppress(TooLargeToExpand, OutOfTime):
         if better := _among_ties(problem, swept, tolerance, options):
             return better, True
