@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen, offsets_from
 from markovkit.numerics.instructions import LANES, add_lanes
 from markovkit.numerics.jit import i64, inline, kernel, prefetch_stream, subroutine, u32, u64
-from markovkit.numerics.lockstep import await_step, claim, finish, new_tally
+from markovkit.numerics.lockstep import await_step, claim, finish, in_lockstep
 from markovkit.numerics.memory import lack_of
 from markovkit.numerics.pairs import Pairs, outcomes, prefetch_chosen_rows, shift_at, target_of
 from markovkit.numerics.parallel import RowDistribution
@@ -83,12 +83,11 @@ class Jacobi:
         """Make an even number of sweeps. The last iterate but one is left in `spare`."""
         cuts = np.array([0, *(end for _, end in self._blocks)])
         rows = self._slices, self._in_place, self._weight, self._lag, self._own.start, b
-        workers = [(worker, len(self._blocks)) for worker in range(len(self._blocks))]
+        blocks = len(self._blocks)
         at_once, patience = count if self._comm.is_serial else 1, _PATIENCE + 4 * self._own_entries
         for _ in range(count // at_once):
             self._exchange(cast(Floats, x[:-LANES]))
-            tally = new_tally(len(workers))
-            parallel_map(_sweeps, workers, cuts, tally, patience, at_once, *rows, x, spare)
+            in_lockstep(_sweeps, blocks, blocks, cuts, patience, at_once, *rows, x, spare)
             x, spare = spare, x
 
 
@@ -155,8 +154,8 @@ def _find_runs(pairs: Pairs, chosen: Indices, runs: Indices) -> int:
 def _sweeps(
     worker: int,
     blocks: int,
-    cuts: Offsets,
     tally: Offsets,
+    cuts: Offsets,
     patience: int,
     count: int,
     slices: _Slices | None,

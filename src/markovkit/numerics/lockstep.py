@@ -5,18 +5,26 @@ block is claimed by whoever comes first, so that none waits for a thread that ha
 one that has waited long can leave: whoever ends a step goes on to the next.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from markovkit.numerics.arrays import Offsets
 from markovkit.numerics.instructions import atomic_load, fetch_add, fetch_max
 from markovkit.numerics.jit import inline
+from markovkit.numerics.threads import parallel_map
 
 _APART = 16  # words, so that no two counters share a cache line
 
 
-def new_tally(blocks: int) -> Offsets:
-    """The count of finished tasks, and for each block the steps that have been claimed."""
-    return np.zeros(_APART * (blocks + 1), np.int64)
+def in_lockstep(loop: Callable[..., None], workers: int, blocks: int, *arguments: Any) -> None:
+    """Call `loop(own block, blocks, tally, *arguments)` on each of so many threads.
+
+    The tally counts the finished tasks, and for each block the steps that have been claimed.
+    """
+    tally = np.zeros(_APART * (blocks + 1), np.int64)
+    parallel_map(loop, [(own, blocks) for own in range(workers)], tally, *arguments)
 
 
 @inline

@@ -198,9 +198,10 @@ class Race:
     def _copy(self, source: int) -> GaussSeidelVI:
         self.options.trace.begin("Gauss-Seidel value iteration")
         if self._gauss_seidel is None:
-            pairs, rewards = self.bellman.pairs, self.bellman.rewards
+            pairs, rewards, threads = self.bellman.pairs, self.bellman.rewards, self.options.threads
             order = downwind_order(likely_moves(pairs), BREADTH_FIRST, np.array([source]))
-            self._gauss_seidel = GaussSeidelVI(pairs, rewards, self.bellman.discount, order)
+            discount = self.bellman.discount
+            self._gauss_seidel = GaussSeidelVI(pairs, rewards, discount, order, threads)
         return self._gauss_seidel
 
     @cached_property

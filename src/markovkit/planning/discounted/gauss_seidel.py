@@ -10,66 +10,106 @@ import numpy as np
 from numpy.typing import NDArray
 
 from markovkit.numerics.arrays import Floats, Indices, Offsets, Permutation, frozen, offsets_from
-from markovkit.numerics.jit import i64, inline, kernel, prefetch, prefetch_stream, u32, u64
+from markovkit.numerics.jit import i64, inline, kernel, prefetch_stream, u32, u64
+from markovkit.numerics.lockstep import await_step, claim, finish, in_lockstep
 from markovkit.numerics.pairs import Pairs, outcomes, prefetch_chosen_rows, row_range, target_of
+from markovkit.numerics.threads import partition
 
-_WORK_PER_CALL = 10_000_000
 _FEW_SWEEPS, _SWEEPS_TO_SEE_A_FRONT, _MOST_SWEEPS = 4, 30, 200
-_HOLDING_SWEEPS = 2
-_SOON = 16  # states
+_ROUNDS, _HOLDING_SWEEPS = 2, 2  # taken at once; in each
+_SMALLEST_CHUNK, _LAG = 1024, _HOLDING_SWEEPS + 2  # states; chunks
+_FEW_MOVES = 0.005  # of all, that may be longer than a chunk
+_SHORT_ROW, _MOST_PADDED = 8, 1.4  # entries; times those of all rows
 _THIN = 3  # places in the order that a move spans on average
 _UNSEEN, _ON_THE_PATH, _DONE = range(3)
 _MOST_SHARING = 8  # the pass sums a row for each pair that uses it, and a backup only once
 
 
-class GaussSeidelVI:
-    """A copy of the model, in this order, with its self-loops solved."""
+class _Rows(NamedTuple):
+    first_pair: Offsets
+    first_outcome: Offsets
+    targets: Indices
+    weights: Floats
+    gains: Floats
 
-    def __init__(self, pairs: Pairs, rewards: Floats, discount: float, order: Permutation) -> None:
-        self._order = order
-        entries = pairs.n_transitions()
-        self._model = (
-            offsets_from(np.diff(pairs.first_pair)[self._order.states]),
+
+class GaussSeidelVI:
+    """A copy of the model, in this order, with its self-loops solved.
+
+    After each sweep that chooses come cheaper ones that hold those choices. Where moves are short
+    in this order, all of them follow each other closely, and a second thread takes the next round.
+    """
+
+    def __init__(
+        self,
+        pairs: Pairs,
+        rewards: Floats,
+        discount: float,
+        order: Permutation,
+        threads: int | None = None,
+    ) -> None:
+        self._order, entries, width = order, pairs.n_transitions(), pairs.longest_row()
+        # Rows of one length spare the processor a wrong guess at the end of each.
+        width *= width <= _SHORT_ROW and width * pairs.n_pairs <= _MOST_PADDED * entries
+        room = max(entries, width * pairs.n_pairs)
+        self._rows = _Rows(
+            offsets_from(np.diff(pairs.first_pair)[order.states]),
             np.zeros(pairs.n_pairs + 1, np.int64),
-            np.empty(entries, np.int32),
-            np.empty(entries),
+            np.empty(room, np.int32),
+            np.empty(room),
             np.empty(pairs.n_pairs),
         )
         self._held = np.empty(pairs.n_states, np.int32)
-        gains, upcoming = (
-            frozen(rewards, np.float64),
-            pairs.first_pair[order.states].astype(np.int32),
+        gains, upcoming = frozen(rewards, np.float64), pairs.first_pair[order.states]
+        count, spans = pairs.n_states, np.zeros(pairs.n_states // _SMALLEST_CHUNK + 1, np.int64)
+        stale, stride = _solve_out_self_loops(
+            pairs, gains, discount, order, upcoming.astype(np.int32), width, self._rows, spans
         )
-        stale, stride = _solve_out_self_loops(pairs, gains, discount, order, upcoming, *self._model)
         # Elimination beats sweeps on a thin model, and where the most direct move often strays.
-        self.can_settle = stale < 0.3 * pairs.n_states and stride > _THIN * entries
-        self._batch = min(
-            max(_WORK_PER_CALL // (entries + pairs.n_pairs), 1), _SWEEPS_TO_SEE_A_FRONT
-        )
+        self.can_settle = stale < 0.3 * count and stride > _THIN * entries
+        within = int(np.searchsorted(spans.cumsum(), (1 - _FEW_MOVES) * spans.sum())) + 1
+        is_long = count >= 3 * _LAG * within * _SMALLEST_CHUNK
+        self._chunk = within * _SMALLEST_CHUNK if is_long else count
+        self._workers = len(partition(np.arange(_ROUNDS + 1), threads, work=entries * is_long + 1))
+        self._far = np.zeros(0, np.int32)  # the targets of the few longer moves
+        if is_long and (longer := spans[within:].sum()):
+            _redirect(self._rows, self._chunk, far := np.empty(longer, np.int32))
+            self._far = far
 
     def sweep(self, values: Floats, wanted: float) -> Floats:
         """A few sweeps, to carry better choices further than a backup does."""
-        ordered = values[self._order.states]
-        _relax(*self._model, self._held, ordered, wanted, 0, _FEW_SWEEPS * len(values))
+        ordered, settled = self._in_order(values), 0
+        for _ in range(_FEW_SWEEPS // _ROUNDS):
+            settled = self._relax(ordered, wanted, settled)
         return ordered[self._order.rank]
 
     def settle(self, values: Floats, wanted: float, check_deadline: Callable[[], None]) -> Floats:
         """Sweep until nothing changes by more than `wanted`, as long as that looks like paying."""
         if not self.can_settle:
             return self.sweep(values, wanted)
-        ordered, count = values[self._order.states], len(values)
+        ordered, count = self._in_order(values), len(values)
         settled, sweeps = 0, 0.0
         # On a plane the settled part grows as the square of the sweeps. Give up if it falls behind
         # the pace at which it would finish in `_MOST_SWEEPS`.
         while (
             count > settled >= count * (max(sweeps - _SWEEPS_TO_SEE_A_FRONT, 0) / _MOST_SWEEPS) ** 2
         ):
-            settled, visited = _relax(
-                *self._model, self._held, ordered, wanted, settled, self._batch * count
-            )
-            sweeps += visited / count
+            sweeps += _ROUNDS * (1 - settled / count + 1 / 32)
+            settled = self._relax(ordered, wanted, settled)
             check_deadline()
         return ordered[self._order.rank]
+
+    def _in_order(self, values: Floats) -> Floats:
+        return values[np.append(self._order.states, self._far)]
+
+    def _relax(self, values: Floats, wanted: float, settled: int) -> int:
+        """States settle from the source outwards, so sweeps start a little before the rest."""
+        count = len(self._held)
+        values[count:] = values[self._far]
+        begin, fronts = max(0, settled - count // 32 - 32), np.full(_ROUNDS, count)
+        work = self._rows, self._held, values, wanted, begin, self._chunk, fronts
+        in_lockstep(_relax, self._workers, _ROUNDS, *work)
+        return int(fronts[-1])
 
 
 @kernel
@@ -79,95 +119,110 @@ def _solve_out_self_loops(
     discount: float,
     order: Permutation,
     upcoming: Indices,
-    first_pair: Offsets,
-    first_outcome: Offsets,
-    targets: Indices,
-    weights: Floats,
-    gains: Floats,
+    width: int,
+    rows: _Rows,
+    spans: Offsets,
 ) -> tuple[float, int]:
-    """Returns the sum of the states' least chances of moving outwards, and of all moves' spans."""
+    """Returns the sum of the states' least chances of moving outwards, and of all moves' spans.
+
+    `spans` counts the moves by how many of the smallest chunks they cross.
+    """
     copy, end, stale, stride = 0, u64(0), 0.0, 0
     for rank in range(len(order.states)):
         prefetch_chosen_rows(pairs, upcoming, rank)
-        state, least_outward = order.states[rank], 1.0
+        state, least_outward, does_move = order.states[rank], 1.0, False
         for pair in row_range(pairs.first_pair, state):
             begin, leaving, outward = end, 0.0, 0.0
             for outcome in outcomes(pairs, pair):
                 target = order.rank[u32(target_of(pairs, pair, outcome))]
                 if target != rank:
-                    targets[end], weights[end] = target, pairs.probabilities[outcome]
-                    leaving += weights[end]
-                    outward += weights[end] * (target > rank)
+                    rows.targets[end], rows.weights[end] = target, pairs.probabilities[outcome]
+                    leaving += rows.weights[end]
+                    outward += rows.weights[end] * (target > rank)
                     stride += abs(target - rank)
+                    spans[u32(abs(target - rank) // _SMALLEST_CHUNK)] += 1
                     end += u64(1)
             escape = 1 - discount + discount * leaving if len(outcomes(pairs, pair)) else 1.0
             for outcome in range(begin, end):
-                weights[outcome] *= discount / escape
+                rows.weights[outcome] *= discount / escape
+            while end < begin + u64(width):
+                rows.targets[end], rows.weights[end], end = rank, 0.0, end + u64(1)
             if leaving > 0:
-                least_outward = min(least_outward, outward / leaving)
-            gains[copy], first_outcome[copy + 1] = rewards[pair] / escape, end
+                least_outward, does_move = min(least_outward, outward / leaving), True
+            rows.gains[copy], rows.first_outcome[copy + 1] = rewards[pair] / escape, end
             copy += 1
-        stale += least_outward * (first_outcome[first_pair[rank]] < end)
+        stale += least_outward * does_move
     return stale, stride
 
 
 @kernel
+def _redirect(rows: _Rows, chunk: int, far: Indices) -> None:
+    """Let each long move read a copy of its target's value, kept behind those of the states."""
+    count, found = len(rows.first_pair) - 1, 0
+    for state in range(count):
+        first, last = rows.first_pair[state], rows.first_pair[state + 1]
+        for outcome in range(u64(rows.first_outcome[first]), u64(rows.first_outcome[last])):
+            if abs(rows.targets[outcome] - state) >= chunk:
+                far[found], rows.targets[outcome] = rows.targets[outcome], count + found
+                found += 1
+
+
+@kernel
 def _relax(
-    first_pair: Offsets,
-    first_outcome: Offsets,
-    targets: Indices,
-    weights: Floats,
-    gains: Floats,
+    first_turn: int,
+    rounds: int,
+    tally: Offsets,
+    rows: _Rows,
     held: Indices,
     values: Floats,
     wanted: float,
-    settled: int,
-    allowed: int,
-) -> tuple[int, int]:
-    """States settle from the source outwards, and each sweep starts a little before the rest.
+    begin: int,
+    chunk: int,
+    fronts: Offsets,
+) -> None:
+    """No move spans more than a chunk, so rounds that are `_LAG` chunks apart never meet.
 
-    After each sweep that chooses come cheaper ones that hold those choices.
+    Each round leaves in `fronts` the first state that it changed by more than `wanted`.
     """
-    count, visited = len(values), 0
-    while settled < count and visited < allowed:
-        begin, settled = max(0, settled - count // 32 - 32), count
-        for state in range(u64(begin), u64(count)):
-            best, choice = -np.inf, u64(0)
-            for pair in row_range(first_pair, state):
-                prefetch_stream(targets, weights, first_outcome[pair])
-                value = _q_value(first_outcome, targets, weights, gains, values, pair)
-                best, choice = max(best, value), pair if value > best else choice
-            if settled == count and abs(best - values[state]) > wanted:
-                settled = i64(state)
-            values[state], held[state] = best, choice
-        for _ in range(_HOLDING_SWEEPS):
-            for state in range(u64(settled), u64(count)):
-                if i64(state) + 2 * _SOON < count:
-                    prefetch(first_outcome, held[state + u64(2 * _SOON)])
-                    prefetch(gains, held[state + u64(2 * _SOON)])
-                    soon = first_outcome[u32(held[state + u64(_SOON)])]
-                    prefetch(weights, soon)
-                    prefetch(weights, soon + 4)
-                    prefetch(targets, soon)
-                values[state] = _q_value(
-                    first_outcome, targets, weights, gains, values, held[state]
-                )
-        visited += count - begin
-    return settled, visited
+    count = len(held)
+    for step in range(-((begin - count) // chunk) + rounds * _LAG):
+        if not await_step(tally, step, 200 * chunk):
+            return
+        for turn in range(first_turn, first_turn + rounds):
+            own = turn % rounds
+            if claim(tally, step, own):
+                for behind in range(min(_HOLDING_SWEEPS, step - own * _LAG) + 1):
+                    first = min(begin + (step - own * _LAG - behind) * chunk, count)
+                    last = min(first + chunk, count)
+                    if behind:
+                        for state in range(u64(first), u64(last)):
+                            values[state] = _q_value(rows, values, held[state])
+                    else:
+                        front = _choose(first, last, rows, held, values, wanted)
+                        fronts[own] = min(fronts[own], front)
+                finish(tally)
 
 
 @inline
-def _q_value(
-    first_outcome: Offsets,
-    targets: Indices,
-    weights: Floats,
-    gains: Floats,
-    values: Floats,
-    pair: int,
-) -> float:
-    value: float = gains[u32(pair)]
-    for outcome in row_range(first_outcome, pair):
-        value += weights[outcome] * values[u32(targets[outcome])]
+def _choose(begin: int, end: int, rows: _Rows, held: Indices, values: Floats, wanted: float) -> int:
+    front = len(held)
+    for state in range(u64(begin), u64(end)):
+        best, choice = -np.inf, u64(0)
+        for pair in row_range(rows.first_pair, state):
+            prefetch_stream(rows.targets, rows.weights, rows.first_outcome[pair])
+            value = _q_value(rows, values, pair)
+            best, choice = max(best, value), pair if value > best else choice
+        if front == len(held) and abs(best - values[state]) > wanted:
+            front = i64(state)
+        values[state], held[state] = best, choice
+    return front
+
+
+@inline
+def _q_value(rows: _Rows, values: Floats, pair: int) -> float:
+    value: float = rows.gains[u32(pair)]
+    for outcome in row_range(rows.first_outcome, pair):
+        value += rows.weights[outcome] * values[u32(rows.targets[outcome])]
     return value
 
 

@@ -84,7 +84,7 @@ class _PerturbedIteration:
             choices = self._direct_choices
             if self._is_free and not self._is_exact:
                 return self._discounted_guess(rewards)
-            relaxation = GaussSeidelVI(pairs, rewards, 1.0, self._order)
+            relaxation = GaussSeidelVI(pairs, rewards, 1.0, self._order, self._options.threads)
             if relaxation.can_settle:
                 earned, is_exit = rewards[choices], self._is_exit
                 floor = earned[is_exit].min() + earned[~is_exit].min(initial=0) * len(earned)
