@@ -26,7 +26,7 @@ def uneven_pairs(states, longest, rng):
 def swept(sweeper, b, count):
     vectors = np.zeros((3, sweeper.size), np.float32)
     vectors[0, : len(b)] = b
-    sweeper.sweep(count, *vectors)
+    sweeper.sweep(count, *vectors, lambda: None)
     return vectors[1, : len(b)]
 
 

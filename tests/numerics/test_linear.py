@@ -11,7 +11,7 @@ from markovkit.bounds.m_matrix import policy_system
 from markovkit.linalg.auto import PolicySolver
 from markovkit.linalg.gauss_seidel import symmetric_gauss_seidel
 from markovkit.linalg.iterative import IterativeSolver, StallRule
-from markovkit.linalg.strategies import LU, STRATEGIES, Strategy, starting_at
+from markovkit.linalg.strategies import K_CYCLES, LU, STRATEGIES, W_CYCLES, Strategy, starting_at
 from markovkit.numerics.arrays import IDENTITY
 from markovkit.numerics.parallel import RowBlocks
 from markovkit.options import Options
@@ -78,6 +78,23 @@ def test_sweeps_in_blocks_agree_with_superlu_and_ignore_the_number_of_threads(mo
         assert len(solver._solver.row_blocks.blocks) > 3
     assert np.array_equal(*found)
     assert found[0] == pytest.approx(by_superlu(pairs, choices, 0.97, b), abs=1e-5)
+
+
+@pytest.mark.parametrize("first", [K_CYCLES, W_CYCLES], ids=["K", "W"])
+def test_multigrid_in_halves_needs_few_cycles_and_ignores_the_number_of_threads(first, monkeypatch):
+    monkeypatch.setattr("markovkit.linalg.amg._LARGE_LEVEL", 1000)
+    monkeypatch.setattr("markovkit.linalg.amg._THIN_BORDER", 0.2)
+    model, found = slippery_box((70, 70), slip=0.95, ending="terminal"), []
+    choices = mk.solve(model, mk.Discounted(0.999)).policy.pair_weights.pairs
+    b = np.random.default_rng(1).normal(size=len(choices))
+    for threads in (1, 2):
+        solver = PolicySolver(model.pairs, 0.9999, Options(threads=threads), (first,))
+        solver.use(choices)
+        found.append(solver.solve(b.copy(), 1e-11))
+        assert len(solver._solver.precondition.rows.blocks) == 2
+        assert solver._solver.steps <= 60
+    assert np.array_equal(*found)
+    assert found[0] == pytest.approx(by_superlu(model.pairs, choices, 0.9999, b), abs=1e-5)
 
 
 def test_where_all_else_stalls_sweeps_are_preferred_to_a_dearer_elimination():

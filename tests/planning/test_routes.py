@@ -9,7 +9,9 @@ import markovkit as mk
 from markovkit import tuning
 from markovkit.bounds import rational
 from markovkit.linalg import jacobi
-from markovkit.planning.discounted import auto
+from markovkit.linalg.ordering import BREADTH_FIRST, downwind_order
+from markovkit.numerics import threads
+from markovkit.planning.discounted import auto, gauss_seidel
 from markovkit.planning.undiscounted import ssp
 
 ACYCLIC, ABSORBING, SOLVES, JACOBI = auto.ROUTES
@@ -60,6 +62,22 @@ def test_runs_of_shifted_rows_are_swept_as_packed_rows_are(monkeypatch):
     swept, plain = (mk.solve(model, mk.Discounted(0.98)) for model in (grid, grid._unshared()))
     assert swept.rounds == plain.rounds
     assert np.array_equal(swept.values, plain.values)
+
+
+def test_ordered_sweeps_in_a_pipeline_settle_alone_and_ignore_the_number_of_threads(monkeypatch):
+    monkeypatch.setattr(gauss_seidel, "_SMALLEST_CHUNK", 8)
+    monkeypatch.setattr(gauss_seidel, "_FEW_MOVES", 0.05)
+    monkeypatch.setattr(threads, "SMALLEST_BLOCK", 100)
+    model, found = slippery_box((60, 60), slip=0.1, ending="terminal"), []
+    rewards = -1.0 * ~model.pairs.terminal()[model.pairs.state_of_pair()]
+    order = downwind_order(model.pairs, BREADTH_FIRST, np.flatnonzero(model.terminal))
+    for count in (1, 2):
+        sweeper = gauss_seidel.GaussSeidelVI(model.pairs, rewards, 0.99, order, count)
+        found.append(sweeper.settle(np.full(3600, -100.0), 1e-10, lambda: None))
+        assert (sweeper._workers, len(sweeper._far) > 0) == (count, True)
+    assert np.array_equal(*found)
+    q = rewards + 0.99 * (model.pairs.matrix() @ found[0])
+    assert np.maximum.reduceat(q, model.pairs.first_pair[:-1]) == pytest.approx(found[0], abs=1e-8)
 
 
 def test_on_a_cube_other_methods_waste_only_a_share_of_the_sweeps_work(monkeypatch):

@@ -5,6 +5,7 @@ side by side, padded to one length, so that a sweep has vector instructions and 
 that are shifted, or very uneven, are read in place. Both ways give the same numbers.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -26,7 +27,7 @@ _LARGEST_COPY = 2**25  # entries, of rows that the model stores only once
 _MOSTLY = 0.65  # of the states; if so many lie in runs, those beat a copy
 _NEGLIGIBLE = 1e-15  # smaller weights would only make denormal numbers, which are slow
 _LONGEST_RUN, _SHORTEST_RUN = 1024, 8  # states
-_PATIENCE = 200_000  # looks, and a few more for each entry
+_PATIENCE, _WORK_PER_CALL = 300_000, 200_000_000  # looks, and more for many entries; entries
 
 
 class _Slices(NamedTuple):
@@ -79,13 +80,16 @@ class Jacobi:
         else:
             self._in_place = _InPlace(pairs.select(chosen), runs)
 
-    def sweep(self, count: int, b: Singles, x: Singles, spare: Singles) -> None:
+    def sweep(
+        self, count: int, b: Singles, x: Singles, spare: Singles, check: Callable[[], None]
+    ) -> None:
         """Make an even number of sweeps. The last iterate but one is left in `spare`."""
-        cuts = np.array([0, *(end for _, end in self._blocks)])
+        cuts, blocks = np.array([0, *(end for _, end in self._blocks)]), len(self._blocks)
         rows = self._slices, self._in_place, self._weight, self._lag, self._own.start, b
-        blocks = len(self._blocks)
-        at_once, patience = count if self._comm.is_serial else 1, _PATIENCE + 4 * self._own_entries
+        is_brief = self._comm.is_serial and count * self._own_entries <= _WORK_PER_CALL
+        at_once, patience = count if is_brief else 1, _PATIENCE + self._own_entries // 4
         for _ in range(count // at_once):
+            check()
             self._exchange(cast(Floats, x[:-LANES]))
             in_lockstep(_sweeps, blocks, blocks, cuts, patience, at_once, *rows, x, spare)
             x, spare = spare, x

@@ -63,10 +63,14 @@ def _low_fill_lu(equations: PolicyEquations) -> LinearSolver | None:
 
 
 def _gcr(
-    stall: tuple[int, float], make: MakePreconditioner, equations: PolicyEquations
+    stall: tuple[int, float],
+    make: MakePreconditioner,
+    equations: PolicyEquations,
+    halves: bool = False,
 ) -> LinearSolver | None:
     equations.reorder(tuning.STALE_ORDER)
-    return equations.gcr(equations.matrix(), StallRule(*stall), make)
+    blocks = 2 if halves and equations.pairs.n_states >= 2 * tuning.SHORTEST_BLOCK else 1
+    return equations.gcr(equations.matrix(), StallRule(*stall), make, blocks)
 
 
 def _bicgstab(equations: PolicyEquations) -> LinearSolver | None:
@@ -119,8 +123,12 @@ def _dominant_edges(system: MMatrix, _: RowBlocks) -> Preconditioner | None:
     return precondition
 
 
-_k_cycles = partial(_gcr, tuning.K_CYCLE_STALL, lambda system, _: Multigrid(system, True))
-_w_cycles = partial(_gcr, tuning.W_CYCLE_STALL, lambda system, _: Multigrid(system, False))
+def _multigrid(is_k_cycle: bool, system: MMatrix, rows: RowBlocks) -> Multigrid:
+    return Multigrid(system, is_k_cycle, rows.threads)
+
+
+_k_cycles = partial(_gcr, tuning.K_CYCLE_STALL, partial(_multigrid, True), halves=True)
+_w_cycles = partial(_gcr, tuning.W_CYCLE_STALL, partial(_multigrid, False), halves=True)
 
 STRATEGIES = (
     GAUSS_SEIDEL := Strategy(

@@ -176,7 +176,7 @@ class Race:
     def _reduction(self, step: Backup) -> float:
         share = reduction_share(step, self.bellman.pairs.has_choices)
         self._narrowest = min(self._narrowest, step.span)
-        target = max(share * self._narrowest, 0.5 * self.wanted)
+        target = max(share * self._narrowest, 0.8 * self.wanted)
         return target / step.span if step.span else 0.0
 
     def _crawls(self, step: Backup) -> bool:

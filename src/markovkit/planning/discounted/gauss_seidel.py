@@ -15,7 +15,7 @@ from markovkit.numerics.lockstep import await_step, claim, finish, in_lockstep
 from markovkit.numerics.pairs import Pairs, outcomes, prefetch_chosen_rows, row_range, target_of
 from markovkit.numerics.threads import partition
 
-_FEW_SWEEPS, _SWEEPS_TO_SEE_A_FRONT, _MOST_SWEEPS = 4, 30, 200
+_FEW_SWEEPS, _SWEEPS_TO_SEE_A_FRONT, _MOST_SWEEPS = 4, 30, 300
 _ROUNDS, _HOLDING_SWEEPS = 2, 2  # taken at once; in each
 _SMALLEST_CHUNK, _LAG = 1024, _HOLDING_SWEEPS + 2  # states; chunks
 _FEW_MOVES = 0.005  # of all, that may be longer than a chunk

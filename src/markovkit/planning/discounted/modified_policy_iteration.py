@@ -65,14 +65,13 @@ class PartialEvaluation:
         anderson.restart(0.0 if is_held else 1 / count)
         span, done, burst, wanted = 1.0, 0, _FIRST_BURST, target / step.span
         while True:
-            self._jacobi.sweep(burst, b, x, before)
+            self._jacobi.sweep(burst, b, x, before, self._check)
             ends = self._bellman.comm.gather(self._rows.run(_extremes, x, before))
             last, span = span, max(end[1] for end in ends) - min(end[0] for end in ends)
             span, done = max(span / (1 - self._lag), 1e-30), done + burst
             left = sweeps_needed((span / last) ** (1 / burst), span, max(wanted, _NOISE * done))
             if not left or done >= most:
                 break
-            self._check()
             if left > _USUAL_BURST and most > _LONGEST_BURST:
                 anderson.improve(x, before)
             longest = min(max(_USUAL_BURST, done // 6), _LONGEST_BURST, most - done)
