@@ -66,18 +66,23 @@ def test_runs_of_shifted_rows_are_swept_as_packed_rows_are(monkeypatch):
 
 def test_ordered_sweeps_in_a_pipeline_settle_alone_and_ignore_the_number_of_threads(monkeypatch):
     monkeypatch.setattr(gauss_seidel, "_SMALLEST_CHUNK", 8)
-    monkeypatch.setattr(gauss_seidel, "_FEW_MOVES", 0.05)
     monkeypatch.setattr(threads, "SMALLEST_BLOCK", 100)
     model, found = slippery_box((60, 60), slip=0.1, ending="terminal"), []
-    rewards = -1.0 * ~model.pairs.terminal()[model.pairs.state_of_pair()]
-    order = downwind_order(model.pairs, BREADTH_FIRST, np.flatnonzero(model.terminal))
+    pairs = model.pairs.take(np.arange(model.pairs.n_pairs), model.pairs.first_pair)
+    order = downwind_order(pairs, BREADTH_FIRST, np.flatnonzero(model.terminal))
+    targets = pairs.targets.copy()
+    targets[::997] = np.random.default_rng(0).integers(3600, size=len(targets[::997]))  # long moves
+    pairs, rewards = pairs._replace(targets=targets), -1.0 * ~model.terminal[pairs.state_of_pair()]
+    pairs.targets.setflags(write=False)
     for count in (1, 2):
-        sweeper = gauss_seidel.GaussSeidelVI(model.pairs, rewards, 0.99, order, count)
-        found.append(sweeper.settle(np.full(3600, -100.0), 1e-10, lambda: None))
+        sweeper = gauss_seidel.GaussSeidelVI(pairs, rewards, 0.99, order, count)
+        found.append(sweeper.sweep(np.full(3600, -100.0), 0.0))
+        for _ in range(30):
+            found[-1] = sweeper.sweep(found[-1], 0.0)
         assert (sweeper._workers, len(sweeper._far) > 0) == (count, True)
     assert np.array_equal(*found)
-    q = rewards + 0.99 * (model.pairs.matrix() @ found[0])
-    assert np.maximum.reduceat(q, model.pairs.first_pair[:-1]) == pytest.approx(found[0], abs=1e-8)
+    q = rewards + 0.99 * (pairs.matrix() @ found[0])
+    assert np.maximum.reduceat(q, pairs.first_pair[:-1]) == pytest.approx(found[0], abs=1e-8)
 
 
 def test_on_a_cube_other_methods_waste_only_a_share_of_the_sweeps_work(monkeypatch):
