@@ -56,7 +56,7 @@ def checked_share(number: Any, what: str) -> float:
 
 
 def checked_discount(discount: Any) -> float:
-    if isinstance(discount, Real) and 0 <= float(discount) <= 1:
+    if isinstance(discount, (float, Real)) and 0 <= float(discount) <= 1:
         return float(discount)
     raise ModelError(
         f"The discount is {discount!r}, but it must be a number from 0 to 1. "

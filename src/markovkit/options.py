@@ -111,7 +111,7 @@ class Options:
         if self.rtol == 0 and self.atol == 0:
             raise ModelError("rtol and atol are both 0, which rounding rules out. Raise one.")
         for name in ("reward", "at_most", "at_least"):  # a solution reads them again later
-            if isinstance(given := getattr(self, name), Mapping):
+            if (given := getattr(self, name)) is not None and isinstance(given, Mapping):
                 setattr(self, name, dict(given))
         if self.threads is not None:
             self.threads = checked_count(self.threads, "threads= (--threads)")

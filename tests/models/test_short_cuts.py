@@ -36,3 +36,29 @@ def test_small_arrays_give_the_model_that_the_full_checks_give(seed):
     assert quick.to_frame().equals(full.to_frame())
     assert np.array_equal(quick.start, full.start)
     assert repr(quick) == repr(full)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_mdp_has_the_pairs_that_are_left_and_copies_of_their_numbers(seed):
+    rng = np.random.default_rng(seed)
+    moves, rewards = rng.multinomial(8, np.ones(5) / 5, (5, 3)) / 8, rng.random((5, 3))
+    allowed, ends = rng.random((5, 3)) < (0.7, 2)[seed % 2], rng.random(5) < 0.1 * (seed % 3)
+    rewards[:, 1:][rng.random((5, 2)) < 0.1 * (seed % 4)], allowed[:, 0] = -np.inf, True
+    is_live = allowed & ~ends[:, None]
+    is_kept = is_live & np.isfinite(rewards)
+    expected = moves[is_kept], rewards[is_kept], *is_kept.nonzero()
+    order, (states, actions) = rng.permutation(15), np.divmod(np.arange(15), 3)
+    flat = [each[order] for each in (moves.reshape(15, 5), rewards.ravel(), states, actions)]
+    models = [
+        mk.MDP(moves, rewards, allowed=allowed, terminal=ends),
+        mk.MDP.from_pairs(*flat, allowed=allowed, terminal=ends),
+    ]
+    for given in (moves, rewards, *flat):
+        given[:] = 0
+    for model in models:
+        matrix, *others = model.to_arrays()
+        acts = others[-1] >= 0
+        for found, truth in zip((matrix.toarray(), *others), expected, strict=True):
+            assert np.array_equal(found[acts], truth)
+        assert np.array_equal(model.terminal, ends)
+        assert sorted(model.forbidden.tolist()) == np.argwhere(is_live & ~is_kept).tolist()

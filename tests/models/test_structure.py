@@ -118,6 +118,20 @@ def test_matrices_and_tables_find_the_structure_too():
         mk.MDP.from_pairs(wild, rewards, owners, actions)
 
 
+@pytest.mark.parametrize("is_shifted", [False, True])
+def test_rows_that_are_searched_in_parts_are_stored_once(is_shifted, monkeypatch):
+    monkeypatch.setattr("markovkit.numerics.row_store._PART", 1000)
+    rng, owners = np.random.default_rng(0), np.arange(3000).repeat(10)
+    kinds = np.minimum(rng.integers(40, size=len(owners)), 5 + owners // 50)  # some come late
+    targets = rng.random((40, 50)).argsort()[kinds, :4] + is_shifted * owners[:, None] % 2900
+    chances = rng.dirichlet(np.ones(4), 40)[kinds]
+    rows = chances.ravel(), targets.ravel(), 4 * np.arange(len(owners) + 1)
+    moves = sp.csr_array(rows, (len(owners), 3000))
+    pairs = mk.MDP.from_pairs(moves, np.zeros(len(owners)), owners).pairs
+    assert (pairs.n_rows, pairs.shift_of_pair is not None) == (40, is_shifted)
+    assert (pairs.matrix() != moves).nnz == 0
+
+
 def test_outcomes_with_one_target_and_reward_merge():
     listed = [(0.25, 1, 2.0), (0.125, 0, 2.0), (0.5, 1, 2.0), (0.125, 1, 3.0)]
     expected = [(0, 0, 1, 0.75, 2), (0, 0, 0, 0.125, 2), (0, 0, 1, 0.125, 3)]

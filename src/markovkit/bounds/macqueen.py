@@ -31,8 +31,8 @@ def macqueen_bounds(
     if not (step.rounding + error < math.inf):
         unknown = np.full(len(step.Tv), np.inf)
         return Bounds(np.zeros_like(unknown), -unknown, unknown, step.choices)
-    values, lower, upper = (step.Tv + by for by in _shifts(problem, step, discount, more, error))
-    return with_exact_ends(problem, Bounds(values, lower, upper, step.choices))
+    Tv, (guess, down, up) = step.Tv, _shifts(problem, step, discount, more, error)
+    return with_exact_ends(problem, Bounds(Tv + guess, Tv + down, Tv + up, step.choices))
 
 
 def at_extremes(
@@ -88,11 +88,11 @@ def _extremes(
 def with_exact_ends(problem: Problem, bounds: Bounds) -> Bounds:
     """A terminal state is worth its own reward."""
     if len(problem.terminal):
-        own = problem.rewards.take(problem.pairs.first_pair[problem.terminal])
-        is_exact = own.sizes == np.abs(own.high)
-        if own.low is not None:
-            is_exact &= own.low == 0
-        numbers: Floats
-        for numbers in bounds[:3]:
-            numbers[problem.terminal[is_exact]] = own.high[is_exact]
+        ends = problem.terminal.astype(np.intp)
+        own = problem.rewards.take(problem.pairs.first_pair[ends])
+        amounts = own.high
+        if own.abs_sum is not None or own.low is not None:
+            is_exact = (own.sizes == np.abs(amounts)) & (own.low is None or own.low == 0)
+            ends, amounts = ends[is_exact], amounts[is_exact]
+        bounds.values[ends] = bounds.lower[ends] = bounds.upper[ends] = amounts
     return bounds

@@ -106,7 +106,7 @@ class Problem:
     @cached_property
     def terminal(self) -> Indices:
         self.comm.allgather_rows(is_terminal := self.pairs.terminal())
-        return np.flatnonzero(is_terminal).astype(np.int32)
+        return is_terminal.nonzero()[0].astype(np.int32)
 
     def less(self, base: Floats, discount: float) -> "Problem":
         """The problem in which every policy is worth what it was, less `base`."""

@@ -84,7 +84,7 @@ class Tolerance(NamedTuple):
         atol = NEGLIGIBLE * largest if self.atol is None else self.atol
         return min(atol / self.rtol, largest) if self.rtol else largest
 
-    def check(self, bounds: Bounds) -> Check:
+    def check(self, bounds: Bounds, mixture: PolicyWeights | None = None) -> Check:
         # The tolerance is relative to the truth, which may be smaller than the estimate.
         shrink, atol = 0.999 / (1 + self.rtol), self.atol
         if atol is None:
@@ -93,9 +93,8 @@ class Tolerance(NamedTuple):
             largest, reward_scale = _scales(bounds.values, sizes, frozen(bounds.choices, np.int32))
             reward_scale = max(reward_scale, self.other_scale)
             atol = shrink * max(NEGLIGIBLE * largest, 1e-12 * reward_scale, SMALLEST_ATOL)
-        return Check(
-            bounds, *_measure(*bounds[:3], self.share * shrink * self.rtol, self.share * atol)
-        )
+        errors = _measure(*bounds[:3], self.share * shrink * self.rtol, self.share * atol)
+        return Check(bounds, *errors, mixture)
 
 
 @kernel

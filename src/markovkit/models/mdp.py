@@ -95,7 +95,7 @@ class Chain(_WithoutActions):
 
     @checks_keywords
     def __init__(self, transitions: Any, **options: Unpack[NamingOptions]) -> None:
-        super().__init__(**_square_fields(transitions, None, options))
+        self._fill(_square_fields(transitions, None, options))
 
     @classmethod
     @checks_keywords
@@ -115,7 +115,7 @@ class MRP(_WithoutActions):
 
     @checks_keywords
     def __init__(self, transitions: Any, rewards: Any, **options: Unpack[NamingOptions]) -> None:
-        super().__init__(**_square_fields(transitions, rewards, options))
+        self._fill(_square_fields(transitions, rewards, options))
 
     @classmethod
     @checks_keywords
@@ -144,7 +144,7 @@ class MDP(_FromTable):
     def __init__(
         self, transitions: Any, rewards: Any = None, **options: Unpack[NamingOptions]
     ) -> None:
-        super().__init__(**assemble(cube_draft(transitions, rewards, options), **options))
+        self._fill(assemble(cube_draft(transitions, rewards, options), **options))
 
     @classmethod
     @checks_keywords

@@ -1,7 +1,7 @@
 """What chains, reward processes and decision processes have in common."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import MISSING, dataclass, fields, replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
@@ -126,9 +126,13 @@ class Model:
     @classmethod
     def _from_fields(cls, values: Mapping[str, Any]) -> Self:
         """A model from fields that are known to be valid. Nothing is checked or copied."""
-        model = cls.__new__(cls)
-        Model.__init__(model, **values)
+        (model := cls.__new__(cls))._fill(values)
         return model
+
+    def _fill(self, values: Mapping[str, Any]) -> None:
+        """As `__init__`, which is slow in a frozen dataclass."""
+        vars(self).update(_DEFAULTS, **values)
+        self.__post_init__()
 
     def _fields(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(Model)}
@@ -366,6 +370,9 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {', '.join(facts_of(self))}>"
+
+
+_DEFAULTS = {field.name: field.default for field in fields(Model) if field.default is not MISSING}
 
 
 def _with_other_rewards(

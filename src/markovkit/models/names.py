@@ -36,18 +36,19 @@ class Names(Sequence[Any]):
 
     @classmethod
     def checked(cls, given: Iterable[Any], kind: str, count: int | None = None) -> "Names":
-        if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
+        if isinstance(given, (str, set, frozenset)) or not isinstance(given, (list, Iterable)):
             raise ModelError(f"{kind}s= takes a list of names in order, not {given!r:.60}.")
-        if isinstance(given, Names):
-            names = cls(given._names, kind, given.titles)
+        if type(given) is not list and isinstance(given, Names):
+            names, are_distinct = cls(given._names, kind, given.titles), True
         else:
+            are_distinct = isinstance(given, range)
             names = cls(given if isinstance(given, range) else all_plain(given), kind)
         if count is not None and len(names) != count:
             raise ModelError(
                 f"{kind}s= has {len(names)} names, but the model has {count} {kind}s. "
                 "Give one name for each."
             )
-        if not isinstance(given, Names | range) and len(names._positions) < len(names):
+        if not are_distinct and len(names._positions) < len(names):
             repeated = Counter(names).most_common(1)[0][0]
             raise ModelError(f"The {kind} name {repeated!r} is given twice. Rename one of them.")
         return names

@@ -41,10 +41,10 @@ def paged(size: int, dtype: DTypeLike, make: Any = np.empty) -> NDArray[Any]:
     return room[-room.ctypes.data % _HUGE_PAGE :][:length].view(dtype)
 
 
-def offsets_from(sizes: Integers) -> Offsets:
+def offsets_from(sizes: Integers | Mask) -> Offsets:
     """Where each of the groups with these sizes starts, and where the last one ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
+    np.add.accumulate(sizes, dtype=np.int64, out=offsets[1:])
     return offsets
 
 

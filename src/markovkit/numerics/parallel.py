@@ -8,7 +8,7 @@ Threads and ranks work on `RowBlocks` that do not depend on their number, so nei
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial, reduce
 from itertools import count, pairwise
 from operator import add
@@ -41,12 +41,9 @@ class RowDistribution:
         self._communicator = communicator
         self.rank: int = 0 if communicator is None else communicator.rank
         self.size: int = 1 if communicator is None else communicator.size
+        self.is_serial = self.size == 1
         self._cuts = np.zeros(0, np.int64)
         self.has_own_rows_only = False
-
-    @property
-    def is_serial(self) -> bool:
-        return self.size == 1
 
     def divide(self, work_before: Integers) -> range:
         """Deal out the states evenly, given the work before each and in all. Returns the own."""
@@ -144,17 +141,20 @@ class RowDistribution:
             self._unanswered.pop()
         return bool((numbers == number).all())
 
-    @contextmanager
-    def collective_errors(self) -> Iterator[None]:
+    def collective_errors(self) -> AbstractContextManager[None]:
         """An error on any rank inside this block is raised on all, so that none waits for ever.
 
         Of several errors the lowest rank's is raised. Blocks may lie inside each other.
         """
+        return nullcontext() if self.is_serial else self._shared_errors()
+
+    @contextmanager
+    def _shared_errors(self) -> Iterator[None]:
         began = next(_clock)
         try:
             yield
         except BaseException as error:
-            if self.is_serial or _was_told(error, began):
+            if _was_told(error, began):
                 raise
             messages = self._communicator.allgather(_Failure(_sendable(error)))
             first = next(at for at, sent in enumerate(messages) if isinstance(sent, _Failure))

@@ -1,5 +1,6 @@
 """A policy as numbers: the pairs that each state uses, and how often."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, frozen
 from markovkit.numerics.double_double import DoubleDouble, underflow
 from markovkit.numerics.pairs import Pairs
+
+_MOST_REMEMBERED = 1000  # states
 
 
 class PolicyWeights(NamedTuple):
@@ -23,7 +26,8 @@ class PolicyWeights(NamedTuple):
     @classmethod
     def deterministic(cls, pair_of_state: Integers) -> "PolicyWeights":
         count = len(pair_of_state)
-        return cls.of(np.arange(count + 1), pair_of_state, np.ones(count))
+        offsets, ones = (_small_frame if count <= _MOST_REMEMBERED else _frame)(count)
+        return cls(offsets, frozen(pair_of_state, np.int32), ones)
 
     @property
     def is_deterministic(self) -> bool:
@@ -39,6 +43,14 @@ class PolicyWeights(NamedTuple):
         if self.is_deterministic:
             return of_pair.take(self.pairs)
         return of_pair.take(self.pairs).means(self.offsets, self.weights)
+
+
+def _frame(count: int) -> tuple[Offsets, Floats]:
+    """The offsets and weights of every deterministic policy."""
+    return frozen(np.arange(count + 1), np.int64), frozen(np.ones(count), np.float64)
+
+
+_small_frame = lru_cache(maxsize=8)(_frame)
 
 
 def induced_chain(pairs: Pairs, mixture: PolicyWeights) -> Pairs:

@@ -26,11 +26,16 @@ def owned(item: Any) -> Any:
     return item.copy() if isinstance(item, np.ndarray) and not item.flags.owndata else item
 
 
+def made(kind: type[Item], fields: dict[str, Any]) -> Item:
+    """A frozen dataclass without its slow `__init__`. Fields left out have their defaults."""
+    item = object.__new__(kind)
+    object.__setattr__(item, "__dict__", fields)
+    return item
+
+
 def changed(item: Item, **fields: Any) -> Item:
     """A quick `dataclasses.replace`. It checks nothing, and keeps what the item has cached."""
-    copy = object.__new__(type(item))
-    vars(copy).update(vars(item), **fields)
-    return copy
+    return made(type(item), item.__dict__ | fields)
 
 
 class ReadOnly:

@@ -1,16 +1,17 @@
 """Rows as they are collected, each stored once however often it comes back, shifted or not."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from markovkit.numerics.arrays import Floats, Indices, Integers
+from markovkit.numerics.arrays import Floats, Indices, Integers, paged
 from markovkit.numerics.jit import inline, kernel, prefetch_stream, u32, u64
 from markovkit.numerics.pairs import row_range
 from markovkit.numerics.rows import Rows, bits_of, mixed
+from markovkit.numerics.threads import parallel_map, partition
 
 WORTH_SHARING = 100_000  # transitions
 LEAST_USES = 3  # of a row on average, for sharing to pay
@@ -20,7 +21,8 @@ _MOST_PROBES = 8  # beyond them a row counts as new, which costs only room
 _MOST_SLOTS = 2**23
 _SPOTS = np.linspace(0, 1, 7)  # along a row, where a sample looks
 _LARGE = 2**23  # items
-_CHUNK = 2**18  # outcomes
+_CHUNK = 2**17  # outcomes
+_PART, _MOST_PARTS = 2**22, 4  # of a search; its outcomes, counting each row as four more
 
 
 class Column:
@@ -58,16 +60,19 @@ class Column:
 class RowStore:
     """A stored row has the targets of its first user.
 
-    It looks for repeats among `to_search` rows or so, and gives up where too few turn up.
+    It looks for repeats among `to_search` rows or so, and gives up where too few turn up. Where it
+    will get only some of them, `slots` says how many.
     """
 
-    def __init__(self, rows: int, outcomes: int, to_search: int = 0, shifts: bool = True) -> None:
+    def __init__(
+        self, rows: int, outcomes: int, to_search: int = 0, shifts: bool = True, slots: int = 0
+    ) -> None:
         self.n_rows = self.n_outcomes = self.n_offered = 0
         self.first_outcome, self.targets = Column(rows, np.int64), Column(outcomes, np.int32)
         self.numbers: dict[Hashable, Column] = {}
         self._outcomes, self._to_search, self._shifts = outcomes, to_search, shifts
         self._following = Column(0, np.int32)
-        self._table = np.zeros(min(1 << to_search.bit_length(), _MOST_SLOTS), np.int32)
+        self._table = np.zeros(min(1 << (slots or to_search).bit_length(), _MOST_SLOTS), np.int32)
 
     @property
     def is_searching(self) -> bool:
@@ -118,6 +123,12 @@ class RowStore:
         self.n_offered += count
         return copies, shifts
 
+    def finish(self, width: int) -> Rows:
+        """The stored rows, with the columns whose keys are 0 up to `width`."""
+        columns = (self.column(key).finish(self.n_outcomes) for key in range(width))
+        first = self.first_outcome.finish(self.n_rows + 1)
+        return Rows(first, self.targets.finish(self.n_outcomes), tuple(columns))
+
 
 def sample_size(count: int) -> int:
     """Among so many of `count` rows that are each used m times, about 8 (m - 1) come twice."""
@@ -148,30 +159,55 @@ def do_repeat(sample: NDArray[Any], many: int = _MANY) -> bool:
     return LEAST_USES * len(uses) <= len(sample) or int(np.count_nonzero(uses > 1)) >= many
 
 
-def distinct_rows(rows: Rows, shifts: bool) -> tuple[Rows, Indices, Indices] | None:
-    """One copy of each row, and the copy and shift of every row. None if the copies are many."""
-    first, count = rows.first_outcome, len(rows.first_outcome) - 1
-    store, (copy_of_row, shift_of_row) = (
-        RowStore(0, 0, count, shifts),
-        np.empty((2, count), np.int32),
-    )
-    step = max(count * _CHUNK // len(rows.targets), 1)
-    for begin in range(0, count, step):
-        if not store.is_searching:
-            return None
-        offsets = first[begin : begin + step + 1]
-        own, at = slice(offsets[0], offsets[-1]), slice(begin, begin + step)
-        numbers = {n: each[own] for n, each in enumerate(rows.numbers)}
-        copy_of_row[at], shift_of_row[at] = store.add(
-            offsets - offsets[0], rows.targets[own], numbers
-        )
-    if LEAST_USES * store.n_outcomes > len(rows.targets):
+def distinct_rows(
+    first: Integers, targets: Indices, numbers: Sequence[Floats], shifts: bool
+) -> tuple[Rows, Indices, Indices | None] | None:
+    """One copy of each row, and the copy and any shift of every row. None if the copies are many.
+
+    Threads search parts that depend on the rows alone, whose copies are then searched together.
+    """
+    count, size = len(first) - 1, len(targets)
+    copy_of_row, shift_of_row = paged(count, np.int32), paged(count * shifts, np.int32)
+    step = max(count * _CHUNK // size, 1)
+    n_parts = min((size + 4 * count) // _PART + 1, _MOST_PARTS)
+    cuts, given_up = np.arange(n_parts + 1) * count // n_parts, list[int]()
+
+    def search(part: int) -> Rows | None:
+        start, end = cuts[part : part + 2].tolist()
+        store = RowStore(0, 0, count, shifts, end - start)
+        for begin in range(start, end, step):
+            if given_up or not store.is_searching:
+                given_up.append(part)  # so that the others stop too
+                return None
+            offsets = first[begin : min(begin + step, end) + 1]
+            own, at = slice(offsets[0], offsets[-1]), slice(begin, begin + len(offsets) - 1)
+            columns = {n: each[own] for n, each in enumerate(numbers)}
+            copy_of_row[at], moved = store.add(offsets - offsets[0], targets[own], columns)
+            if shifts:
+                shift_of_row[at] = moved
+        return store.finish(len(numbers))
+
+    blocks = partition(np.arange(n_parts + 1), work=size)
+    found = parallel_map(lambda begin, end: [*map(search, range(begin, end))], blocks)
+    if given_up:
         return None
-    targets, *columns = (
-        x.finish(store.n_outcomes) for x in (store.targets, *store.numbers.values())
-    )
-    kept = Rows(store.first_outcome.finish(store.n_rows + 1), targets, tuple(columns))
-    return kept, copy_of_row, shift_of_row
+    parts = [rows for block in found for rows in block if rows is not None]
+    offered = sum(len(rows.first_outcome) for rows in parts)
+    store = RowStore(0, 0, _HEAD_START * offered, shifts, 2 * offered)
+    for begin, end, rows in zip(cuts, cuts[1:], parts, strict=False):
+        renamed = store.add(rows.first_outcome, rows.targets, dict(enumerate(rows.numbers)))
+        _rename(*renamed, copy_of_row[begin:end], shift_of_row[begin:end])
+    if LEAST_USES * store.n_outcomes > size:
+        return None
+    return store.finish(len(numbers)), copy_of_row, shift_of_row if shifts else None
+
+
+@kernel
+def _rename(copies: Indices, shifts: Indices, copy_of_row: Indices, shift_of_row: Indices) -> None:
+    for row in range(len(shift_of_row)):
+        shift_of_row[row] += shifts[u32(copy_of_row[row])]
+    for row in range(len(copy_of_row)):
+        copy_of_row[row] = copies[u32(copy_of_row[row])]
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, frozen
+from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, frozen, paged
 from markovkit.numerics.double_double import ROUNDOFF
 from markovkit.numerics.jit import fastmath_kernel, inline, kernel, u32, u64
 from markovkit.numerics.pairs import row_range
@@ -81,11 +81,42 @@ def mixed(word: Any) -> Any:
     return ((word ^ (word >> u64(32))) * u64(_GOLDEN)) >> u64(32)
 
 
+def some_rows(
+    first_outcome: Integers, targets: Indices, probabilities: Floats, chosen: Offsets
+) -> tuple[Offsets, Indices, Floats]:
+    """A copy of these rows. They must be distinct, so that their room is known beforehand."""
+    given = frozen(first_outcome, np.int64), frozen(targets, np.int32)
+    first, room = np.empty(len(chosen) + 1, np.int64), len(targets)
+    copies = paged(room, np.int32), paged(room, np.float64)
+    end = _copy_some(*given, frozen(probabilities, np.float64), chosen, first, *copies)
+    return first, copies[0][:end], copies[1][:end]
+
+
+@kernel
+def _copy_some(
+    first_outcome: Offsets,
+    targets: Indices,
+    probabilities: Floats,
+    chosen: Offsets,
+    first: Offsets,
+    new_targets: Indices,
+    new_probabilities: Floats,
+) -> int:
+    first[0], end = 0, u64(0)
+    for place, row in enumerate(chosen):
+        for outcome in row_range(first_outcome, row):
+            new_targets[end], new_probabilities[end] = targets[outcome], probabilities[outcome]
+            end += u64(1)
+        first[place + 1] = end
+    return int(first[-1])
+
+
 class CheckedRows(NamedTuple):
     targets: Indices
     probabilities: Floats
     sums: Floats  # before rescaling; NaN for a row with a negative entry or an unknown target
     has_zeros: bool
+    gap: float  # the most that a sum is from 1, if that is more than rounding; infinite for a NaN
 
 
 def check_rows(
@@ -97,10 +128,11 @@ def check_rows(
         frozen(targets, np.int32),
         frozen(probabilities, np.float64),
     )
-    copies = np.empty(len(targets), np.int32), np.empty(len(targets))
+    copies = paged(len(targets), np.int32), paged(len(targets), np.float64)
     sums = np.empty(len(first_outcome) - 1)
-    zeros = parallel_map(_check_rows, partition(first_outcome), *given, n_states, *copies, sums)
-    return CheckedRows(*copies, sums, any(zeros))
+    found = parallel_map(_check_rows, partition(first_outcome), *given, n_states, *copies, sums)
+    zeros, gaps = zip(*found, strict=True)
+    return CheckedRows(*copies, sums, any(zeros), max(gaps))
 
 
 def row_rounding(longest_row: int) -> float:
@@ -123,8 +155,8 @@ def _check_rows(
     new_targets: Indices,
     new_probabilities: Floats,
     sums: Floats,
-) -> bool:
-    has_zeros = False
+) -> tuple[bool, float]:
+    has_zeros, gap = False, 0.0
     while begin < end:
         stop = begin + 1  # of a run of rows that stays in the cache between its two loops
         while stop < end and first_outcome[stop] - first_outcome[begin] < _RUN:
@@ -139,13 +171,15 @@ def _check_rows(
             for outcome in row_outcomes:
                 total += probabilities[outcome]
             sums[row] = total
-            if total > 0 and abs(total - 1) > 2 * len(row_outcomes) * ROUNDOFF:
-                for outcome in row_outcomes:
-                    new_probabilities[outcome] /= total
+            if abs(total - 1) > 2 * len(row_outcomes) * ROUNDOFF:
+                gap = max(gap, abs(total - 1))
+                if total > 0:
+                    for outcome in row_outcomes:
+                        new_probabilities[outcome] /= total
             if not is_plain:
                 for outcome in row_outcomes:
                     is_possible = probabilities[outcome] > 0 and u32(targets[outcome]) < n_states
                     if not (is_possible or probabilities[outcome] == 0):
-                        sums[row] = np.nan
+                        sums[row], gap = np.nan, np.inf
         has_zeros, begin = has_zeros or not is_plain, stop
-    return has_zeros
+    return has_zeros, gap

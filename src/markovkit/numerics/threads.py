@@ -26,8 +26,8 @@ def partition(offsets: Integers, threads: int | None = None, work: int | None = 
     `work` is the cost of all groups in transitions read, if that is not their number of items.
     """
     groups, items = len(offsets) - 1, int(offsets[-1])
-    count = min(threads or available_threads(), (work or items) // SMALLEST_BLOCK, groups)
-    if count <= 1:
+    count = min((work or items) // SMALLEST_BLOCK, groups)
+    if count <= 1 or (count := min(count, threads or available_threads())) == 1:
         return [(0, groups)]
     cuts = np.searchsorted(offsets, np.arange(1, count) * items // count)
     return list(pairwise([0, *cuts.tolist(), groups]))
@@ -35,6 +35,8 @@ def partition(offsets: Integers, threads: int | None = None, work: int | None = 
 
 def parallel_map(kernel: Callable[..., Result], blocks: Blocks, *arguments: Any) -> list[Result]:
     """Call `kernel(begin, end, *arguments)` on every block at once."""
+    if len(blocks) == 1:
+        return [kernel(*blocks[0], *arguments)]
     others = [_pool().submit(kernel, *block, *arguments) for block in blocks[1:]]
     return [kernel(*blocks[0], *arguments), *(other.result() for other in others)]
 

@@ -24,6 +24,7 @@ from markovkit.numerics.double_double import DoubleDouble, flushes
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.parallel import own_rows
 from markovkit.numerics.policy_weights import PolicyWeights
+from markovkit.numerics.read_only import made, read_only
 from markovkit.options import Options
 from markovkit.planning.solution import Iterate, Solution
 
@@ -191,28 +192,32 @@ class Query:
         **details: Any,
     ) -> Solution:
         """The checked bounds in the user's terms. `details` are further fields of `Solution`."""
-        return Solution(
-            self.model,
-            objective or self.objective,
-            *self._in_users_sign(check.bounds),
-            policy=self._policy(check.bounds, check.mixture) if policy is None else policy,
-            converged=check.converged,
-            is_optimal=self.policy is None,
-            minimize=self.minimize,
-            method=self.options.method or "auto",
-            rounds=self.options.reached.rounds,
-            _pair_values=pair_values,
-            trace=self.options.trace.finish(),
-            **details,
-        )
+        values, lower, upper = map(read_only, self._in_users_sign(check.bounds))
+        fields = {
+            "model": self.model,
+            "objective": objective or self.objective,
+            "values": values,
+            "lower": lower,
+            "upper": upper,
+            "policy": self._policy(check.bounds, check.mixture) if policy is None else policy,
+            "converged": check.converged,
+            "is_optimal": self.policy is None,
+            "minimize": self.minimize,
+            "method": self.options.method or "auto",
+            "rounds": self.options.reached.rounds,
+            "_pair_values": pair_values,
+            "trace": self.options.trace.finish(),
+        }
+        return made(Solution, fields | details)
 
     def iterate(self, step: int, bounds: Bounds, mixture: PolicyWeights | None) -> Iterate:
         values, lower, upper = self._in_users_sign(bounds)
         return Iterate(step, values.copy(), lower, upper, self._policy(bounds, mixture))
 
     def _in_users_sign(self, bounds: Bounds) -> tuple[Floats, Floats, Floats]:
-        values, lower, upper = map(self.signed, (bounds.values, bounds.lower, bounds.upper))
-        return (values, upper, lower) if self.minimize else (values, lower, upper)
+        if not self.minimize:
+            return bounds[:3]
+        return self.signed(bounds.values), self.signed(bounds.upper), self.signed(bounds.lower)
 
     def _policy(self, bounds: Bounds, mixture: PolicyWeights | None) -> Policy:
         if self.policy is not None:

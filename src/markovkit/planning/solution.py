@@ -92,10 +92,6 @@ class Solution(ReadOnly):
 
     __iter__ = None  # or Python would try the states 0, 1, 2 and so on
 
-    def __post_init__(self) -> None:
-        arrays = {"values": self.values, "lower": self.lower, "upper": self.upper}
-        self.__setstate__(arrays)  # the other fields hold none
-
     def __getitem__(self, state: Any) -> Estimate:
         at = self.model.index(state)
         return Estimate(float(self.values[at]), float(self.lower[at]), float(self.upper[at]))

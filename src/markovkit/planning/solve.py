@@ -212,7 +212,7 @@ def _solver_of(query: Query) -> _Solver:
     if query.uncertainty and query.objective.stops_at:
         return _GAME
     solvers = _SOLVERS | _IN_TIME if query.model.is_timed else _SOLVERS
-    return next(solver for kind, solver in solvers.items() if isinstance(query.objective, kind))
+    return solvers[next(filter(solvers.__contains__, type(query.objective).__mro__))]
 
 
 def _check_options(query: Query) -> None:
@@ -237,10 +237,10 @@ def _check_options(query: Query) -> None:
 
 
 def _has_limits(options: Options) -> bool:
-    return any(
-        not (x is None or (isinstance(x, dict) and not x))
-        for x in (options.at_most, options.at_least)
-    )
+    for limits in (options.at_most, options.at_least):
+        if not (limits is None or (isinstance(limits, dict) and not limits)):
+            return True
+    return False
 
 
 def solved(query: Query) -> Solution:

@@ -19,8 +19,13 @@ from markovkit.models.build.coerce import (
 from markovkit.models.build.draft import NO_ACTION, Draft
 from markovkit.models.names import Names, renamed
 from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import Floats, Mask, frozen, offsets_from
+from markovkit.numerics.arrays import Floats, Indices, Mask, Offsets, frozen
+from markovkit.numerics.jit import kernel
 from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.read_only import changed
+
+NONE_FORBIDDEN = frozen(np.zeros((0, 2)), np.int32)
+_NONE, _NO_MASK = np.zeros(0, np.bool_), np.zeros((0, 0), np.bool_)
 
 
 class CommonOptions(TypedDict, total=False):
@@ -67,24 +72,17 @@ def assemble(
     check_timing(rates, reward_rate, lasting)
     if draft.lower is not None and (rates or lasting is not None):
         raise intervals.timed_intervals()
-    if states is not None:
-        draft = replace(draft, states=renamed(states, "state", len(draft.states)))
+    if states is not None and states is not draft.states:
+        draft = changed(draft, states=renamed(states, "state", len(draft.states)))
     if actions is not None:
-        draft = replace(draft, actions=renamed(actions, "action", len(draft.actions)))
+        draft = changed(draft, actions=renamed(actions, "action", len(draft.actions)))
     fields = annotations(draft.states, discount, start, labels)
-    ends = select_states([] if terminal is None else terminal, draft.states, fields["labels"])
-
-    kept = np.ones(len(draft.state_of_pair), np.bool_)
-    if ends.any():
-        kept &= ~ends[draft.state_of_pair]
-    if allowed is not None:
-        kept &= _allowed_pairs(allowed, draft)
-    forbidden = np.flatnonzero(validation.forbidden_pairs(draft, costs) & kept)
-    kept[forbidden] = False
-    choices = forbidden if draft.action_of_pair is None else draft.action_of_pair[forbidden]
-    fields["forbidden"] = np.column_stack([draft.state_of_pair[forbidden], choices]).astype(
-        np.int32
-    )
+    ends = np.zeros(len(draft.states), np.bool_)
+    if terminal is not None:
+        ends = select_states(terminal, draft.states, fields["labels"])
+    are_usable = validation.has_usable_rewards(draft)
+    is_forbidden = _NONE if are_usable else validation.forbidden_pairs(draft, costs)
+    kept, fields["forbidden"] = _kept_pairs(draft, ends, allowed, is_forbidden)
     draft = validation.in_order(draft, kept)
     if rates:
         draft = timing.as_jump_chain(draft)
@@ -96,17 +94,17 @@ def assemble(
         draft = timing.with_durations(draft, timing.for_each_pair(durations, draft, "durations="))
     timing.check_durations(draft)
     draft = draft.with_equal_rows_shared()
-    pair_counts = np.bincount(draft.state_of_pair, minlength=len(draft.states))
-    validation.check_every_state_acts(draft, np.flatnonzero(~ends & (pair_counts == 0)))
+    first_pair = validation.first_pairs(draft, ends)
     if draft.lower is None:
         draft = validation.with_checked_rows(draft, normalize, rates)
     else:
         draft, limits = intervals.with_middle(draft, normalize)
         fields |= limits
-    validation.check_rewards(draft, costs)
+    if rates or lasting is not None or not are_usable:
+        validation.check_rewards(draft, costs)
     if draft.rounding is not None:  # each pair had a tolerance of its own to be checked against
         draft = replace(draft, rounding=None).with_equal_rows_shared()
-    fields |= _storage(draft, pair_counts, ends)
+    fields |= _storage(draft, first_pair, ends)
     return {
         **fields,
         **timing.taken_apart(fields["rewards"]),
@@ -127,7 +125,7 @@ def annotations(
     states: Names, discount: float | None, start: Any, labels: Mapping[str, Any] | None
 ) -> dict[str, Any]:
     """The fields that can change without touching the transitions."""
-    masks = _label_masks({} if labels is None else labels, states)
+    masks = {} if labels is None else _label_masks(labels, states)
     weights = None if start is None else start_distribution(start, states, masks)
     return {
         "discount": None if discount is None else checked_discount(discount),
@@ -151,11 +149,43 @@ def _label_masks(labels: Mapping[str, Any], states: Names) -> Labels:
     }
 
 
-def _allowed_pairs(allowed: Any, draft: Draft) -> Mask:
-    if draft.action_of_pair is None:
+def _kept_pairs(
+    draft: Draft, ends: Mask, allowed: Any, is_forbidden: Mask
+) -> tuple[Offsets | None, Indices]:
+    """None for all. With them come the rows [state, action] that only a reward rules out."""
+    if allowed is not None and draft.action_of_pair is None:
         raise ModelError("allowed= picks actions, and this model has none. Leave it out.")
-    mask = allowed_mask(allowed, draft.states, draft.actions)
-    return mask[draft.state_of_pair, draft.action_of_pair]
+    mask = _NO_MASK if allowed is None else allowed_mask(allowed, draft.states, draft.actions)
+    if allowed is None and not len(is_forbidden) and not np.count_nonzero(ends):
+        return None, NONE_FORBIDDEN
+    states, actions = frozen(draft.state_of_pair, np.int64), validation.narrow_actions(draft)
+    kept, forbidden = np.empty(len(states), np.int64), np.empty((len(is_forbidden), 2), np.int32)
+    rules = ends, frozen(mask, np.bool_), is_forbidden
+    n_kept, n_forbidden = _sift(states, actions, *rules, kept, forbidden)
+    return None if n_kept == len(kept) else kept[:n_kept], forbidden[:n_forbidden].copy()
+
+
+@kernel
+def _sift(
+    states: Offsets,
+    actions: Indices,
+    ends: Mask,
+    allowed: Mask,
+    is_forbidden: Mask,
+    kept: Offsets,
+    forbidden: Indices,
+) -> tuple[int, int]:
+    """Fills the last two, and returns their lengths. An empty mask rules nothing out."""
+    n_kept = n_forbidden = 0
+    for pair, state in enumerate(states):
+        if ends[state] or (len(allowed) > 0 and not allowed[state, actions[pair]]):
+            continue
+        if len(is_forbidden) > 0 and is_forbidden[pair]:
+            forbidden[n_forbidden, 0], forbidden[n_forbidden, 1] = state, actions[pair]
+            n_forbidden += 1
+        else:
+            kept[n_kept], n_kept = pair, n_kept + 1
+    return n_kept, n_forbidden
 
 
 def allowed_mask(allowed: Any, states: Names, actions: Names) -> Mask:
@@ -169,37 +199,50 @@ def allowed_mask(allowed: Any, states: Names, actions: Names) -> Mask:
     return mask.astype(np.bool_)
 
 
-def _storage(draft: Draft, pair_counts: Any, ends: Mask) -> dict[str, Any]:
+def _storage(draft: Draft, first_pair: Offsets, ends: Mask) -> dict[str, Any]:
     """Give each terminal state its one pair, which has no action, outcomes or reward."""
-    places = offsets_from(pair_counts)[:-1][ends]
-    first_outcome, rows = draft.first_outcome, draft.row_of_pair
-    if len(places) and rows is not None:
-        rows = np.insert(rows, places, len(first_outcome) - 1)
-        first_outcome = np.append(first_outcome, first_outcome[-1])
-    elif len(places):
-        first_outcome = np.insert(first_outcome, places, first_outcome[places])
+    count, is_live = first_pair.item(-1), None
+    if count > len(draft.state_of_pair):
+        is_live, live_before = np.empty(count, np.bool_), np.empty(count + 1, np.int64)
+        _find_live(first_pair, ends, is_live, live_before)
 
-    def padded(of_pair: Any, filler: float) -> Any:
-        return np.insert(of_pair, places, filler) if len(places) else of_pair.copy()
+    def padded(of_pair: Any, filler: float, dtype: type) -> Any:
+        whole: Any = np.empty(count, dtype)
+        if is_live is not None:
+            whole.fill(filler)
+        whole[slice(None) if is_live is None else is_live] = of_pair
+        return frozen(whole, dtype)
 
     def copied(numbers: Floats | None) -> Floats | None:
-        return None if numbers is None else numbers.copy()
+        return None if numbers is None else frozen(numbers.copy(), np.float64)
 
-    actions = draft.action_of_pair
-    if actions is None:
-        actions = np.full(len(draft.state_of_pair), NO_ACTION, np.int32)
-    first_pair, outcomes = offsets_from(pair_counts + ends), (draft.targets, draft.probabilities)
-    shifts = None if draft.shift_of_pair is None else padded(draft.shift_of_pair, 0)
+    first_outcome, rows, shifts = draft.first_outcome, draft.row_of_pair, draft.shift_of_pair
+    if is_live is not None and rows is not None:
+        rows = padded(rows, len(first_outcome) - 1, np.int32)
+        first_outcome = np.append(first_outcome, first_outcome[-1])
+    elif is_live is not None:
+        first_outcome = first_outcome[live_before]
+    actions = NO_ACTION if draft.action_of_pair is None else draft.action_of_pair
+    shifts = None if shifts is None else padded(shifts, 0, np.int32)
     by_pair: Any = {"first_pair": first_pair, "row_of_pair": rows, "shift_of_pair": shifts}
     return {
-        "pairs": Pairs.of(first_outcome, *outcomes, **by_pair),
-        "action_of_pair": frozen(padded(actions.astype(np.int32, copy=False), NO_ACTION), np.int32),
+        "pairs": Pairs.of(first_outcome, draft.targets, draft.probabilities, **by_pair),
+        "action_of_pair": padded(actions, NO_ACTION, np.int32),
         "rewards": {
             name: Reward(
                 copied(reward.of_state),
-                None if reward.of_pair is None else padded(reward.of_pair, 0.0),
+                None if reward.of_pair is None else padded(reward.of_pair, 0.0, np.float64),
                 copied(reward.of_outcome),
-            ).frozen()
+            )
             for name, reward in draft.rewards.items()
         },
     }
+
+
+@kernel
+def _find_live(first_pair: Offsets, ends: Mask, is_live: Mask, live_before: Offsets) -> None:
+    live_before[0] = live = 0
+    for state in range(len(ends)):
+        for pair in range(first_pair[state], first_pair[state + 1]):
+            is_live[pair], live = not ends[state], live + (not ends[state])
+            live_before[pair + 1] = live

@@ -14,6 +14,7 @@ from markovkit.tables.name_text import name_from_text
 
 Labels = Mapping[str, Mask]
 
+_FEW = 8  # names, which are found sooner one by one
 TUPLE_HINT = "A tuple is one state; use a list for several."
 
 
@@ -22,11 +23,15 @@ def is_sparse(given: Any) -> bool:
 
 
 def is_mapping(given: Any) -> TypeGuard[Mapping[Any, Any]]:
+    if type(given) is np.ndarray:  # the usual case, which spares an abstract class its slow test
+        return False
     return isinstance(given, Mapping) and not is_sparse(given)  # a DOK matrix is a dict
 
 
 def as_floats(given: Any, what: str) -> Floats:
     """A dense array of real numbers, or an error that says what `what` should have been."""
+    if type(given) is np.ndarray and given.dtype == np.float64:
+        return given
     if is_mapping(given) or callable(given):
         raise ModelError(f"Give {what} as an array or a list, not as a {type(given).__name__}.")
     try:
@@ -80,6 +85,8 @@ def is_labelled_series(given: Any, names: Names) -> bool:
 def aligned(given: Any, axes: list[Names | None], what: str) -> Any:
     """Like `as_array`, with each labelled axis put in the order of the model's names."""
     array = as_array(given, what)
+    if type(given) is np.ndarray:
+        return array
     for axis, (labels, names) in enumerate(zip(axis_labels(given), axes, strict=False)):
         if names is not None and len(names) == array.shape[axis]:
             order = label_order(labels, names, what)
@@ -123,12 +130,21 @@ def select_states(which: Any, states: Names, labels: Labels, *, is_start: bool =
     mask = np.zeros(len(states), np.bool_)
     names = list(which) if _is_several(which, states) else [which]
     _refuse_zeros_and_ones(names, len(states))
-    positions = states.find_all(names)
-    mask[positions[positions >= 0]] = True
+    if len(names) > _FEW:
+        positions = states.find_all(names)
+        mask[positions[positions >= 0]] = True
+        others = [names[at] for at in np.flatnonzero(positions < 0)]
+    else:
+        others = []
+        for name in names:
+            if (position := states.find(name)) is None:
+                others.append(name)
+            else:
+                mask[position] = True
     both = [label for label in labels if label in states and mask[states.index(label)]]
     if both:
         raise ModelError(f"{both[0]!r} is both a label and a state. Rename one of them.")
-    for name in (names[at] for at in np.flatnonzero(positions < 0)):
+    for name in others:
         if isinstance(name, str) and name in labels:
             mask |= labels[name]
         elif (found := _by_part(name, states, is_start)).any():
@@ -224,7 +240,7 @@ def start_distribution(start: Any, states: Names, labels: Labels) -> Floats:
 def _as_mask_if_boolean(which: Any, states: Names) -> Any:
     """Booleans in a list or a series are a mask, though True and False equal the names 1 and 0."""
     if isinstance(which, list):
-        are_booleans = which and all(isinstance(item, bool | np.bool_) for item in which)
+        are_booleans = which and all(isinstance(item, (bool, np.bool_)) for item in which)
         return np.array(which) if are_booleans else which
     if isinstance(which, np.ndarray) and which.ndim == 0:
         return which.item()
@@ -244,7 +260,7 @@ def _refuse_zeros_and_ones(items: Any, count: int) -> None:
 
 
 def _is_several(which: Any, states: Names) -> bool:
-    is_collection = isinstance(which, Iterable) and not isinstance(which, str | bytes | tuple)
+    is_collection = isinstance(which, Iterable) and not isinstance(which, (str, bytes, tuple))
     return is_collection and which not in states
 
 

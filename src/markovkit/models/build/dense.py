@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from markovkit.errors import ModelError
-from markovkit.models.build.assembly import NamingOptions, annotations
+from markovkit.models.build.assembly import NONE_FORBIDDEN, NamingOptions, annotations
 from markovkit.models.build.coerce import as_floats
 from markovkit.models.build.draft import NO_ACTION, no_actions
 from markovkit.models.build.packer import Packer
+from markovkit.models.build.validation import are_usable
 from markovkit.models.names import Names, renamed
-from markovkit.models.rewards import LARGEST_REWARD, Reward
-from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, frozen, paged
+from markovkit.models.rewards import Reward
+from markovkit.numerics.arrays import Indices, Integers, Offsets, frozen, paged
 from markovkit.numerics.jit import kernel
 from markovkit.numerics.pairs import Pairs
 
@@ -24,7 +25,6 @@ _MOST_STATES = 64
 _MOST_REMEMBERED = 10_000  # pairs of a layout
 _KEYWORDS = {"states", "start", "discount", "costs"}
 _NAMES = {str, int}  # which equal nothing of another type here, and so can key a cache
-_NONE_FORBIDDEN = frozen(np.zeros((0, 2)), np.int32)
 
 
 def is_plain(given: Any) -> bool:
@@ -103,7 +103,7 @@ def sound_fields(
     if options.get("terminal") is not None or options.get("allowed") is not None:
         return None
     parts = (part for reward in rewards.values() for part in reward.parts().values())
-    if not (packer.are_stochastic and all(map(_are_usable, parts))):
+    if not (packer.are_stochastic and all(map(are_usable, parts))):
         return None
     rows = packer.rows()
     stored = frozen(rows[0], np.int64), frozen(rows[1], np.int32), frozen(rows[2], np.float64)
@@ -117,7 +117,7 @@ def sound_fields(
         "actions": actions,
         "rewards": rewards,
         "costs": bool(options.get("costs")),
-        "forbidden": _NONE_FORBIDDEN,
+        "forbidden": NONE_FORBIDDEN,
     }
 
 
@@ -142,11 +142,3 @@ def _count_up(first_pair: Offsets, pairs: Indices, each: int) -> None:
         first_pair[state] = state * each
     for pair in range(len(pairs)):
         pairs[pair] = pair
-
-
-@kernel
-def _are_usable(amounts: Floats) -> bool:
-    are_usable = True
-    for amount in amounts:
-        are_usable &= abs(amount) <= LARGEST_REWARD
-    return are_usable

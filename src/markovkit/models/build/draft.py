@@ -9,10 +9,11 @@ import numpy as np
 from markovkit.errors import ModelError
 from markovkit.models.names import Names
 from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import MAX_INDEX, Floats, Indices, Integers
+from markovkit.numerics.arrays import MAX_INDEX, Floats, Indices, Integers, Offsets, gather_ranges
 from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.read_only import changed
 from markovkit.numerics.row_store import WORTH_SHARING, distinct_rows, searches_to_try
-from markovkit.numerics.rows import Rows, merged
+from markovkit.numerics.rows import Rows, merged, some_rows
 
 NO_ACTION = -1  # of a terminal state, and of every state in a model without actions
 
@@ -44,6 +45,9 @@ class Draft:
     shift_of_pair: Integers | None = None
     is_matrix: bool = False  # so that with rates, a state's own entry is the diagonal and no move
     lower: Floats | None = None  # by outcome; the probabilities are then upper limits, in own rows
+    has_all_pairs: bool = False  # in order, so that [state, action] lists them row by row
+    # The `probabilities` themselves, if the rows are copies already that `check_rows` would leave.
+    checked: Floats | None = None
 
     @property
     def kind(self) -> str:
@@ -80,8 +84,10 @@ class Draft:
         """With a row for each pair."""
         if self.row_of_pair is None:
             return self
-        users = self._as_pairs(self.row_of_pair, self.shift_of_pair)
-        return self._with_rows(users, np.arange(users.n_pairs))
+        stored = self.first_outcome, self.narrow_targets(), self.probabilities
+        users = Pairs.of(*stored, row_of_pair=self.row_of_pair, shift_of_pair=self.shift_of_pair)
+        every = np.arange(users.n_pairs)
+        return self._with_rows(users.take(every)[2:5], self.row_of_pair, every)
 
     def merged(self) -> "Draft":
         """Without impossible outcomes, and with those of equal target and rewards as one."""
@@ -93,22 +99,23 @@ class Draft:
         if self.action_of_pair is None or not is_plain or len(self.targets) < WORTH_SHARING:
             return self
         for may_shift in searches_to_try(self.first_outcome, self.targets, self.probabilities):
-            rows = self._rows()
-            if may_shift and rows.targets.view(np.uint32).max() >= len(self.states):
+            targets = self.narrow_targets()
+            if may_shift and targets.view(np.uint32).max() >= len(self.states):
                 break  # only the stored targets will be checked
-            if found := distinct_rows(rows, may_shift):
-                shifts = found[2] if may_shift else None
-                return self._with_outcomes(found[0], row_of_pair=found[1], shift_of_pair=shifts)
+            numbers = self.probabilities, *self.by_outcome().values()
+            if found := distinct_rows(self.first_outcome, targets, numbers, may_shift):
+                return self._with_outcomes(found[0], row_of_pair=found[1], shift_of_pair=found[2])
         return self
 
-    def take(self, kept: Integers) -> "Draft":
-        """These pairs alone, in this order, and the rows that they use."""
+    def take(self, kept: Offsets) -> "Draft":
+        """These distinct pairs alone, in this order, and the rows that they use."""
+        stored = self.first_outcome, self.narrow_targets(), self.probabilities
         if self.row_of_pair is None:
-            return self._with_rows(self._as_pairs(kept), kept)
+            return self._with_rows(some_rows(*stored, kept), kept, kept)
         used, rows = in_use(self.row_of_pair[kept], len(self.first_outcome) - 1)
         shifts = None if self.shift_of_pair is None else self.shift_of_pair[kept]
-        taken = self._with_rows(self._as_pairs(used), kept)
-        return replace(taken, row_of_pair=rows, shift_of_pair=shifts)
+        taken = self._with_rows(some_rows(*stored, used), used, kept)
+        return changed(taken, row_of_pair=rows, shift_of_pair=shifts)
 
     def by_outcome(self) -> dict[str, Floats]:
         """The rewards that depend on the outcome."""
@@ -125,23 +132,21 @@ class Draft:
         changes |= {"first_outcome": rows.first_outcome, "targets": rows.targets}
         return replace(self, probabilities=rows.numbers[0], rewards=rewards, **changes)
 
-    def _as_pairs(self, rows: Integers, shifts: Integers | None = None) -> Pairs:
-        stored = self.first_outcome, self.narrow_targets(), self.probabilities
-        return Pairs.of(*stored, row_of_pair=rows, shift_of_pair=shifts)
-
-    def _with_rows(self, users: Pairs, kept: Integers) -> "Draft":
-        """With a row for each of the `users`, and with the `kept` pairs."""
-        every, locate = np.arange(users.n_pairs), self.locate
-        rows = users.take(every)
-        has_more = self.by_outcome() or self.lower is not None
-        outcomes = users.outcomes_of(every)[0] if has_more else slice(None)
-        return replace(
+    def _with_rows(self, rows: tuple[Any, ...], sources: Integers, kept: Integers) -> "Draft":
+        """With these copies of the rows at `sources`, and with the `kept` pairs."""
+        outcomes: Any = None
+        if self.by_outcome() or self.lower is not None:
+            outcomes = gather_ranges(self.first_outcome.astype(np.int64, copy=False), sources)[0]
+        locate = self.locate
+        return changed(
             self,
             state_of_pair=self.state_of_pair[kept],
             action_of_pair=None if self.action_of_pair is None else self.action_of_pair[kept],
-            first_outcome=rows.first_outcome,
-            targets=rows.targets,
-            probabilities=rows.probabilities,
+            first_outcome=rows[0],
+            targets=rows[1],
+            probabilities=rows[2],
+            has_all_pairs=False,
+            checked=rows[2] if self.checked is self.probabilities else None,
             lower=None if self.lower is None else self.lower[outcomes],
             rewards={name: reward.take(kept, outcomes) for name, reward in self.rewards.items()},
             rounding=None if self.rounding is None else self.rounding[kept],
@@ -151,7 +156,7 @@ class Draft:
         )
 
 
-def in_use(rows: Integers, n_rows: int) -> tuple[Integers, Indices]:
+def in_use(rows: Integers, n_rows: int) -> tuple[Offsets, Indices]:
     """The distinct ones of these rows, and the place of each among them."""
     is_used = np.zeros(n_rows, np.bool_)
     is_used[rows] = True

@@ -20,11 +20,24 @@ from markovkit.models.build.coerce import (
     number_per_state,
 )
 from markovkit.models.build.draft import NO_ACTION, Draft
+from markovkit.models.build.packer import Packer
 from markovkit.models.build.reward_arrays import by_pair, by_state_and_action, entries, with_rewards
 from markovkit.models.build.timing import by_name, with_durations, with_reward_rates
 from markovkit.models.names import Names, all_plain, listing, renamed
 from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import MAX_INDEX, Floats, Integers, Mask, offsets_from
+from markovkit.numerics.arrays import (
+    MAX_INDEX,
+    Floats,
+    Indices,
+    Integers,
+    Mask,
+    Offsets,
+    frozen,
+)
+from markovkit.numerics.jit import i64, kernel, u64
+from markovkit.numerics.read_only import changed
+
+_ROOM = 2**25  # entries that are set aside at first for a dense matrix, most of which may be 0
 
 
 def square_draft(transitions: Any, rewards: Any, options: NamingOptions) -> Draft:
@@ -98,33 +111,49 @@ def pairs_draft(
     if axis_labels(transitions):
         matrix = aligned(transitions, [None, states], "the transitions")
     draft = _draft(matrix, _positions(state_of_pair, states, n_pairs), options)
-    if action_of_pair is None:
-        action_of_pair = _rank_within_state(draft.state_of_pair)
-    _check_length(action_of_pair, "action_of_pair", n_pairs)
-    if (ends := _ending_pairs(replace(draft, row_of_pair=row_of_pair), action_of_pair)).any():
-        action_of_pair = np.where(ends, 0, action_of_pair)  # any will do, as these are dropped
-    if (names := options.pop("actions", None)) is not None:
-        actions = Names.checked(names, "action")
-    elif _are_integers(action_of_pair) and np.min(np.asarray(action_of_pair), initial=0) >= 0:
-        highest = int(np.asarray(action_of_pair).max()) if n_pairs else -1
-        actions = Names(range(highest + 1), "action")
-        if len(actions) > MAX_INDEX:
-            raise ModelError(f"Actions are numbered up to {MAX_INDEX:,}. Name them with actions=.")
+    draft, names = changed(draft, row_of_pair=row_of_pair), options.pop("actions", None)
+    ends = np.zeros(n_pairs, np.bool_)
+    positions: Integers
+    if action_of_pair is None and names is None:
+        positions, count = _rank_within_state(draft)
+        actions = Names(range(count), "action")
     else:
-        action_of_pair = all_plain(action_of_pair)
-        actions = Names(list(dict.fromkeys(action_of_pair)), "action")
-    positions = _positions(action_of_pair, actions, n_pairs)
-    draft = replace(draft, actions=actions, action_of_pair=positions, row_of_pair=row_of_pair)
-    if ends.any():
+        given = _rank_within_state(draft)[0] if action_of_pair is None else action_of_pair
+        actions, positions, ends = _actions_of_pairs(draft, given, names)
+    draft = changed(draft, actions=actions, action_of_pair=positions)
+    if np.count_nonzero(ends):
         options["terminal"] = named_ends(states, options).copy()
         options["terminal"][draft.state_of_pair[ends]] = True
 
     def read(given: Any) -> Reward:
         reward = by_pair(given, draft) if row_of_pair is None else _by_pair_or_row(given, draft)
-        return replace(reward, of_state=_earned_at_the_end(given, draft, ends))
+        return changed(reward, of_state=_earned_at_the_end(given, draft, ends))
 
     draft = with_rewards(draft, rewards, options, read)
     return _with_timing_by_pair(draft, ends, options)
+
+
+def _actions_of_pairs(draft: Draft, given: Any, names: Any) -> tuple[Names, Integers, Mask]:
+    """The actions, each pair's position among them, and the pairs that end the process."""
+    n_pairs = len(draft.state_of_pair)
+    _check_length(given, "action_of_pair", n_pairs)
+    least, ends = 0, np.zeros(n_pairs, np.bool_)
+    if are_integers := _are_integers(given):
+        least = np.asarray(given).min(initial=0)
+    if least == NO_ACTION and (ends := _ending_pairs(draft, given)).any():
+        given = np.where(ends, 0, given)  # any will do, as these are dropped
+        least = given.min()
+    if names is not None:
+        actions = Names.checked(names, "action")
+    elif are_integers and least >= 0:
+        actions = Names(range(int(np.asarray(given).max()) + 1 if n_pairs else 0), "action")
+        if len(actions) > MAX_INDEX:
+            raise ModelError(f"Actions are numbered up to {MAX_INDEX:,}. Name them with actions=.")
+        return actions, np.asarray(given, np.int32), ends
+    else:
+        given = all_plain(given)
+        actions = Names(list(dict.fromkeys(given)), "action")
+    return actions, _positions(given, actions, n_pairs), ends
 
 
 def _with_timing_by_pair(draft: Draft, ends: Mask, options: NamingOptions) -> Draft:
@@ -137,7 +166,7 @@ def _with_timing_by_pair(draft: Draft, ends: Mask, options: NamingOptions) -> Dr
         _check_length(given, keyword, len(ends))
         return np.where(ends, 0.0, as_floats(given, keyword))
 
-    if is_by_pair(options.get("durations")):
+    if options.get("durations") is not None and is_by_pair(options["durations"]):
         draft = with_durations(draft, read(options.pop("durations"), "durations="))
     if options.get("rates") and (given := options.get("reward_rate")) is not None:
         named = by_name(given, draft, "cost" if options.get("costs") else "reward")
@@ -150,8 +179,6 @@ def _with_timing_by_pair(draft: Draft, ends: Mask, options: NamingOptions) -> Dr
 
 def _ending_pairs(draft: Draft, actions: Any) -> Mask:
     """A state's only pair makes it terminal if it has the action -1 and no outcomes."""
-    if not _are_integers(actions) or np.min(np.asarray(actions), initial=0) != NO_ACTION:
-        return np.zeros(len(draft.state_of_pair), np.bool_)
     sizes, owners = np.diff(draft.first_outcome), draft.state_of_pair
     ends: Mask = (sizes if draft.row_of_pair is None else sizes[draft.row_of_pair]) == 0
     ends &= (np.asarray(actions) == NO_ACTION) & (np.bincount(owners)[owners] == 1)
@@ -160,7 +187,7 @@ def _ending_pairs(draft: Draft, actions: Any) -> Mask:
 
 def _earned_at_the_end(given: Any, draft: Draft, ends: Mask) -> Floats | None:
     """By state. Among rewards by next state, an ending pair's stands in its state's column."""
-    if not len(pairs := np.flatnonzero(ends)):
+    if not len(pairs := ends.nonzero()[0]):
         return None
     array, states = as_array(given, "the rewards"), draft.state_of_pair[pairs]
     amounts = np.zeros(len(draft.states))
@@ -184,12 +211,23 @@ def _by_pair_or_row(given: Any, draft: Draft) -> Reward:
 
 def _draft_of_all_pairs(rows: Any, n_actions: int, options: NamingOptions) -> Draft:
     """From a row for each state and action, those of a state side by side."""
-    state_of_pair, action_of_pair = np.indices((rows.shape[1], n_actions)).reshape(2, -1)
-    actions = Names(range(n_actions), "action")
-    if (names := options.pop("actions", None)) is not None:
+    count = rows.shape[0]
+    state_of_pair, action_of_pair = np.empty(count, np.int64), np.empty(count, np.int32)
+    _number_pairs(n_actions, state_of_pair, action_of_pair)
+    if (names := options.pop("actions", None)) is None:
+        actions = Names(range(n_actions), "action")
+    else:
         actions = Names.checked(names, "action", n_actions)
     draft = _draft(rows, state_of_pair, options)
-    return replace(draft, actions=actions, action_of_pair=action_of_pair)
+    return changed(draft, actions=actions, action_of_pair=action_of_pair, has_all_pairs=True)
+
+
+@kernel
+def _number_pairs(n_actions: int, states: Offsets, actions: Indices) -> None:
+    state = action = 0
+    for pair in range(len(states)):
+        states[pair], actions[pair] = state, action
+        state, action = (state + 1, 0) if action + 1 == n_actions else (state, action + 1)
 
 
 def _draft(matrix: Any, state_of_pair: Integers, options: NamingOptions) -> Draft:
@@ -199,15 +237,18 @@ def _draft(matrix: Any, state_of_pair: Integers, options: NamingOptions) -> Draf
         if (rows.indptr[1:] < rows.indptr[:-1]).any():
             raise ModelError("The sparse matrix is damaged: its indptr must never fall.")
         return Draft(states, state_of_pair, rows.indptr, rows.indices, rows.data, is_matrix=True)
-    present = matrix != 0
-    targets = np.broadcast_to(np.arange(len(states), dtype=np.int32), matrix.shape)[present]
-    first_outcome = offsets_from(np.count_nonzero(present, axis=1))
-    return Draft(states, state_of_pair, first_outcome, targets, matrix[present], is_matrix=True)
+    packer = Packer(len(matrix), min(matrix.size, _ROOM))
+    step = _ROOM // 16 // (len(states) + 1) + 1
+    for begin in range(0, len(matrix) if matrix.size else 0, step):
+        packer.add_dense(matrix[begin : begin + step])
+    packed = packer.rows()
+    checked = packed[2] if packer.are_stochastic and matrix.size else None
+    return Draft(states, state_of_pair, *packed, is_matrix=True, checked=checked)
 
 
 def _state_names(count: int, options: NamingOptions) -> Names:
     given = options.get("states")
-    if not isinstance(given, Names) or len(given) != count:
+    if given is None or not isinstance(given, Names) or len(given) != count:
         given = Names(range(count)) if given is None else renamed(given, "state", count)
         options["states"] = given
     return given
@@ -297,7 +338,8 @@ def _positions(given: Any, names: Names, n_pairs: int) -> Integers:
     positions = np.asarray(given)
     if positions.dtype != np.int32:
         positions = positions.astype(np.int64, copy=False)
-    if n_pairs and not 0 <= positions.min() <= positions.max() < len(names):
+    unsigned = positions.view(np.uint32 if positions.itemsize == 4 else np.uint64)
+    if n_pairs and unsigned.max() >= min(len(names), MAX_INDEX + 1):
         row = int(np.argmax((positions < 0) | (positions >= len(names))))
         raise ModelError(
             f"{keyword}[{row}] is {positions[row]}, but the {names.kind}s are numbered from 0 to "
@@ -306,13 +348,23 @@ def _positions(given: Any, names: Names, n_pairs: int) -> Integers:
     return positions
 
 
-def _rank_within_state(state_of_pair: Integers) -> Integers:
-    counts = np.bincount(state_of_pair)
-    ranks: Integers = np.arange(len(state_of_pair), dtype=np.int32)
-    ranks -= np.repeat(offsets_from(counts)[:-1].astype(np.int32), counts)
-    if (state_of_pair[1:] < state_of_pair[:-1]).any():
-        ranks[np.argsort(state_of_pair, kind="stable")] = ranks.copy()
-    return ranks
+def _rank_within_state(draft: Draft) -> tuple[Indices, int]:
+    """Each pair's place among those of its state, and the most pairs that any state has."""
+    ranks = np.empty(len(draft.state_of_pair), np.int32)
+    counts = np.zeros(len(draft.states), np.int32)
+    return ranks, _rank(frozen(draft.state_of_pair, np.int64), counts, ranks)
+
+
+@kernel
+def _rank(states: Offsets, counts: Indices, ranks: Indices) -> int:
+    pair, most = u64(0), 0
+    while pair < len(states):
+        state = states[pair]
+        rank = i64(counts[state])
+        while pair < len(states) and states[pair] == state:
+            ranks[pair], rank, pair = rank, rank + 1, pair + u64(1)
+        counts[state], most = rank, max(most, rank)
+    return most
 
 
 def _wrong_shape(what: str, array: Any, expected: str) -> ModelError:

@@ -88,16 +88,19 @@ def _pack_dense(
 ) -> bool:
     end, are_stochastic = first[begin], True
     for row in range(len(matrix)):
-        count, total = 0, 0.0
+        count, total, lowest, highest = 0, 0.0, matrix.shape[1], -1
         for column in range(matrix.shape[1]):  # this loop is vectorised, and serves a full row
             targets[u64(end + column)] = column
             entries[u64(end + column)] = entry = matrix[row, column]
             count += entry > 0
             total += entry
+            lowest = min(lowest, column if entry != 0 else matrix.shape[1])
+            highest = max(highest, column if entry != 0 else -1)
         positive = count
         if positive < matrix.shape[1]:
             count = 0
-            for column in range(matrix.shape[1]):  # a zero is overwritten, which needs no branch
+            # A zero is overwritten, which needs no branch.
+            for column in range(u64(lowest), u64(highest + 1)):
                 targets[u64(end + count)], entries[u64(end + count)] = column, matrix[row, column]
                 count += matrix[row, column] != 0
         are_stochastic &= (count == positive) & _is_one(total, count)

@@ -1,7 +1,6 @@
 """Rewards as arrays, mappings or functions, attached to a draft."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from numbers import Number
 from typing import Any
 
@@ -22,6 +21,7 @@ from markovkit.models.build.draft import Draft
 from markovkit.models.names import Names
 from markovkit.models.rewards import Reward
 from markovkit.numerics.arrays import Floats, Integers
+from markovkit.numerics.read_only import changed
 
 
 def with_rewards(
@@ -44,10 +44,11 @@ def with_rewards(
         return read(given) if read else by_state_and_action(given, draft)
 
     if rewards is None:
-        return replace(draft, rewards={})
+        return changed(draft, rewards={})
     if not is_mapping(rewards) or is_by_state(rewards) or is_by_action(rewards):
-        rewards = {"cost" if options.get("costs") else "reward": rewards}
-    elif (
+        name = "cost" if options.get("costs") else "reward"
+        return changed(draft, rewards={name: reward_from(rewards)})
+    if (
         not all(isinstance(name, str) for name in rewards)
         or _are_all(rewards, draft.states)
         or _are_all(rewards, draft.actions)
@@ -56,7 +57,7 @@ def with_rewards(
             "A mapping of rewards goes from states to numbers, or from names to several rewards. "
             "For a reward by state and action, give an array [state, action]."
         )
-    return replace(draft, rewards={name: reward_from(given) for name, given in rewards.items()})
+    return changed(draft, rewards={name: reward_from(given) for name, given in rewards.items()})
 
 
 def by_state_and_action(given: Any, draft: Draft) -> Reward:
@@ -72,6 +73,8 @@ def by_state_and_action(given: Any, draft: Draft) -> Reward:
     forms, row_of_pair = f"{shape} by state", draft.state_of_pair
     if draft.action_of_pair is not None:
         shape = (*shape, len(draft.actions))
+        if array.shape == shape and draft.has_all_pairs and not is_sparse(array):
+            return Reward(of_pair=array.ravel())
         if array.shape == shape:
             return Reward(of_pair=entries(array, draft.state_of_pair, draft.action_of_pair))
         forms += f", {shape} by state and action"

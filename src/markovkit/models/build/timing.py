@@ -177,6 +177,8 @@ def for_each_pair(given: Any, draft: Draft, keyword: str) -> Floats:
 
 def taken_apart(rewards: Mapping[str, Reward]) -> dict[str, Any]:
     """The model's fields `rewards`, `rates` and `durations`."""
+    if RATES not in rewards and DURATIONS not in rewards:
+        return {"rewards": rewards, "rates": None, "durations": None}
     true = {name: each for name, each in rewards.items() if name not in (RATES, DURATIONS)}
     rates, durations = (rewards.get(name, Reward()) for name in (RATES, DURATIONS))
     return {"rewards": true, "rates": rates.of_outcome, "durations": durations.of_pair}

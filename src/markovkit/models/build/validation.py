@@ -16,14 +16,17 @@ from markovkit.numerics.arrays import (
     Integers,
     Mask,
     Offsets,
-    largest_magnitude,
+    frozen,
 )
+from markovkit.numerics.jit import i64, kernel, u64
+from markovkit.numerics.read_only import changed
 from markovkit.numerics.rows import check_rows
 
 ROW_TOLERANCE = 1e-5 * (1 + 1e-9)  # a gap of exactly 1e-5 in decimal passes
 DUST = 1e-12
 
 _Csr = tuple[Offsets, Indices, Floats]
+_NONE = np.zeros(0, np.int32)
 
 
 def check_size(draft: Draft) -> None:
@@ -33,18 +36,15 @@ def check_size(draft: Draft) -> None:
         raise ModelError(f"A model may have at most {MAX_INDEX:,} states, and as many pairs.")
 
 
-def in_order(draft: Draft, kept: Mask) -> Draft:
-    """The kept pairs, sorted by state and then by action, with none given twice."""
-    states, actions = draft.state_of_pair, draft.action_of_pair
-    rising = states[1:] > states[:-1]
-    if actions is not None:
-        rising |= (states[1:] == states[:-1]) & (actions[1:] > actions[:-1])
-    if rising.all():
-        is_ready = kept.all() and draft.row_of_pair is None  # shared rows may be unused
-        return draft if is_ready else draft.take(np.flatnonzero(kept))
-    keys = states.astype(np.int64)
-    if actions is not None:
-        keys = keys * (len(draft.actions) + 1) + actions
+def in_order(draft: Draft, kept: Offsets | None) -> Draft:
+    """The kept pairs, or all, sorted by state and then by action, with none given twice."""
+    states, actions = frozen(draft.state_of_pair, np.int64), draft.action_of_pair
+    if draft.has_all_pairs or _are_rising(states, narrow_actions(draft)):
+        if kept is not None:
+            return draft.take(kept)
+        is_ready = draft.row_of_pair is None  # shared rows may be unused
+        return draft if is_ready else draft.take(np.arange(len(states)))
+    keys = states if actions is None else states * (len(draft.actions) + 1) + actions
     order = np.argsort(keys, kind="stable")
     if len(repeats := np.flatnonzero(np.diff(keys[order]) == 0)):
         pair = order[repeats[0] + 1]
@@ -53,7 +53,22 @@ def in_order(draft: Draft, kept: Mask) -> Draft:
             state, action = draft.state_of_pair[pair], draft.action_of_pair[pair]
             message = f"the pair {draft.states[state], draft.actions[action]} is given twice"
         raise draft.fault(pair, f"{message}. Give each state and action one row of outcomes.")
-    return draft.take(order[kept[order]])
+    return draft.take(order if kept is None else kept[np.argsort(keys[kept], kind="stable")])
+
+
+def narrow_actions(draft: Draft) -> Indices:
+    """For kernels. It is empty in a model without actions."""
+    return frozen(_NONE if draft.action_of_pair is None else draft.action_of_pair, np.int32)
+
+
+@kernel
+def _are_rising(states: Offsets, actions: Indices) -> bool:
+    are_rising = True
+    for pair in range(u64(max(len(states) - 1, 0))):
+        after = pair + u64(1)
+        is_later = len(actions) > 0 and actions[after] > actions[pair]
+        are_rising &= states[after] + is_later > states[pair] and states[after] >= states[pair]
+    return are_rising
 
 
 def forbidden_pairs(draft: Draft, costs: bool) -> Mask:
@@ -73,6 +88,30 @@ def forbidden_pairs(draft: Draft, costs: bool) -> Mask:
     return forbidden
 
 
+def first_pairs(draft: Draft, ends: Mask) -> Offsets:
+    """Where each state's pairs will start, once each of the `ends` has one. They are in order."""
+    first_pair = np.empty(len(ends) + 1, np.int64)
+    if not _find_first_pairs(frozen(draft.state_of_pair, np.int64), ends, first_pair):
+        check_every_state_acts(draft, np.flatnonzero(np.diff(first_pair) == 0))
+    return first_pair
+
+
+@kernel
+def _find_first_pairs(states: Offsets, ends: Mask, first_pair: Offsets) -> bool:
+    """Returns whether every state has a pair."""
+    pair, added, do_all_act = u64(0), 0, True
+    first_pair[0] = 0
+    for state in range(len(ends)):
+        while pair + u64(16) < len(states) and states[pair + u64(16)] == state:
+            pair += u64(16)
+        while pair < len(states) and states[pair] == state:
+            pair += u64(1)
+        added += ends[state]
+        first_pair[state + 1] = i64(pair) + added
+        do_all_act &= first_pair[state + 1] > first_pair[state]
+    return do_all_act
+
+
 def check_every_state_acts(draft: Draft, idle: Integers) -> None:
     """`idle` are the states that neither have a pair nor are terminal."""
     if len(idle):
@@ -86,6 +125,8 @@ def check_every_state_acts(draft: Draft, idle: Integers) -> None:
 
 def with_checked_rows(draft: Draft, normalize: bool, are_rates: bool = False) -> Draft:
     """The draft with rows of its own that sum to one, and without impossible outcomes."""
+    if draft.checked is draft.probabilities and not normalize:
+        return draft
     rows, kept, given, sums = stochastic_rows(
         (draft.first_outcome.astype(np.int64), draft.narrow_targets(), draft.probabilities),
         len(draft.states),
@@ -95,9 +136,10 @@ def with_checked_rows(draft: Draft, normalize: bool, are_rates: bool = False) ->
     )
     if normalize and not are_rates:
         check_margins(replace(draft, probabilities=given), sums)
-    rewards = {name: reward.take(slice(None), kept) for name, reward in draft.rewards.items()}
-    first, targets, scaled = rows
-    return replace(
+    (first, targets, scaled), rewards = rows, draft.rewards
+    if not isinstance(kept, slice):
+        rewards = {name: reward.take(slice(None), kept) for name, reward in rewards.items()}
+    return changed(
         draft, first_outcome=first, targets=targets, probabilities=scaled, rewards=rewards
     )
 
@@ -112,10 +154,11 @@ def stochastic_rows(
     """A copy of the rows that sums to one and has no zeros, or else `error(entries, bad_rows)`.
 
     With it come the entries that were kept, and the entries and their sums before rescaling.
+    The `tolerance` is never below the usual one.
     """
     first, columns, given = rows
-    columns, scaled, sums, has_zeros = check_rows(first, columns, given, width)
-    if not (good := sum_to_one(sums, normalize, tolerance)).all():
+    columns, scaled, sums, has_zeros, gap = check_rows(first, columns, given, width)
+    if gap > ROW_TOLERANCE / 2 and not (good := sum_to_one(sums, normalize, tolerance)).all():
         if (mended := without_dust(given)) is None:
             raise error(given, ~good)
         return stochastic_rows((first, rows[1], mended), width, error, normalize, tolerance)
@@ -140,14 +183,25 @@ def without_dust(probabilities: Floats) -> Floats | None:
     return np.where(is_dust, 0.0, probabilities) if is_dust.any() else None
 
 
+def has_usable_rewards(draft: Draft) -> bool:
+    for reward in draft.rewards.values():
+        for amounts in (reward.of_state, reward.of_pair, reward.of_outcome):
+            if amounts is not None and not are_usable(amounts):
+                return False
+    return True
+
+
 def check_rewards(draft: Draft, costs: bool) -> None:
+    if has_usable_rewards(draft):
+        return
     word, worst = ("cost", "inf") if costs else ("reward", "-inf")
     remedy = f"Give a number within +-{LARGEST_REWARD:g}"
     for name, reward in draft.rewards.items():
         title = word if name in ("reward", "cost") else f"{word} {name!r}"
         for part, numbers in reward.parts().items():
-            if (at := _first_unusable(numbers)) is None:
+            if are_usable(numbers):
                 continue
+            at = int(np.argmin(np.abs(numbers) <= LARGEST_REWARD))
             if part == "of_state":
                 raise ModelError(
                     f"The {title} of state {draft.states[at]!r} is {numbers[at]:g}. {remedy}."
@@ -164,7 +218,13 @@ def check_rewards(draft: Draft, costs: bool) -> None:
             )
 
 
-def _first_unusable(numbers: Floats) -> int | None:
-    if largest_magnitude(numbers) <= LARGEST_REWARD:
-        return None
-    return int(np.argmin(np.abs(numbers) <= LARGEST_REWARD))
+def are_usable(amounts: Floats) -> bool:
+    return _are_within(frozen(amounts, np.float64), LARGEST_REWARD)
+
+
+@kernel
+def _are_within(amounts: Floats, limit: float) -> bool:
+    faults = 0
+    for at in range(u64(len(amounts))):
+        faults += not abs(amounts[at]) <= limit
+    return faults == 0

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from markovkit.bounds.bellman import Backup, Bellman
+from markovkit.bounds.lone_backup import lone_backup
 from markovkit.bounds.macqueen import at_extremes, macqueen_bounds, with_exact_ends
 from markovkit.bounds.problem import Problem
 from markovkit.bounds.rational import solve_discounted_exactly
@@ -78,24 +79,22 @@ def iterate_bounds(
     def in_full(rest: Problem, step: Backup, base: Floats | None) -> Check:
         bounds = macqueen_bounds(rest, step.completed(rest.comm), discount)
         whole = bounds if base is None else with_exact_ends(problem, bounds.plus(base))
-        return tolerance.check(whole)._replace(mixture=step.mixture)
+        return tolerance.check(whole, step.mixture)
 
     base: Floats | None = None
-    check: Check | LazyCheck
     rest, wanted = problem, [0.0]
     for left in range(_REFINEMENTS, -1, -1):
-        is_stalled = _stall_test(rest, options)
-        if is_near := options.method in (None, "auto") and is_small(rest) and not options.is_late:
+        if options.method in (None, "auto") and is_small(rest) and not options.is_late:
             options.trace.begin("modified policy iteration")
             start = small_values(rest, discount, tolerance, start)
+            options.trace.begin("Bellman backup")
+            yield in_full(rest, lone_backup(rest.pairs, rest.rewards, discount, start), base)
+        is_stalled = _stall_test(rest, options)
         for step in _steps(rest, discount, start, options, wanted):
             full_check = partial(in_full, rest, step._replace(v=step.Tv), base)
-            sample = None if is_near else tolerance.check(at_extremes(rest, step, discount))
-            if sample and base is None and 2 < sample.error_ratio < math.inf:
-                yield (check := LazyCheck(*sample[1:3], full_check))
-            else:
-                yield (check := full_check())
-            is_near = False
+            sample = tolerance.check(at_extremes(rest, step, discount))
+            is_far = base is None and 2 < sample.error_ratio < math.inf
+            yield (check := LazyCheck(*sample[1:3], full_check) if is_far else full_check())
             if is_stalled(step):
                 break
             wanted[0] = max(step.rounding, 0.5 * (1 - discount) * check.error / check.error_ratio)

@@ -15,7 +15,7 @@ from markovkit.bounds.gth import eliminate, lu_solve
 from markovkit.bounds.m_matrix import MMatrix, switch_rows
 from markovkit.bounds.problem import Problem
 from markovkit.bounds.tolerance import NEGLIGIBLE, SMALLEST_ATOL, Tolerance
-from markovkit.numerics.arrays import IDENTITY, Floats, Indices, frozen
+from markovkit.numerics.arrays import IDENTITY, Floats, Indices, Offsets, frozen
 from markovkit.numerics.double_double import ROUNDOFF
 from markovkit.numerics.jit import allocating_kernel, i64, pasted, subroutine, u32, u64
 from markovkit.numerics.pairs import Pairs, expectation, outcomes, row_range
@@ -115,7 +115,7 @@ def _iterate(
 
 
 @pasted
-def _room(first: Indices, entries: int) -> MMatrix:
+def _room(first: Offsets, entries: int) -> MMatrix:
     count = len(first) - 1
     rows = np.empty(count, np.int64), np.empty(entries, np.int32), np.empty(entries)
     return MMatrix(first, rows[0], rows[1], rows[2], np.empty(count), np.empty(count))
