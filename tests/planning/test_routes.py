@@ -65,7 +65,7 @@ def test_runs_of_shifted_rows_are_swept_as_packed_rows_are(monkeypatch):
 
 
 def test_ordered_sweeps_in_a_pipeline_settle_alone_and_ignore_the_number_of_threads(monkeypatch):
-    monkeypatch.setattr(gauss_seidel, "_SMALLEST_CHUNK", 8)
+    monkeypatch.setattr(gauss_seidel, "_CHUNK_BITS", 3)
     monkeypatch.setattr(threads, "SMALLEST_BLOCK", 100)
     model, found = slippery_box((60, 60), slip=0.1, ending="terminal"), []
     pairs = model.pairs.take(np.arange(model.pairs.n_pairs), model.pairs.first_pair)

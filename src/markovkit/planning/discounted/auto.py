@@ -14,7 +14,7 @@ import numpy as np
 
 from markovkit import tuning
 from markovkit.bounds.bellman import Backup, Bellman
-from markovkit.linalg.auto import Allowance, PolicySolver
+from markovkit.linalg.auto import UNLIMITED, Allowance, PolicySolver
 from markovkit.linalg.block_jacobi import across_ranks
 from markovkit.linalg.ordering import BREADTH_FIRST, depth_of, downwind_order, likely_moves
 from markovkit.linalg.policy_equations import effective_horizon
@@ -117,29 +117,14 @@ class Race:
 
     def by_linear_solves(self, step: Backup) -> Floats | None:
         """Inexact policy iteration, and a few Gauss-Seidel sweeps where it crawls."""
-        if self._sweeps_suffice:
-            return None
-        forecast = self._forecast(step)
-        known = min(self._evidence(step), forecast)
-        likely = min(known**0.75 * forecast**0.25, 3 * known)
-        allowed = tuning.WASTED_SHARE * likely
-        if allowed < tuning.LEAST_PRICE and not self._history:
-            return None
-        if (solver := self._solver) is None:
-            return None
-        account = solver.account
-        if tuning.SWEPT_SHARE * (account.spent - allowed) > self._rounds.work:
-            return None
-        own_forecast = sweeps_needed(math.exp(-account.pace), step.span, self.wanted)
-        if not (tuning.HANDICAP * own_forecast < likely or solver.can_try(allowed)):
+        if (allowed := self._allowance(step)) is None or (solver := self._solver) is None:
             return None
         if self.bellman.pairs.n_states >= tuning.HUGE_MODEL:
             self._plain.drop_copy()
         solver.use(step.choices)
         own, values = self.bellman.comm.own(len(step.Tv)), np.empty_like(step.Tv)
         np.subtract(step.Tv[own], step.v[own], out=values[own])
-        most = 2 * self._round(solver.account.spent)
-        values = solver.solve(values, self._reduction(step), Allowance(allowed, likely, most))
+        values = solver.solve(values, self._reduction(step), allowed)
         values[own] += step.v[own]
         self.is_cut_short = solver.is_cut_short
         if self._crawls(step) and self._may_copy():
@@ -154,6 +139,23 @@ class Race:
         self.is_cut_short = made >= most
         self._sweeps_suffice = made < self._backup_cost
         return values
+
+    def _allowance(self, step: Backup) -> Allowance | None:
+        """What linear solves may spend, if they lead or can afford a trial."""
+        forecast = 0.0 if self._sweeps_suffice else self._forecast(step)
+        if self._rounds.work > tuning.LONG_TRIAL and forecast > tuning.HOPELESS:
+            return UNLIMITED
+        known = min(self._evidence(step), forecast)
+        likely = min(known**0.75 * forecast**0.25, 3 * known)  # the work left to sweeps
+        waste = tuning.WASTED_SHARE * likely
+        if (waste < tuning.LEAST_PRICE and not self._history) or (solver := self._solver) is None:
+            return None
+        account = solver.account
+        own_forecast = sweeps_needed(math.exp(-account.pace), step.span, self.wanted)
+        is_owing = tuning.SWEPT_SHARE * (account.spent - waste) > self._rounds.work
+        if is_owing or not (tuning.HANDICAP * own_forecast < likely or solver.can_try(waste)):
+            return None
+        return Allowance(waste, likely, 2 * self._round(account.spent))
 
     def _round(self, spent: float) -> float:
         """The most work on one policy. An early one is worth little more than its backup costs."""

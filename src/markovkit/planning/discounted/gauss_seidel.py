@@ -17,7 +17,7 @@ from markovkit.numerics.threads import partition
 
 _FEW_SWEEPS, _SWEEPS_TO_SEE_A_FRONT, _MOST_SWEEPS = 4, 30, 300
 _ROUNDS, _HOLDING_SWEEPS = 2, 2  # taken at once; in each
-_SMALLEST_CHUNK, _LAG = 1024, _HOLDING_SWEEPS + 2  # states; chunks
+_CHUNK_BITS, _LAG = 10, _HOLDING_SWEEPS + 2  # of the states in the smallest chunk; chunks
 _FEW_MOVES = 0.005  # of all, that may be longer than a chunk
 _SHORT_ROW, _MOST_PADDED = 8, 1.4  # entries; times those of all rows
 _THIN = 3  # places in the order that a move spans on average
@@ -61,15 +61,14 @@ class GaussSeidelVI:
         )
         self._held = np.empty(pairs.n_states, np.int32)
         gains, upcoming = frozen(rewards, np.float64), pairs.first_pair[order.states]
-        count, spans = pairs.n_states, np.zeros(pairs.n_states // _SMALLEST_CHUNK + 1, np.int64)
-        stale, stride = _solve_out_self_loops(
-            pairs, gains, discount, order, upcoming.astype(np.int32), width, self._rows, spans
-        )
+        count, spans = pairs.n_states, np.zeros((pairs.n_states >> _CHUNK_BITS) + 1, np.int64)
+        copy = upcoming.astype(np.int32), width, self._rows, spans, _CHUNK_BITS
+        stale, stride = _solve_out_self_loops(pairs, gains, discount, order, *copy)
         # Elimination beats sweeps on a thin model, and where the most direct move often strays.
         self.can_settle = stale < 0.3 * count and stride > _THIN * entries
         within = int(np.searchsorted(spans.cumsum(), (1 - _FEW_MOVES) * spans.sum())) + 1
-        is_long = count >= 3 * _LAG * within * _SMALLEST_CHUNK
-        self._chunk = within * _SMALLEST_CHUNK if is_long else count
+        is_long = count >= 3 * _LAG * within << _CHUNK_BITS
+        self._chunk = within << _CHUNK_BITS if is_long else count
         self._workers = len(partition(np.arange(_ROUNDS + 1), threads, work=entries * is_long + 1))
         self._far = np.zeros(0, np.int32)  # the targets of the few longer moves
         if is_long and (longer := spans[within:].sum()):
@@ -122,6 +121,7 @@ def _solve_out_self_loops(
     width: int,
     rows: _Rows,
     spans: Offsets,
+    chunk_bits: int,
 ) -> tuple[float, int]:
     """Returns the sum of the states' least chances of moving outwards, and of all moves' spans.
 
@@ -140,7 +140,7 @@ def _solve_out_self_loops(
                     leaving += rows.weights[end]
                     outward += rows.weights[end] * (target > rank)
                     stride += abs(target - rank)
-                    spans[u32(abs(target - rank) // _SMALLEST_CHUNK)] += 1
+                    spans[u32(abs(target - rank) >> chunk_bits)] += 1
                     end += u64(1)
             escape = 1 - discount + discount * leaving if len(outcomes(pairs, pair)) else 1.0
             for outcome in range(begin, end):

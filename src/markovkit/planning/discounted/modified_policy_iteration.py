@@ -47,7 +47,7 @@ class PartialEvaluation:
         self._rows = RowBlocks(blocks, bellman.threads, comm)
         self._jacobi = Jacobi(pairs, bellman.discount, lag, bellman.threads, comm)
         self._room: tuple[Singles, Anderson] | None = None
-        self._has_ends = bool(pairs.terminal().any())
+        self._has_ends = any(comm.gather([pairs.terminal()[self._own].any()]))
 
     def sweep(self, step: Backup, target: float, most: float) -> tuple[Floats, int]:
         """Until the changes' span is `target`, or about `most` sweeps. Returns their count too."""
