@@ -3,7 +3,7 @@
     python benchmarks/rules.py [NAME ...]
 
 Rules for a million states should take less time than five solves. The discount is 0.98, and a
-name that ends in "steps" has a horizon of 20.
+name that ends in "steps" has a horizon of 20. Times are the least of three.
 """
 
 import sys
@@ -77,8 +77,12 @@ def main(names):
     print(f"{'model':18}{'states':>10}{'rules':>7}{'loss':>9}{'solve':>8}{'rules':>8}{'solves':>8}")
     for name in names or MODELS:
         model, objective = MODELS[name](), limited if name.endswith("steps") else discounted
-        solution, solving = timed(mk.solve, model, objective, threads=1)
-        rules, fitting = timed(solution.rules)
+        solving = fitting = np.inf
+        for _ in range(3):
+            solution = rules = None  # so that no round needs the memory of two
+            solution, seconds = timed(mk.solve, model, objective, threads=1)
+            rules, more = timed(solution.rules)
+            solving, fitting = min(solving, seconds), min(fitting, more)
         best = solution.values.mean() if solution.start is None else solution.start.value
         loss = "exact" if rules.is_exact else f"{rules.loss.value / abs(best):.2%}"
         print(

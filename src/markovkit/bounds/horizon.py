@@ -90,7 +90,7 @@ class StackedBellman:
     """
 
     def __init__(self, problem: Problem, discount: float, steps: int, final: Floats) -> None:
-        self._model = problem.pairs, frozen(problem.rewards.high, np.float64)
+        self._model: tuple[Pairs, Floats] = problem.pairs, frozen(problem.rewards.high, np.float64)
         self.discount, self.steps, self.done = discount, steps, 0
         self.row_rounding = row_rounding(problem.pairs.longest_row())
         self._reward_error = problem.rewards.cancellation_error()
@@ -102,8 +102,8 @@ class StackedBellman:
     def extend(self, more: int) -> None:
         end = self.steps - self.done
         begin = max(end - more, 0)
-        results = self._stages[begin : end + 1], self._sizes[begin:], self.chosen[begin:]
-        _induct(begin, *self._model, self.discount, *results)
+        results = self._stages[begin : end + 1], self._sizes[begin:]
+        _induct(begin, *self._model, self.discount, *results, self.chosen[begin:])
         self.done = self.steps - begin
 
     def choices(self, step: int) -> Indices:

@@ -225,7 +225,7 @@ def rows_of(model: Model, given: Any) -> Rows:
 
 def _tiles_of(names: list[Any], coding: TileCoding) -> tuple[Tiles, Any]:
     """With what to write for each name: its numbers, unless `write` is to refuse some name."""
-    points = np.empty(0, object)
+    points: Any = np.empty(0, object)
     with suppress(ValueError):  # nested, or of several lengths
         points = np.array(names).reshape(len(names), -1)
     if points.dtype.kind not in "biuf":

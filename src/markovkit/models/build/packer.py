@@ -110,7 +110,7 @@ def _pack_dense(
 
 @kernel
 def _pack_sparse(
-    offsets: Integers,
+    offsets: Any,  # of 32 or 64 bits, as are the columns
     columns: Integers,
     numbers: Floats,
     width: int,

@@ -78,8 +78,8 @@ class Stage:
         mixture, regrets = now.policy.pair_weights, self.regrets_in(now)
         best = mixture.pairs if mixture.is_deterministic else mixture.pairs[mixture.offsets[:-1]]
         grades, best = np.empty(len(regrets), np.uint8), frozen(best, np.int32)
-        bounds = (frozen(x, np.float64) for x in (now.values, now.lower, now.upper))
-        _grade(self.first_pair, best, regrets, *bounds, grades)
+        values, lower, upper = (frozen(x, np.float64) for x in (now.values, now.lower, now.upper))
+        _grade(self.first_pair, best, regrets, values, lower, upper, grades)
         return best, regrets, grades
 
     best = property(lambda self: self._judged[0])

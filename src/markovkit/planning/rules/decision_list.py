@@ -6,7 +6,7 @@ import numpy as np
 
 from markovkit.models.model import Model
 from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, Offsets
-from markovkit.numerics.jit import inline, kernel, u32
+from markovkit.numerics.jit import inline, kernel, u32, u64
 from markovkit.numerics.pairs import row_range
 from markovkit.planning.rules.variables import Feature, Variables, numbers_of
 
@@ -83,16 +83,22 @@ class Chooser:
         """
         pairs, found = self._actions.first_pair[:-1].astype(np.int32), []
         for at, (conditions, choice) in enumerate(rules, 1):
-            holds = among.copy()
-            for condition in conditions:
-                met = condition.holds(self.values(condition.feature, None))
-                holds = holds & met if len(met) > 1 else holds if met[0] else np.zeros_like(holds)
+            holds = self._holding(conditions, among)
             may_pass, flaws = choice.feature is None and at < len(rules), (False, False)
             if holds.any():
                 flaws = _decide(self._actions, *self._wanted(choice, None), may_pass, holds, pairs)
             found.append(Decided(among, holds, *flaws))
             among = among ^ holds
         return pairs, found
+
+    def _holding(self, conditions: tuple[Condition, ...], among: Mask) -> Mask:
+        timed = [x for x in conditions if x.feature == self.variables.clock]
+        if not all(x.holds(np.array([self.time]))[0] for x in timed):
+            return np.zeros_like(among)
+        holds = among.copy()
+        for condition in set(conditions).difference(timed):
+            holds &= condition.holds(self.values(condition.feature, None))
+        return holds
 
     def _wanted(self, choice: Choice, states: Integers | None) -> tuple[float, Floats]:
         """An amount; or a level, and what each state has already."""
@@ -115,7 +121,7 @@ def _decide(
 ) -> tuple[bool, bool]:
     """Clears `holds` where the rule is passed over. Returns whether it was hindered, and tied."""
     is_hindered = is_tied = False
-    for state in range(len(holds)):
+    for state in range(u64(len(holds))):
         if holds[state]:
             pair, is_met, has_tie = _nearest(actions, state, level, present, state)
             is_hindered |= not is_met
@@ -142,7 +148,7 @@ def _nearest(
     own = row_range(actions.first_pair, state)
     best, taken, least, is_tied = u32(own.start), np.inf, np.inf, False
     for pair in own:
-        amount = actions.amounts[actions.of_pair[pair]]
+        amount = actions.amounts[u32(actions.of_pair[pair])]
         gap = abs(amount - wanted)
         if gap == 0:
             return u32(pair), True, False

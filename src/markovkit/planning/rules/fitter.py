@@ -17,13 +17,14 @@ from markovkit.models.model import LIMITS
 from markovkit.models.objectives import Discounted
 from markovkit.models.policy import Policy
 from markovkit.models.rewards import Reward
-from markovkit.numerics.arrays import Floats, Integers, Mask
-from markovkit.numerics.jit import kernel
+from markovkit.numerics.arrays import Floats, Indices, Integers, Mask
+from markovkit.numerics.jit import kernel, u32
 from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.planning.query import holding
 from markovkit.planning.rules.cases import (
     TIED,
     WORSE,
+    Grades,
     chooser_at,
     has_choice,
     is_over,
@@ -79,6 +80,8 @@ class Fitter:
                 return None
             if (trial := self.tried(rules)).is_exact:
                 return trial
+            if self._work > _LARGE:  # its values take as much room as the solution's
+                del self._trials[rules], trial
             if not any((stage.grades == TIED).any() for stage in self._stages):
                 break
         return None
@@ -88,7 +91,7 @@ class Fitter:
         stages, rules = self._stages, DecisionList()
         prices = np.array([0, 1 if wrong == TIED else _TIE, 1], float)
 
-        def costs(at: int, pairs: Integers) -> Floats:
+        def costs(at: int, pairs: Integers) -> Any:
             return prices.take(stages[at].grades[pairs])
 
         cases, starts = _some(self._is_open, _CASES), 4 if self._work <= _SMALL else 1
@@ -100,7 +103,7 @@ class Fitter:
             least = wrong if search.case_costs(rules).any() else TIED
             for row, stage in zip(missed, stages, strict=True):
                 pairs, _ = stage.chooser.decide(rules, stage.is_open)
-                row[:] = stage.is_open & (stage.grades.take(pairs) >= least)
+                _mark_misses(stage.is_open, stage.grades, pairs, least, row)
             if not missed.any():
                 return rules
             cases = np.union1d(cases, _some(missed, _CASES // 3))
@@ -248,6 +251,12 @@ def _some(mask: Mask, count: int) -> Integers:
     drawn = np.random.default_rng(0).integers(marked, size=count)
     _locate(mask.ravel(), places := np.union1d(drawn, [0, marked - 1]))
     return places
+
+
+@kernel
+def _mark_misses(is_open: Mask, grades: Grades, pairs: Indices, least: int, missed: Mask) -> None:
+    for state in range(len(pairs)):
+        missed[state] = is_open[state] & (grades[u32(pairs[state])] >= least)
 
 
 @kernel

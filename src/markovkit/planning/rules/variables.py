@@ -76,7 +76,7 @@ class Variables:
         return np.empty(0) if feature.is_derived or column is None else column[~np.isnan(column)]
 
     def values(self, feature: Feature, states: Integers | None, time: int = 0) -> Floats:
-        """In these states, or in all. The clock then gives one number that stands for all."""
+        """In these states, or in all. In all, the clock gives just one number."""
 
         def of(at: int) -> Floats:
             if (column := self._all[at].column) is None:
