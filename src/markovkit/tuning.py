@@ -57,8 +57,9 @@ SCC_SWEEPS, SCC_WORK = 200.0, 2e4  # a component may take these sweeps, and more
 SCC_SWEEPS_AFTER_FAILURE = 60.0
 SMALL_SCC, LARGE_SCC = 200, 2000  # states; smaller ones are taken together, larger ones only once
 LOW_FILL_FIRST = 200_000  # transitions; below, trying LU costs less than seeing sweeps fail
-# Free steps pay the last change of value over HORIZON. The residual's norm must be RESIDUAL tolls.
-GUESS_LEAK, GUESS_ERROR, FIRST_TOLL = 1e-4, 0.1, 1e-5
+# Free steps pay a share of the mean rise; sweeps a round; rounds in which that must fall tenfold.
+TOLL_SHARE, TOLL_ROUND, TOLL_PATIENCE = 0.005, 32, 45
+# Later, steps pay the last change over HORIZON, and the residual's norm must be RESIDUAL tolls.
 TOLL_HORIZON, TOLL_RESIDUAL = 1e5, 10.0
 
 # planning/undiscounted/relative_value_iteration.py

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import spsolve
 import markovkit as mk
 from markovkit.bounds.m_matrix import policy_system
 from markovkit.linalg.auto import PolicySolver
+from markovkit.linalg.direct import Elimination
 from markovkit.linalg.gauss_seidel import symmetric_gauss_seidel
 from markovkit.linalg.iterative import IterativeSolver, StallRule
 from markovkit.linalg.strategies import K_CYCLES, LU, STRATEGIES, W_CYCLES, Strategy, starting_at
@@ -138,3 +139,16 @@ def test_long_rows_with_room_to_spare_agree_with_superlu(first):
         solver.use(choices)
         assert solver.solve(b.copy(), 1e-12) == pytest.approx(by_superlu(pairs, choices, 0.99, b))
     assert solver._equations._room is not None
+
+
+def test_policies_on_a_grid_share_an_order_and_their_factors_agree_with_superlu():
+    pairs, rng = slippery_box((70, 70), slip=0.5, ending="terminal").pairs, np.random.default_rng(0)
+    elimination, orders = Elimination(pairs, 1.0, lambda: None), []
+    for _ in range(2):
+        choices = rng.integers(pairs.first_pair[:-1], pairs.first_pair[1:]).astype(np.int32)
+        lu, b, x = elimination.factorise(choices), rng.random(4900), np.zeros(4900)
+        lu.improve(lu.order.apply(b), x, 0.0)
+        truth = spsolve((sp.eye_array(4900) - pairs.matrix()[choices]).tocsc(), b)
+        assert lu.order.restore(x) == pytest.approx(truth, rel=1e-8)
+        orders.append(lu.order)
+    assert orders[0] is orders[1]

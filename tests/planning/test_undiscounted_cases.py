@@ -13,6 +13,7 @@ from scipy.sparse.linalg import spsolve
 
 import markovkit as mk
 from markovkit.bounds import rational
+from markovkit.bounds.quotient import lump
 
 
 def model_of(table, **options):
@@ -273,22 +274,68 @@ def test_under_average_it_pays_to_move_between_two_free_states(copies):
         assert solution.bias == pytest.approx([3, 0] * copies)
 
 
-@pytest.mark.parametrize(("side", "holes"), [(45, 0.08), (60, 0.1), (100, 0.07)])
-def test_a_lake_on_which_one_can_linger_for_ages_is_crossed(side, holes):
-    count, ways = side**2, [(0, -1), (1, 0), (0, 1), (-1, 0)]
-    places = np.indices((side, side)).reshape(2, -1)
-    after = [np.ravel_multi_index(places + np.c_[[*way]], (side, side), "clip") for way in ways]
+def lake(shape, holes):
+    """A move goes any way but back. Entering the far corner pays 1."""
+    count, ways = math.prod(shape), np.vstack([np.eye(len(shape)), -np.eye(len(shape))]).astype(int)
+    places = np.indices(shape).reshape(len(shape), -1)
+    after = [np.ravel_multi_index(places + way[:, None], shape, "clip") for way in ways]
     steps = [sp.eye_array(count, format="csr")[targets] for targets in after]
     ends = np.random.default_rng(0).random(count) < holes
     ends[:2], ends[-1] = False, True
-    slips = [(sum(steps) - steps[way - 2]) / 3 for way in range(4)]
-    model = mk.MDP.from_action_matrices(slips, terminal=ends)
-    solution = mk.solve(model, mk.Reach(count - 1))
-    earned = mk.evaluate(model, solution.policy, mk.Reach(count - 1), method="direct")
+    slips = [(sum(steps) - back) / (len(steps) - 1) for back in steps]
+    rewards = np.stack([slip @ (np.arange(count) == count - 1) for slip in slips], axis=1)
+    return mk.MDP.from_action_matrices(slips, rewards, terminal=ends), slips
+
+
+@pytest.mark.parametrize(
+    ("shape", "holes", "methods"),
+    [
+        ((45, 45), 0.08, {"plateau quotient"}),
+        ((60, 60), 0.1, {"plateau quotient"}),
+        ((150, 150), 0.09, {"plateau quotient", "planar LU"}),
+        ((22, 22, 22), 0.02, {"plateau quotient", "sweeps with a falling toll"}),
+    ],
+)
+def test_a_lake_on_which_one_can_linger_for_ages_is_crossed(shape, holes, methods):
+    model, slips = lake(shape, holes)
+    goal, is_open = mk.Reach(len(model.states) - 1), ~model.terminal
+    solution, total = mk.solve(model, goal), mk.solve(model, mk.Total())
+    for each in (solution, total):
+        assert methods <= {entry.method for entry in each.trace if not entry.gave_way}
+    earned = mk.evaluate(model, solution.policy, goal, method="direct" if len(shape) < 3 else None)
     assert (solution.lower <= earned.upper).all()
-    assert earned.values == pytest.approx(solution.upper, rel=2e-6)
+    assert earned.values == pytest.approx(solution.upper, rel=3e-6)
+    assert total.values[is_open] == pytest.approx(solution.values[is_open], rel=2e-6, abs=2e-9)
     for slip in slips:
-        assert (slip @ solution.upper <= solution.upper + 1e-9)[~ends].all()
+        assert (slip @ solution.upper <= solution.upper + 1e-15)[is_open].all()
+
+
+def test_a_pair_that_pays_inside_a_plateau_is_kept_and_a_free_one_is_not():
+    moves = np.array([[[0, 1, 0], [0, 1, 0]], [[1, 0, 0], [0.5, 0, 0.5]], [[0, 0, 1]] * 2])
+    pairs = mk.MDP(moves, np.zeros(3), terminal=[2]).pairs
+    lumped = lump(pairs, np.array([0, 0, -1]), np.array([True, False, True, True, True]))
+    assert lumped.chosen.tolist() == [1, 3, 4]
+    assert lumped.pairs.matrix().toarray().tolist() == [[1, 0], [0.5, 0.5], [0, 0]]
+
+
+def test_rewards_that_cancel_need_no_elimination_in_a_large_chain():
+    rng, count = np.random.default_rng(0), 6000
+    rows = np.full(4 * count, 0.25), rng.integers(0, count, 4 * count), np.arange(count + 1) * 4
+    moves, ends = sp.csr_array(rows, shape=(count, count)), np.arange(count) % 1500 == 0
+    values = rng.integers(-500, 500, count) * ~ends
+    solution = mk.solve(mk.MRP(moves, (values - moves @ values) * ~ends, terminal=ends), mk.Total())
+    assert ((solution.lower <= values) & (values <= solution.upper)).all()
+    assert "GTH with its error bound" not in [entry.method for entry in solution.trace]
+
+
+def test_a_discount_next_to_one_proposes_costs_that_need_no_more_solving():
+    model = slippery_box((19, 19, 19), slip=0.8, ending="terminal")
+    solution = mk.solve(model, mk.Total())
+    assert solution.q[~model.terminal].max(axis=1) == pytest.approx(
+        solution.values[~model.terminal]
+    )
+    calls = {entry.method: entry.calls for entry in solution.trace}
+    assert calls["perturbed policy iteration"] == 1 < calls["Bellman backup"]
 
 
 def test_a_balanced_cycle_with_a_way_to_endless_gain_is_worth_it_beside_a_trap():

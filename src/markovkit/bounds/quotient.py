@@ -12,8 +12,9 @@ from markovkit.bounds.shortest_path import ShortestPath
 from markovkit.bounds.tolerance import Bounds
 from markovkit.models.rewards import Reward
 from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, frozen, offsets_from
-from markovkit.numerics.graph.end_components import EndComponents
+from markovkit.numerics.graph.end_components import EndComponents, leaves
 from markovkit.numerics.graph.reachability import Graph
+from markovkit.numerics.jit import kernel
 from markovkit.numerics.pairs import Pairs
 
 
@@ -100,13 +101,19 @@ def lump(pairs: Pairs, labels: Indices, is_harmless: Mask) -> Lumped:
     """
     is_single, count = labels < 0, labels.max() + 1
     place = np.where(is_single, count + np.cumsum(is_single) - 1, labels).astype(np.int32)
-    owner, rows = place[pairs.state_of_pair()], pairs.transitions()
-    is_kept = ~is_harmless | (labels[pairs.state_of_pair()] < 0)
-    is_kept[rows.sources[place[rows.targets] != owner[rows.sources]]] = True
+    owner = place[pairs.state_of_pair()]
+    is_kept = ~is_harmless | (owner >= count)
+    _keep_leaving(pairs, place, owner, is_kept)
     kept = np.flatnonzero(is_kept)
     chosen = kept[np.argsort(owner[kept], kind="stable")].astype(np.int32)
     merged = pairs.take(chosen, offsets_from(np.bincount(owner[chosen])))
     return Lumped(merged._replace(targets=frozen(place[merged.targets], np.int32)), chosen, place)
+
+
+@kernel
+def _keep_leaving(pairs: Pairs, place: Indices, owner: Indices, is_kept: Mask) -> None:
+    for pair in range(len(owner)):
+        is_kept[pair] |= leaves(pairs, pair, place, owner[pair])
 
 
 def _merged_row(

@@ -51,7 +51,7 @@ def remove_leaving_pairs(
     losers, n_losers = np.empty(len(labels) + 1, np.int32), 0
     is_listed = np.zeros(len(labels), np.bool_)
     for pair in range(len(inner)):
-        if inner[pair] and _leaves(pairs, pair, labels, labels[owner[pair]]):
+        if inner[pair] and leaves(pairs, pair, labels, labels[owner[pair]]):
             inner[pair], losers[n_losers] = False, owner[pair]
             n_losers += not is_listed[owner[pair]]
             is_listed[owner[pair]] = True
@@ -71,11 +71,11 @@ def remove_leaving_pairs(
 
 
 @inline
-def _leaves(pairs: Pairs, pair: int, labels: Indices, label: int) -> bool:
-    leaves = False
+def leaves(pairs: Pairs, pair: int, labels: Indices, label: int) -> bool:
+    is_left = False
     for outcome in outcomes(pairs, pair):
-        leaves |= labels[u32(target_of(pairs, pair, outcome))] != label
-    return leaves
+        is_left |= labels[u32(target_of(pairs, pair, outcome))] != label
+    return is_left
 
 
 @kernel

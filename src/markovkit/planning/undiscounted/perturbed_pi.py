@@ -7,14 +7,12 @@ its residual is well within the perturbation. Every policy on the way is kept pr
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
 from markovkit import tuning
 from markovkit.bounds.bellman import Bellman
 from markovkit.bounds.interval_backup import IntervalBellman, are_inductive
-from markovkit.bounds.problem import Problem
 from markovkit.bounds.quotient import Lumped
 from markovkit.bounds.residuals import (
     Perturbation,
@@ -41,9 +39,9 @@ from markovkit.numerics.graph.reachability import Graph
 from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.threads import parallel_map
 from markovkit.options import Options, OutOfTime
-from markovkit.planning.convergence import Stall, best_of_tries, converge
-from markovkit.planning.discounted.driver import iterate_bounds
+from markovkit.planning.convergence import Stall, best_of_tries
 from markovkit.planning.discounted.gauss_seidel import GaussSeidelVI
+from markovkit.planning.undiscounted.guesses import Guess, by_discount, by_tolls
 from markovkit.planning.undiscounted.plateaus import merge_plateaus
 
 _NAME = "perturbed policy iteration"
@@ -52,12 +50,6 @@ _MOST_SWEEPS_A_ROUND = 4
 _SMALL_CHAIN = 2000  # states; eliminating these costs less than setting up to iterate
 _FAR_OFF = 1e-4  # of the values: raised ones that move by more are running away
 _LEVEL = (1e-10, 1e-12, 1e-8)  # relative changes of value that count as none, on a plateau
-
-
-class Guess(NamedTuple):
-    values: Floats
-    choices: Indices  # a proper policy
-    toll: float = 0.0  # that each step should pay at first
 
 
 class _PerturbedIteration:
@@ -71,8 +63,8 @@ class _PerturbedIteration:
             strategies = with_planar_lu(strategies)
         self._solver = PolicySolver(pairs, 1.0, options, strategies)
 
-    def first_guess(self, rewards: Floats, rough: Floats, reduction: float) -> Guess:
-        """Sweeps outwards from the exits where they suit, or else a proper policy."""
+    def first_guess(self, rewards: Floats, rough: Floats, reduction: float, share: float) -> Guess:
+        """Values with a proper policy. Residuals of this `share` of a step's cost would do."""
         pairs = self._pairs
         if not pairs.has_choices:
             choices = self._direct_choices
@@ -82,8 +74,9 @@ class _PerturbedIteration:
             choices = Bellman(pairs, DoubleDouble(rewards), 1.0).backup(rough).choices
         else:
             choices = self._direct_choices
-            if self._is_free and not self._is_exact:
-                return self._discounted_guess(rewards)
+            inside, is_large = np.count_nonzero(~self._is_exit), not self._is_exact
+            if is_large and self._is_free:
+                return self._made_proper(by_tolls(pairs, rewards, inside, self._options))
             relaxation = GaussSeidelVI(pairs, rewards, 1.0, self._order, self._options.threads)
             if relaxation.can_settle:
                 earned, is_exit = rewards[choices], self._is_exit
@@ -92,22 +85,15 @@ class _PerturbedIteration:
                 return Guess(
                     relaxation.settle(values, wanted, self._options.check_deadline), choices
                 )
+            if is_large and (cost := -rewards[: inside - pairs.n_states].max()) > 0:
+                return self._made_proper(by_discount(pairs, rewards, share * cost, self._options))
         self._solver.use(choices)
         return Guess(self._solver.solve(rewards[choices], reduction), choices)
 
-    def _discounted_guess(self, rewards: Floats) -> Guess:
-        """As if each step had a small chance of leading to the worst exit."""
-        exits, earned = slice(-np.count_nonzero(self._is_exit), None), rewards.copy()
-        earned[exits] -= (worst := earned[exits].min())
-        problem, options = Problem(self._pairs, DoubleDouble(earned)), self._options.by_default()
-        wanted = tuning.GUESS_ERROR * largest_magnitude(earned)
-        tolerance = Tolerance(problem.rewards, tuning.GUESS_ERROR, wanted)
-        checks = iterate_bounds(problem, 1 - tuning.GUESS_LEAK, tolerance, options)
-        values, _, _, choices = converge(checks, options).bounds
-        is_clear = np.abs(values) > tuning.GUESS_LEAK * wanted
+    def _made_proper(self, guess: Guess) -> Guess:
         direct = self._direct_choices
-        choices = self._keep_proper(np.where(is_clear, choices, direct), direct)
-        return Guess(values + worst, choices, tuning.FIRST_TOLL * largest_magnitude(values))
+        choices = np.where(guess.choices < 0, direct, guess.choices)
+        return guess._replace(choices=self._keep_proper(choices, direct))
 
     def exact_guess(self, rewards: Floats) -> Guess:
         """The most direct way out by elimination, which is then kept to."""
@@ -135,9 +121,8 @@ class _PerturbedIteration:
     ) -> Guess | None:
         """Values that solve the moved equations to within half the slack, or None.
 
-        Where steps are free, a rough evaluation's errors lure the next policy into stays so long
-        that no iteration can evaluate it. So at first each step pays a toll that outweighs those
-        errors, and falls as the values settle.
+        The guess has a proper policy. Its toll goes on falling, and outweighs what is left of
+        each evaluation's residual.
         """
         pairs, high, choices = self._pairs, guess.values.copy(), guess.choices
         exits = slice(-np.count_nonzero(self._is_exit), None)
@@ -270,7 +255,9 @@ class SccSolver:
         finest = 4 * self._bellman.rounding
         share = min(max(2e-3 * tolerance.share * tolerance.rtol, 1e-13, finest), 1e-6)
         reduction = self._enough_for_scaling(tolerance) if is_chain else 0.0
-        self._guess = self._iteration.first_guess(self._low_rewards, rough, reduction or 1e-3)
+        self._guess = self._iteration.first_guess(
+            self._low_rewards, rough, reduction or 1e-3, 0.1 * tolerance.share * tolerance.rtol
+        )
         yield self._by_scaling(tolerance)
         shares = (
             (finest, share) if self._bellman.may_cancel() else (share, max(1e-3 * share, finest))

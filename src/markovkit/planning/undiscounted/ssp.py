@@ -64,6 +64,10 @@ def solve_ssp(ssp: ShortestPath, tolerance: Tolerance, options: Options) -> Chec
     return best
 
 
+def _fewer_sweeps(budget: SweepBudget) -> SweepBudget:
+    return budget._replace(sweeps=min(budget.sweeps, tuning.SCC_SWEEPS_AFTER_FAILURE))
+
+
 class _SccPass:
     """Fills in `known`: the lower bounds, upper bounds and choices of all states."""
 
@@ -81,10 +85,12 @@ class _SccPass:
         self._tolerance, self._options = tolerance, options
         self._method, self._done = options.method or "auto", 0
         self._slack = max(4 * bellman.rounding, min(2e-3 * tolerance.share * tolerance.rtol, 1e-8))
+        self._budget = _SWEEP_BUDGETS.get(self._method, SweepBudget(0.0, 0.0))
         self._has_cycles = len(components.states) > components.n_components
         is_large = self._has_cycles and np.diff(components.first).max() >= tuning.LARGE_SCC
         if is_large and bellman.may_cancel():  # spare it a second pass
             self._slack = 4 * bellman.rounding
+            self._budget = _fewer_sweeps(self._budget) if self._method == "auto" else self._budget
         self._is_chain = np.count_nonzero(bellman.allowed) == len(components.states)
         self._tries_direct = self._method == "auto" and not self._is_chain
         self._tries_fractions = True
@@ -98,7 +104,7 @@ class _SccPass:
         first, size = self._components.first, len(self._components.states)
         scc = Subproblem.room(self._bellman.pairs, size) if self._has_cycles else NO_SUBPROBLEM
         table = SchurWorkspace.room(size) if self._is_chain and self._method == "auto" else None
-        cursor, reach, budget = Cursor(), 0, _SWEEP_BUDGETS.get(self._method, SweepBudget(0.0, 0.0))
+        cursor, reach, budget = Cursor(), 0, self._budget
         name = "topological value iteration" if budget.sweeps else "backups of single states"
         while True:
             self._options.trace.begin(name)
@@ -128,10 +134,7 @@ class _SccPass:
                 self._options.trace.give_way("direct policy iteration")
             if not (self._tries_direct or self._solve_perturbed(states)):
                 return
-            cursor, budget = (
-                Cursor(end),
-                budget._replace(sweeps=min(budget.sweeps, tuning.SCC_SWEEPS_AFTER_FAILURE)),
-            )
+            cursor, budget = Cursor(end), _fewer_sweeps(budget)
 
     def _solve_directly(self, states: Indices, scc: Subproblem) -> bool:
         lower, upper, choices = self.known
