@@ -70,7 +70,7 @@ class PolicySolver:
         self.strategies, self._trace = strategies, options.trace  # the first is in use
         self._solver: LinearSolver | None = None
         self._may_go_back = W_CYCLES in strategies
-        self.account, self.is_cut_short = Account(), False
+        self.account, self.is_cut_short, self._max_flops = Account(), False, max_flops
 
     def use(self, choices: Indices) -> None:
         equations, own = self._equations, self._equations.own
@@ -112,9 +112,9 @@ class PolicySolver:
             strategy, account = self.strategies[0], self.account
             self._trace.begin(strategy.name)
             if self._solver is None:
-                if strategy is LU:  # it has to be repeated for several policies
-                    budget = allowed.rival * self._entries / (8 * tuning.FLOP_COST)
-                    equations.max_flops = min(equations.max_flops, budget)
+                # LU has to be repeated for several policies.
+                budget = allowed.rival * self._entries / (tuning.LU_ROUNDS * tuning.FLOP_COST)
+                equations.max_flops = min(self._max_flops, budget)
                 self._solver = strategy.build(equations)
                 is_new = self._solver is not None and not account.work
                 account.work += self._scale * sum(strategy.cost[:2]) * is_new
@@ -126,11 +126,13 @@ class PolicySolver:
                 if is_solved or strategy.is_last_resort:
                     break
                 b, self._solver = order.restore(b), None  # freed before its successor is built
-            if not (is_stalled and strategy.retry(equations)):
+            is_early = strategy is LU and equations.max_flops < self._max_flops
+            if not (is_early or (is_stalled and strategy.retry(equations))):
                 self._trace.give_way(strategy.name)
                 self.strategies = self.strategies[1:]
-            self.account = Account(account.spent + 0.3 * strategy.cost[1] * (not is_stalled))
-            if not self.can_try(allowed.waste):
+            looking = 0 if is_stalled else strategy.cost[0] + strategy.cost[1] / 3
+            self.account = Account(account.spent + self._scale * looking)
+            if is_early or not self.can_try(allowed.waste):
                 self.is_cut_short = True
                 break
         with np.errstate(over="ignore"):

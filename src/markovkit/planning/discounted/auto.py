@@ -133,7 +133,7 @@ class Race:
 
     def by_sweeps(self, step: Backup) -> Floats:
         self.options.trace.begin("modified policy iteration")
-        most = self._round(self._rounds.work)
+        most = self._round(self._rounds.work * (1 if step.switches else 4))
         values, made = self._plain.sweep(step, self._reduction(step) * step.span, most)
         self._swept = made + self._backup_cost, step.span
         self.is_cut_short = made >= most
