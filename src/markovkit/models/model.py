@@ -410,7 +410,7 @@ def facts_of(model: Model, observations: int = 0) -> list[str]:
         "state": len(model.states),
         "action": len(model.actions),
         "observation": observations,
-        "transition": model.pairs.n_transitions(),
+        "transition": int(model.pairs.n_transitions()),
     }
     facts = [f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items() if n]
     if len(model.rewards) > 1:

@@ -27,6 +27,7 @@ from markovkit.numerics.threads import Blocks, parallel_map, partition
 Result = TypeVar("Result")
 
 _clock = count()
+_NO_CUTS = np.zeros(0, np.int64)
 _LONGEST_WAIT = 10.0  # seconds, for ranks that may never come
 
 
@@ -42,7 +43,7 @@ class RowDistribution:
         self.rank: int = 0 if communicator is None else communicator.rank
         self.size: int = 1 if communicator is None else communicator.size
         self.is_serial = self.size == 1
-        self._cuts = np.zeros(0, np.int64)
+        self._cuts = _NO_CUTS
         self.has_own_rows_only = False
 
     def divide(self, work_before: Integers) -> range:
