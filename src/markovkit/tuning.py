@@ -27,7 +27,7 @@ LOOSEST_EVALUATION, EVALUATION_SCALE, EVALUATION_POWER = 0.06, 0.5, 0.75
 
 # planning/discounted/small.py takes models below these sizes, and gives up after so many
 # transitions read, and so many backups more.
-SMALL_STATES, SMALL_TRANSITIONS, SMALL_WORK, SMALL_ROUNDS = 500, 200_000, 1e6, 25
+SMALL_STATES, SMALL_TRANSITIONS, SMALL_WORK, SMALL_ROUNDS = 500, 200_000, 3e6, 25
 
 # The strategies of linalg/strategies.py. An iteration has stalled unless (so many steps) shrink
 # the residual by (this factor).

@@ -22,6 +22,13 @@ def maze(rng):
     return slippery_box((9, 9), slip=0.3, ending="terminal")
 
 
+def stopping(rng):
+    """An offer is drawn afresh until one is taken, so the changes form a geometric series."""
+    moves = np.zeros((41, 2, 41))
+    moves[:, 0, :40], moves[:, 1, 40] = rng.dirichlet(np.ones(40)), 1
+    return mk.MDP(moves, np.c_[np.zeros(41), rng.random(41)], terminal=[40])
+
+
 def shared_rows(rng):
     rows, rewards = rng.dirichlet(np.full(12, 0.2), 5), rng.normal(size=48)
     owners = np.arange(12).repeat(4)
@@ -41,7 +48,7 @@ def optimum(model, discount):
 
 
 @pytest.mark.parametrize("discount", [0, 0.9, 0.9999])
-@pytest.mark.parametrize("make", [mixing, cycles, maze, shared_rows])
+@pytest.mark.parametrize("make", [mixing, cycles, maze, stopping, shared_rows])
 def test_one_backup_proves_what_the_kernel_proposes(make, discount):
     model = make(np.random.default_rng(0))
     solution = mk.solve(model, mk.Discounted(discount))

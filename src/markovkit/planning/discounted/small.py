@@ -3,6 +3,7 @@
 There a call from Python costs more than a round. A policy gets a few Jacobi sweeps, and is solved
 by GTH where those would cost more: at once if it has stopped changing, and otherwise when the
 rounds since the last elimination have cost as much as one. All work is counted in transitions read.
+Changes that only shrink by a common factor are summed as a geometric series, as in Aitken's method.
 """
 
 import math
@@ -21,6 +22,7 @@ from markovkit.numerics.jit import allocating_kernel, i64, pasted, subroutine, u
 from markovkit.numerics.pairs import Pairs, expectation, outcomes, row_range
 
 _SWEEPS = 3  # of a policy, before their rate is trusted
+_FIT = 1e-3  # the share of the error that an extrapolation may leave
 _STATE_COST, _ENTRY_COST = 3, 8  # of a state in a sweep; of an entry in the factors
 
 
@@ -57,7 +59,7 @@ def _iterate(
 ) -> None:
     """Until the span of Tv - v is within `absolute`, or `relative` times the largest value."""
     count, choices = len(values), np.empty(len(values), np.int32)
-    Tv, q_bounds, drift = np.empty(count), np.empty(len(rewards)), 0.0
+    Tv, changes, q_bounds, drift = np.empty(count), np.empty(count), np.empty(len(rewards)), 0.0
     first, filled = np.empty(count + 1, np.int64), np.empty(count, np.int32)
     first[0] = transitions = 0
     for state in range(count):
@@ -84,10 +86,17 @@ def _iterate(
         target = max(wanted, loosest * (most - least)) if switches else wanted
         # With many actions a backup is dear, so its policy is worth more sweeps.
         sweeps = max(_SWEEPS, min(backup_cost, elimination_cost / 2) / sweep_cost)
-        span, made, left = most - least, 0, 0.0
+        span, made, left, rate = most - least, 0, 0.0, 0.0
+        for state in range(count):
+            changes[state] = Tv[state] - values[state]
         while span > target and work < budget:
-            last, span = span, _sweep(pairs, rewards, discount, choices, values, Tv)
+            last, (span, misfit) = span, _sweep(*model, choices, rate, changes, values, Tv)
             work, made = work + sweep_cost, made + 1
+            if span > target and misfit < _FIT * (1 - rate) * span:
+                for state in range(count):
+                    Tv[state] += rate / (1 - rate) * changes[state]
+                made = 0
+            rate = min(span / last, discount)
             if made < sweeps or span <= target:
                 continue
             log_rate = min(math.log(span) - math.log(last), math.log(discount))
@@ -136,14 +145,28 @@ def _factorise(system: MMatrix, factors: MMatrix, allowed: float) -> tuple[int, 
 
 @subroutine
 def _sweep(
-    pairs: Pairs, rewards: Floats, discount: float, choices: Indices, spare: Floats, values: Floats
-) -> float:
-    """Returns the span of the changes."""
-    least, most = np.inf, -np.inf
+    pairs: Pairs,
+    rewards: Floats,
+    discount: float,
+    choices: Indices,
+    rate: float,
+    changes: Floats,
+    spare: Floats,
+    values: Floats,
+) -> tuple[float, float]:
+    """Returns the span of the changes, and that of their gaps from `rate` times the last ones."""
+    least, most, under, over = np.inf, -np.inf, np.inf, -np.inf
     for state in range(u64(len(values))):
         spare[state] = values[state]
     for state in range(u64(len(values))):
         pair = u32(choices[state])
         values[state] = value = rewards[pair] + discount * expectation(pairs, pair, spare)
-        least, most = min(least, value - spare[state]), max(most, value - spare[state])
-    return most - least
+        change = value - spare[state]
+        changes[state], gap = change, change - rate * changes[state]
+        least, most, under, over = (
+            min(least, change),
+            max(most, change),
+            min(under, gap),
+            max(over, gap),
+        )
+    return most - least, over - under
