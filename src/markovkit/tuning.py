@@ -24,6 +24,7 @@ FEW_ACTIONS, MANY_ROUNDS, LARGEST_COPY = 12, 20, 100_000_000  # a state; rounds;
 ROUNDS_IF_LONG_HORIZON, ROUNDS_IF_SHORT_HORIZON = 5, 10
 # A policy is evaluated until the span shrinks by min(LOOSEST, SCALE * share switched ** POWER).
 LOOSEST_EVALUATION, EVALUATION_SCALE, EVALUATION_POWER = 0.06, 0.5, 0.75
+IDLE_ROUNDS = 9  # without a narrower span, after which evaluations get ever more exact
 
 # planning/discounted/small.py takes models below these sizes, and gives up after so many
 # transitions read, and so many backups more.

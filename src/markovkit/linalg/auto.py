@@ -62,7 +62,7 @@ class PolicySolver:
         max_flops, horizon = tuning.MOST_FLOPS, effective_horizon(discount)
         row = max(options.comm.gather([pairs.n_outcomes / pairs.n_rows]))
         self._entries = pairs.n_states * row
-        self._scale = (row + 7) / (2.2 * (row + 1))  # long rows make the work on vectors count less
+        self._scale = (row + 14) / (3.6 * (row + 1))  # in long rows, work on vectors counts less
         self._scale *= 1.0 if self._entries > SMALLEST_BLOCK else 0.6  # sweeps have no threads
         if strategies[0] is not LU and horizon <= tuning.LONGEST_SWEPT_HORIZON:
             max_flops = min(max_flops, 3 * horizon * self._entries)  # what sweeps would cost
@@ -130,8 +130,11 @@ class PolicySolver:
             if not (is_early or (is_stalled and strategy.retry(equations))):
                 self._trace.give_way(strategy.name)
                 self.strategies = self.strategies[1:]
-            looking = 0 if is_stalled else strategy.cost[0] + strategy.cost[1] / 3
-            self.account = Account(account.spent + self._scale * looking)
+            once, setup, step = strategy.cost
+            # What a strategy did past its trial was no waste, since it then had to lead.
+            trial = once + (setup + 3 * tuning.TRIAL_STEPS * step if is_stalled else setup / 3)
+            lost = min(account.work if is_stalled else math.inf, self._scale * trial)
+            self.account = Account(account.wasted + lost)
             if is_early or not self.can_try(allowed.waste):
                 self.is_cut_short = True
                 break

@@ -57,6 +57,9 @@ class Stall:
 
     def __init__(self, patience: int, factor: float) -> None:
         self._patience, self._factor = patience, factor
+        self.forget()
+
+    def forget(self) -> None:
         self._least: list[float] = []
         self._highest, self._idle, self.rounds = -math.inf, 0, 0
 

@@ -37,7 +37,7 @@ def auto(
     while True:
         values = race.propose(step, wanted())
         options.trace.begin("Bellman backup")
-        yield (step := bellman.backup(values)._replace(is_provisional=race.is_cut_short))
+        yield (step := bellman.backup(values)._replace(is_provisional=race.is_provisional))
 
 
 class _Record:
@@ -68,7 +68,7 @@ class Race:
     def __init__(self, bellman: Bellman, options: Options) -> None:
         self.bellman, self.options, pairs = bellman, options, bellman.pairs
         self.wanted = 0.0  # the span of Tv - v that would do
-        self.is_cut_short = False  # whether the latest evaluation ran out of work
+        self.is_provisional = False  # whether the latest evaluation was rougher than later ones
         self._plain = PartialEvaluation(bellman, options.check_deadline)
         entries, rows = np.sum(bellman.comm.gather([(pairs.n_outcomes, pairs.n_rows)]), axis=0)
         work, self._row = sum(bellman.comm.gather([pairs.work()])), entries / rows
@@ -77,7 +77,8 @@ class Race:
         self._backup_cost = self._pass_cost + tuning.ROUND_OVERHEAD / sweep
         self._rounds = _Record()  # of the sweeps with their backups, by the spans of those
         self._swept: tuple[float, float] | None = None  # the latest round's work, and its span
-        self._narrowest, self._sweeps_suffice = math.inf, False
+        self._narrowest, self._idle, self._tightness = math.inf, 0, 1.0  # idle since that span
+        self._is_cut_short = self._sweeps_suffice = False
         self._may_induct = pairs.n_states >= tuning.LARGE_MODEL and bellman.comm.is_serial
         self._may_settle = options.warm_start is None
         self._history: list[tuple[int, float]] = []  # the switches and span at each linear solve
@@ -87,8 +88,16 @@ class Race:
     def propose(self, step: Backup, wanted: float) -> Floats:
         if self._swept is not None:
             self._rounds.add(*self._swept, step.span)
-        self.wanted, self.is_cut_short, self._swept = wanted, False, None
-        return next(values for route in ROUTES if (values := route(self, step)) is not None)
+        self._idle = 0 if step.span < self._narrowest else self._idle + (not self._is_cut_short)
+        self._narrowest = min(self._narrowest, step.span)
+        # Rough evaluations can cycle among policies, which exact ones cannot.
+        is_cycling = self._idle > tuning.IDLE_ROUNDS and step.span > 1e3 * step.rounding
+        is_tightened = is_cycling and self._tightness > 1e-9
+        self._tightness *= 0.3 if is_tightened else 1.0
+        self.wanted, self._is_cut_short, self._swept = wanted, False, None
+        values = next(found for route in ROUTES if (found := route(self, step)) is not None)
+        self.is_provisional = self._is_cut_short or is_tightened
+        return values
 
     def if_acyclic(self, step: Backup) -> Floats | None:
         bellman, may_induct, self._may_induct = self.bellman, self._may_induct, False
@@ -126,7 +135,7 @@ class Race:
         np.subtract(step.Tv[own], step.v[own], out=values[own])
         values = solver.solve(values, self._reduction(step), allowed)
         values[own] += step.v[own]
-        self.is_cut_short = solver.is_cut_short
+        self._is_cut_short = solver.is_cut_short
         if self._crawls(step) and self._may_copy():
             values = self._copy(int(values.argmax())).sweep(values, self.wanted)
         return values
@@ -136,7 +145,7 @@ class Race:
         most = self._round(self._rounds.work * (1 if step.switches else 4))
         values, made = self._plain.sweep(step, self._reduction(step) * step.span, most)
         self._swept = made + self._backup_cost, step.span
-        self.is_cut_short = made >= most
+        self._is_cut_short = made >= most
         self._sweeps_suffice = made < self._backup_cost
         return values
 
@@ -177,8 +186,7 @@ class Race:
 
     def _reduction(self, step: Backup) -> float:
         share = reduction_share(step, self.bellman.pairs.has_choices)
-        self._narrowest = min(self._narrowest, step.span)
-        target = max(share * self._narrowest, 0.8 * self.wanted)
+        target = max(share * self._tightness * self._narrowest, 0.8 * self.wanted)
         return target / step.span if step.span else 0.0
 
     def _crawls(self, step: Backup) -> bool:

@@ -153,7 +153,10 @@ def _stall_test(problem: Problem, options: Options) -> Callable[[Backup], bool]:
     def is_stalled(step: Backup) -> bool:
         if not step.span > 4 * step.rounding:
             return True
-        if options.method == "value_iteration" or step.is_provisional:  # they gain, however little
+        if options.method == "value_iteration":  # every step gains, however little
+            return False
+        if step.is_provisional:
+            stall.forget()
             return False
         total = sum(problem.comm.gather([float(step.Tv[problem.comm.own(count)].sum())]))
         return stall.is_reached([step.span], total / count, step.rounding)
