@@ -9,7 +9,7 @@ import numpy as np
 
 from markovkit.bounds.interval_backup import TINY, IntervalBellman, prefetch_states
 from markovkit.numerics.arrays import Floats, Indices, Offsets
-from markovkit.numerics.jit import fastmath_kernel, kernel, u32, u64
+from markovkit.numerics.jit import fastmath_kernel, kernel, subroutine, u32, u64
 from markovkit.numerics.pairs import Pairs, outcomes, row_range, target_of
 
 _ALIGNED = 0.3  # extrapolate if the sine of their angle is below this times (1 - their ratio)
@@ -25,6 +25,7 @@ class Subproblem(NamedTuple):
     first_pair: Offsets
     first_outcome: Offsets
     targets: Indices
+    swept: Indices  # the places of those that `bypass` has left, and at the far end their number
     weights: Floats
     constants: Floats
     values: Floats
@@ -40,6 +41,7 @@ class Subproblem(NamedTuple):
             first_pair=np.empty(states + 1, np.int64),
             first_outcome=np.empty(pairs.n_pairs + 1, np.int64),
             targets=np.empty(entries, np.int32),
+            swept=np.empty(states + 1, np.int32),
             weights=np.empty(entries),
             constants=np.empty(2 * pairs.n_pairs),
             values=np.empty(2 * states),
@@ -52,7 +54,7 @@ NO_SUBPROBLEM = Subproblem(  # for a model whose components are all single state
     np.empty(0, np.int32),
     np.empty(0, np.int64),
     np.empty(0, np.int64),
-    np.empty(0, np.int32),
+    *np.empty((2, 0), np.int32),
     *np.empty((5, 0)),
 )
 
@@ -113,11 +115,43 @@ def extract_scc(
     return int(copy + scc.first_outcome[copy])
 
 
+@subroutine
+def bypass(scc: Subproblem, size: int, may_skip: bool) -> None:
+    """Leave out of the sweeps each state with one way on that only later states lead to."""
+    is_skipped, count = scc.changes, 0  # borrowed: 1 if so, -1 if an earlier state leads to it
+    for state in range(size):
+        is_skipped[state] = 0.0
+    for state in range(size):
+        for pair in row_range(scc.first_pair, state):
+            for outcome in row_range(scc.first_outcome, pair):
+                target, weight = u32(scc.targets[outcome]), scc.weights[outcome]
+                if is_skipped[target] > 0:
+                    via = u32(scc.first_pair[target])
+                    onward = u64(scc.first_outcome[via])
+                    for side in range(u64(2)):
+                        earned = scc.constants[u64(2) * via + side]
+                        scc.constants[u64(2) * pair + side] += weight * earned
+                    scc.targets[outcome] = scc.targets[onward]
+                    scc.weights[outcome] = weight * scc.weights[onward]
+                else:
+                    is_skipped[target] = -1.0
+        first, last = scc.first_pair[state], scc.first_pair[state + 1]
+        ways = scc.first_outcome[u32(last)] - scc.first_outcome[u32(first)]
+        if may_skip and last - first == 1 and ways == 1 and not is_skipped[state]:
+            is_skipped[state] = 1.0
+        else:
+            scc.swept[u32(count)], count = state, count + 1
+    scc.swept[-1] = count
+    for at in range(2 * size):
+        scc.changes[at] = 0.0
+
+
 @fastmath_kernel
-def interval_sweep(scc: Subproblem, size: int, slack: float) -> None:
+def interval_sweep(scc: Subproblem, slack: float) -> None:
     values, changes, constants = scc.values, scc.changes, scc.constants
     one, two = u64(1), u64(2)
-    for state in range(u64(size)):
+    for at in range(u64(scc.swept[-1])):
+        state = u64(u32(scc.swept[at]))
         own, best_low, best_high = two * state, -np.inf, -np.inf
         # Taken from the old values, the slack does not keep the next state waiting.
         below, above = slack * abs(values[own]), slack * abs(values[own + one])
@@ -144,7 +178,7 @@ def check_and_extrapolate(scc: Subproblem, size: int, slack: float) -> tuple[flo
         for at in range(2 * size):
             values[at] += changes[at] * (rate / (1 - rate))
             scc.earlier_changes[at] = 0.0
-    return mean, not unsettled
+    return mean * size / scc.swept[-1], not unsettled
 
 
 @fastmath_kernel

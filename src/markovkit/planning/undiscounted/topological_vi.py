@@ -17,10 +17,11 @@ from markovkit.bounds.interval_backup import (
 )
 from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.graph.scc import Components
-from markovkit.numerics.jit import inline, kernel, u32
+from markovkit.numerics.jit import inline, kernel, subroutine, u32
 from markovkit.planning.undiscounted.cutset import SchurWorkspace, solve_by_cutset
 from markovkit.planning.undiscounted.scc_sweeps import (
     Subproblem,
+    bypass,
     check_and_extrapolate,
     extract_scc,
     interval_sweep,
@@ -28,6 +29,7 @@ from markovkit.planning.undiscounted.scc_sweeps import (
 
 _WORK_PER_CALL = 10_000_000  # transitions
 _FAR_OFF = 1e-3  # a mean change at which a look after every sweep would be wasted
+_ROOM = 1e4  # roundings that the slack must hold, to cover those of the states that are bypassed
 _GRACE = 0.1  # of the sweeps allowed
 
 
@@ -83,23 +85,40 @@ def topological_value_iteration(
             cost = extract_scc(bellman, states, lower, upper, slack, scc)
             if table is not None:  # otherwise this is not even compiled
                 is_solved = solve_by_cutset(scc, len(states), slack, table)
+            bypass(scc, len(states), not is_solved and slack > _ROOM * bellman.rounding)
         sweeps, work = sweeps + 1, work + cost
         if not is_solved:
-            interval_sweep(scc, len(states), slack)
+            interval_sweep(scc, slack)
             if sweeps > 8 and sweeps % 4 and change > _FAR_OFF:
                 continue
             change, is_solved = check_and_extrapolate(scc, len(states), slack)
             allowed = budget.sweeps + budget.work / cost
             is_given_up = _is_too_slow(change, slack, sweeps, allowed)
         if is_solved or is_given_up:
-            for at in range(len(states)):
-                state = u32(states[at])
-                lower[state], upper[state] = scc.values[2 * at], scc.values[2 * at + 1]
+            _copy_out(bellman, scc, states, lower, upper)
             if is_solved and are_inductive(bellman, states, lower, upper, choices):
                 component, sweeps = component + 1, 0
             elif is_given_up or (sweeps > 1 and change == 0):
                 return component, 0, 0, True
     return component, sweeps, cost, False
+
+
+@subroutine
+def _copy_out(
+    bellman: IntervalBellman, scc: Subproblem, states: Indices, lower: Floats, upper: Floats
+) -> None:
+    """The states that were bypassed take a backup, once the others have their values."""
+    for at in scc.swept[: scc.swept[-1]]:
+        state = u32(states[u32(at)])
+        lower[state], upper[state] = scc.values[u32(2 * at)], scc.values[u32(2 * at + 1)]
+    passed = 0
+    for at, state in enumerate(states):
+        if passed < scc.swept[-1] and scc.swept[u32(passed)] == at:
+            passed += 1
+        else:
+            lower[u32(state)], upper[u32(state)], _ = interval_backup(
+                bellman, u32(state), lower, upper
+            )
 
 
 @inline
