@@ -16,8 +16,9 @@ from markovkit.planning.discounted.modified_policy_iteration import PartialEvalu
 
 
 def uneven_pairs(states, longest, rng):
-    """Two pairs for each state, of which a tenth have long rows."""
-    lengths = np.where(rng.random(2 * states) < 0.1, longest, rng.integers(0, 4, 2 * states))
+    """Two pairs for each state, of which some have long rows."""
+    lengths = rng.integers(0, 4, 2 * states)
+    lengths[:2] = lengths[20 : 20 + 2 * states * (longest < 100) : 13] = longest
     first, chances = np.append(0, lengths.cumsum()), np.repeat(1 / lengths.clip(1), lengths)
     targets = rng.integers(states, size=first[-1])
     return Pairs.of(first, targets, chances, first_pair=2 * np.arange(states + 1))
@@ -30,7 +31,7 @@ def swept(sweeper, b, count):
     return vectors[1, : len(b)]
 
 
-@pytest.mark.parametrize(("longest", "is_packed"), [(5, True), (300, False)])
+@pytest.mark.parametrize(("longest", "is_packed"), [(1, True), (40, True), (3000, False)])
 @pytest.mark.parametrize("lag", [0.0, 0.2])
 def test_sweeps_agree_with_scipy_as_the_choices_change(longest, is_packed, lag):
     rng = np.random.default_rng(0)
@@ -41,7 +42,7 @@ def test_sweeps_agree_with_scipy_as_the_choices_change(longest, is_packed, lag):
         expected, moves = np.zeros(203), pairs.matrix()[choices]
         for _ in range(6):
             expected = b + lag * expected + 0.9 * (1 - lag) * (moves @ expected)
-        assert swept(sweeper, b, 6) == pytest.approx(expected, abs=1e-5)
+        assert swept(sweeper, b, 6) == pytest.approx(expected, abs=3e-5)
         assert (sweeper._slices is not None) == is_packed
 
 

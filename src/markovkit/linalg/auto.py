@@ -62,8 +62,9 @@ class PolicySolver:
         max_flops, horizon = tuning.MOST_FLOPS, effective_horizon(discount)
         row = max(options.comm.gather([pairs.n_outcomes / pairs.n_rows]))
         self._entries = pairs.n_states * row
-        self._scale = (row + 14) / (3.6 * (row + 1))  # in long rows, work on vectors counts less
-        self._scale *= 1.0 if self._entries > SMALLEST_BLOCK else 0.6  # sweeps have no threads
+        # Costs are stated for threaded sweeps. In the cache, long rows make the rest cheaper too.
+        self._scale = 1.0 if self._entries > SMALLEST_BLOCK else 0.6
+        self._scale *= 1.0 if self._entries > tuning.CACHED else (row + 14) / (3.6 * (row + 1))
         if strategies[0] is not LU and horizon <= tuning.LONGEST_SWEPT_HORIZON:
             max_flops = min(max_flops, 3 * horizon * self._entries)  # what sweeps would cost
         self._equations = PolicyEquations(pairs, discount, options, max_flops)

@@ -1,8 +1,8 @@
 """Jacobi sweeps x <- b + gPx of one policy, in single precision and on every core.
 
-The rows are copied in sliced ELLPACK form (Monakov, Lokhmotov and Avetisyan 2010): eight states
-side by side, padded to one length, so that a sweep has vector instructions and few branches. Rows
-that are shifted, or very uneven, are read in place. Both ways give the same numbers.
+The rows are copied in SELL-C-sigma form (Kreutzer et al. 2014): eight states side by side, padded to
+one length, so that a sweep has vector instructions and few branches. Uneven rows are first sorted
+by length among their neighbours. Long runs of shifted rows are read in place, with the same result.
 """
 
 from collections.abc import Callable
@@ -22,7 +22,8 @@ from markovkit.numerics.threads import parallel_map, partition
 
 Singles: TypeAlias = NDArray[np.float32]
 
-_MOST_PADDED = 3  # times the entries
+_UNEVEN, _MOST_PADDED = 1.35, 3  # times the entries
+_WINDOW = 2048  # states that are sorted together
 _LARGEST_COPY = 2**25  # entries, of rows that the model stores only once
 _MOSTLY = 0.65  # of the states; if so many lie in runs, those beat a copy
 _NEGLIGIBLE = 1e-15  # smaller weights would only make denormal numbers, which are slow
@@ -34,6 +35,8 @@ class _Slices(NamedTuple):
     first: Offsets
     columns: Indices
     weights: Singles
+    states: Indices  # that of each lane, if they were sorted
+    sums: Singles  # room for one in each such lane
 
 
 class _InPlace(NamedTuple):
@@ -50,7 +53,7 @@ class Jacobi:
         self._pairs, self._weight, self._lag = pairs, discount * (1 - lag), np.float32(lag)
         self._threads, self._comm, self._own = threads, comm, comm.own(pairs.n_states)
         self._exchange, self.size = comm.halo_exchange(pairs), pairs.n_states + LANES
-        self._widths = np.zeros(-((self._own.start - self._own.stop) // LANES), np.int64)
+        self._room = np.zeros(-((self._own.start - self._own.stop) // LANES) * LANES, np.int32)
         self._chosen, self._own_entries, self._blocks = np.zeros(0, np.int32), 0, [(0, 0)]
         self.drop_copy()
 
@@ -66,19 +69,32 @@ class Jacobi:
                 self._chosen = chosen
                 return
         self.drop_copy()
-        # Slices never narrow, so that rows soon fit whichever way the choices go.
-        entries, first = _widen(pairs, chosen, self._widths), offsets_from(LANES * self._widths)
-        self._chosen, self._own_entries = chosen, entries
+        # A state keeps the room of its longest row so far, so that changed choices soon fit.
+        entries, room = _make_room(pairs, chosen, self._room), self._room
+        if room.sum() > _UNEVEN**2 * (entries + len(chosen)):
+            room.fill(0)
+            _make_room(pairs, chosen, room)
+        self._chosen, self._own_entries, states = chosen, entries, np.zeros(0, np.int32)
+        first, runs = _slice_offsets(room), np.ones(len(chosen), np.int32)
+        is_shifted = pairs.shift_of_pair is not None
+        in_place = is_shifted and _find_runs(pairs, chosen, runs) >= _MOSTLY * len(chosen)
+        if not in_place and first[-1] > _UNEVEN * (room.sum() + len(chosen)):
+            windows = np.arange(len(room), dtype=np.int32) // _WINDOW
+            keys = windows.astype(np.uint16), room.clip(max=2**16 - 1).astype(np.uint16)
+            by_length = np.lexsort(keys[::-1]).astype(np.int32)
+            if (size := _slice_offsets(room[by_length]))[-1] <= self._most_copied(entries):
+                first, states = size, by_length
         self._blocks = partition(first, self._threads, work=2 * (entries + len(chosen)))
-        padded, runs = int(first[-1]), np.ones(len(chosen), np.int32)
-        is_packed = padded <= _MOST_PADDED * (entries + len(chosen)) and not lack_of(8 * padded)
-        if pairs.shift_of_pair is not None:
-            is_packed &= _find_runs(pairs, chosen, runs) < _MOSTLY * len(chosen)
-        if is_packed and padded <= max(_LARGEST_COPY, pairs.n_outcomes * _MOST_PADDED):
-            self._slices = _Slices(first, np.empty(padded, np.int32), np.empty(padded, np.float32))
-            parallel_map(_pack, self._blocks, pairs, chosen, chosen[:0], self._weight, self._slices)
-        else:
+        if in_place or first[-1] > self._most_copied(entries) or lack_of(8 * int(first[-1])):
             self._in_place = _InPlace(pairs.select(chosen), runs)
+            return
+        rows = np.empty(first[-1], np.int32), np.empty(first[-1], np.float32)
+        self._slices = _Slices(first, *rows, states, np.empty(len(states), np.float32))
+        parallel_map(_pack, self._blocks, pairs, chosen, chosen[:0], self._weight, self._slices)
+
+    def _most_copied(self, entries: int) -> int:
+        stored = max(_LARGEST_COPY, _MOST_PADDED * self._pairs.n_outcomes)
+        return min(_MOST_PADDED * (entries + len(self._chosen)), stored)
 
     def sweep(
         self, count: int, b: Singles, x: Singles, spare: Singles, check: Callable[[], None]
@@ -95,13 +111,27 @@ class Jacobi:
             x, spare = spare, x
 
 
+def _slice_offsets(room: Indices) -> Offsets:
+    _widest(room, widths := np.zeros(len(room) // LANES, np.int64))
+    return offsets_from(LANES * widths)
+
+
 @kernel
-def _widen(pairs: Pairs, chosen: Indices, widths: Offsets) -> int:
-    """Make each slice as wide as its longest row. Returns the rows' entries."""
+def _widest(room: Indices, widths: Offsets) -> None:
+    for at in range(u64(len(widths))):
+        widest = 0
+        for lane in range(u64(LANES)):
+            widest = max(widest, room[u64(LANES) * at + lane])
+        widths[at] = widest
+
+
+@kernel
+def _make_room(pairs: Pairs, chosen: Indices, room: Indices) -> int:
+    """Returns the entries of these pairs' rows."""
     entries = 0
     for state in range(u64(len(chosen))):
-        length, at = len(outcomes(pairs, chosen[state])), state // u64(LANES)
-        widths[at], entries = max(widths[at], length), entries + length
+        length = len(outcomes(pairs, chosen[state]))
+        room[state], entries = max(room[state], length), entries + length
     return entries
 
 
@@ -116,14 +146,15 @@ def _pack(
     slices: _Slices,
 ) -> bool:
     """`present` are the pairs whose rows are there already, if any. False if a row does not fit."""
-    for state in range(u64(LANES * begin), u64(LANES * end)):
+    for lane in range(u64(LANES * begin), u64(LANES * end)):
+        state = u64(slices.states[lane]) if len(slices.states) else lane
         is_state = state < len(chosen)
         if not len(present):
-            prefetch_chosen_rows(pairs, chosen, state)
+            prefetch_chosen_rows(pairs, chosen, lane)
         elif not is_state or present[state] == chosen[state]:
             continue
-        place = u64(slices.first[state // u64(LANES)]) + state % u64(LANES)
-        stop = u64(slices.first[state // u64(LANES) + u64(1)])
+        place = u64(slices.first[lane // u64(LANES)]) + lane % u64(LANES)
+        stop = u64(slices.first[lane // u64(LANES) + u64(1)])
         if is_state:
             for outcome in outcomes(pairs, chosen[state]):
                 if place >= stop:
@@ -180,16 +211,38 @@ def _sweeps(
             if claim(tally, sweep, block):
                 own = b[start:], x[start:], after[start:]
                 if slices is not None:
-                    for at in range(cuts[block], cuts[block + 1]):
-                        _begin_sums(u64(LANES * at), u64(LANES), lag, *own)
-                        begin, end = slices.first[u64(at)], slices.first[u64(at + 1)]
-                        prefetch_stream(slices.columns, slices.weights, begin)
-                        add_lanes(slices.columns, slices.weights, x, own[2], LANES * at, begin, end)
+                    _sweep_slices(cuts[block], cuts[block + 1], slices, lag, x, *own)
                 if in_place is not None:
                     end = min(LANES * cuts[block + 1], len(in_place.runs))
                     _sweep_in_place(LANES * cuts[block], end, in_place, weight, lag, x, *own)
                 finish(tally)
         x, after = after, x
+
+
+@subroutine
+def _sweep_slices(
+    begin: int,
+    end: int,
+    slices: _Slices,
+    lag: Any,
+    x: Singles,
+    b: Singles,
+    old: Singles,
+    new: Singles,
+) -> None:
+    columns, weights, states, sums = slices.columns, slices.weights, slices.states, slices.sums
+    for at in range(u64(begin), u64(end)):
+        first, last, lanes = slices.first[at], slices.first[at + u64(1)], u64(LANES) * at
+        prefetch_stream(columns, weights, first)
+        if not len(states):
+            _begin_sums(lanes, u64(LANES), lag, b, old, new)
+            add_lanes(columns, weights, x, new, i64(lanes), first, last)
+            continue
+        for lane in range(lanes, lanes + u64(LANES)):
+            sums[lane] = b[u32(states[lane])] + lag * old[u32(states[lane])]
+        add_lanes(columns, weights, x, sums, i64(lanes), first, last)
+        for lane in range(lanes, lanes + u64(LANES)):
+            new[u32(states[lane])] = sums[lane]
 
 
 @inline
