@@ -289,6 +289,7 @@ def _greedy(
 def _rise_and_size(old: Floats, new: Floats) -> tuple[float, float]:
     rise, size, poison = -np.inf, 0.0, 0.0
     for state in range(len(new)):
-        rise, size = max(rise, new[state] - old[state]), max(size, abs(new[state]))
-        poison += new[state] * 0.0  # `max` drops NaN, and no bound may rest on one
+        change, own = new[state] - old[state], abs(new[state])
+        rise, size = change if change > rise else rise, own if own > size else size
+        poison += new[state] * 0.0  # the tests drop NaN, and no bound may rest on one
     return rise, size + poison
