@@ -1,7 +1,7 @@
 """The numbers on which the default solver's choices turn. None can make a bound false.
 
-They were fitted on the families of benchmarks/race.py, cyclic.py and goals.py. Run those before
-and after changing one.
+They were fitted on the families of benchmarks/race.py, undiscounted.py, cyclic.py and goals.py.
+Run those before and after changing one.
 """
 
 # The routes of planning/discounted/auto.py

@@ -6,6 +6,7 @@ import pytest
 from hunt import fault_in
 
 import markovkit as mk
+from markovkit import tuning
 from markovkit.planning.undiscounted import average_reward
 
 ONCE_FAILED = [
@@ -50,6 +51,11 @@ def test_the_hunt_finds_nothing(family, numbers):
 )
 def test_a_longer_hunt_finds_nothing(family, numbers):
     assert faults(family, numbers) == []
+
+
+def test_the_guesses_for_large_models_lead_to_no_false_bound(monkeypatch):
+    monkeypatch.setattr(tuning, "LOW_FILL_FIRST", 0)
+    assert faults("plateau", range(60, 100)) == []
 
 
 def test_it_finds_a_bound_that_is_off_by_a_millionth(monkeypatch):

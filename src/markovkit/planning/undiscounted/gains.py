@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from markovkit import tuning
 from markovkit.bounds.odoni import GainBounds, Gains
 from markovkit.bounds.problem import Problem
 from markovkit.bounds.rational import GaveUp, is_small
@@ -135,6 +136,10 @@ class _VanishingDiscount(GainBounds):
         middle = np.repeat((gains.lower + gains.upper) / 2, self._sizes)
         centred = DoubleDouble(advantages.high - np.repeat(middle, np.diff(pairs.first_pair)))
         tolerance = Tolerance(centred, 0.0, wanted / leak)
-        checks = iterate_bounds(Problem(pairs, centred), 1 - leak, tolerance, self._options)
+        options = self._options.by_default()
+        is_middling = pairs.n_states > tuning.SMALL_STATES and pairs.work() < tuning.LOW_FILL_FIRST
+        if is_middling and not pairs.has_choices:  # one linear solve costs less than a race
+            options.method = "policy_iteration"
+        checks = iterate_bounds(Problem(pairs, centred), 1 - leak, tolerance, options)
         values = converge(checks, self._options).bounds.values
         return values - np.repeat(values[self._first], self._sizes)

@@ -65,32 +65,30 @@ class _PerturbedIteration:
 
     def first_guess(self, rewards: Floats, rough: Floats, reduction: float, share: float) -> Guess:
         """Values with a proper policy. Residuals of this `share` of a step's cost would do."""
-        pairs = self._pairs
+        pairs, options, inside = self._pairs, self._options, np.count_nonzero(~self._is_exit)
+        is_large = pairs.work() >= tuning.LOW_FILL_FIRST
         if not pairs.has_choices:
             choices = self._direct_choices
-        elif (
-            pairs.work() < tuning.LOW_FILL_FIRST and not self._can_loop and np.isfinite(rough).all()
-        ):
+        elif not (is_large or self._can_loop) and np.isfinite(rough).all():
             choices = Bellman(pairs, DoubleDouble(rewards), 1.0).backup(rough).choices
+        elif is_large and self._is_free:
+            return self._made_proper(by_tolls(pairs, rewards, inside, options))
         else:
             choices = self._direct_choices
-            inside, is_large = np.count_nonzero(~self._is_exit), not self._is_exact
-            if is_large and self._is_free:
-                return self._made_proper(by_tolls(pairs, rewards, inside, self._options))
-            relaxation = GaussSeidelVI(pairs, rewards, 1.0, self._order, self._options.threads)
+            relaxation = GaussSeidelVI(pairs, rewards, 1.0, self._order, options.threads)
             if relaxation.can_settle:
-                earned, is_exit = rewards[choices], self._is_exit
-                floor = earned[is_exit].min() + earned[~is_exit].min(initial=0) * len(earned)
+                earned = rewards[choices]
+                floor = earned[inside:].min() + earned[:inside].min(initial=0) * len(earned)
                 values, wanted = np.full(len(earned), floor), 1e-8 * largest_magnitude(earned)
-                return Guess(
-                    relaxation.settle(values, wanted, self._options.check_deadline), choices
-                )
-            if is_large and (cost := -rewards[: inside - pairs.n_states].max()) > 0:
-                return self._made_proper(by_discount(pairs, rewards, share * cost, self._options))
+                return Guess(relaxation.settle(values, wanted, options.check_deadline), choices)
+            if is_large and (cost := -rewards[: pairs.first_pair[inside]].max()) > 0:
+                return self._made_proper(by_discount(pairs, rewards, share * cost, options))
         self._solver.use(choices)
         return Guess(self._solver.solve(rewards[choices], reduction), choices)
 
     def _made_proper(self, guess: Guess) -> Guess:
+        if not self._can_loop and guess.choices.min() >= 0:
+            return guess
         direct = self._direct_choices
         choices = np.where(guess.choices < 0, direct, guess.choices)
         return guess._replace(choices=self._keep_proper(choices, direct))
