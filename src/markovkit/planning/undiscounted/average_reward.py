@@ -11,6 +11,7 @@ import numpy as np
 from markovkit import tuning
 from markovkit.bounds.odoni import Gains, uniform_gains
 from markovkit.bounds.problem import Problem
+from markovkit.bounds.qualitative import fix_zeros
 from markovkit.bounds.quotient import Quotient
 from markovkit.bounds.shortest_path import ShortestPath
 from markovkit.bounds.tolerance import DEFAULT_RTOL, SMALLEST_ATOL, Bounds, Check, Tolerance
@@ -149,6 +150,7 @@ def _best_average(problem: Problem, tolerance: Tolerance, options: Options) -> B
             np.full(quotient.merged.problem.pairs.n_pairs, gains.reward_scales.min())
         )
         wanted = tolerance.for_rewards(reward_scales).times(share / _SHARES[0])
+        fix_zeros(quotient.merged)
         bounds = quotient.expand(solve_ssp(quotient.merged, wanted, options).bounds, gains.choices)
         tries.append(BestGains(tolerance.check(bounds), mecs, gains))
         if tries[-1].check.converged or options.is_late:

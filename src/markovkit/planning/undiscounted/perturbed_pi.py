@@ -65,7 +65,7 @@ class _PerturbedIteration:
 
     def first_guess(self, rewards: Floats, rough: Floats, reduction: float, share: float) -> Guess:
         """Values with a proper policy. Residuals of this `share` of a step's cost would do."""
-        pairs, options, inside = self._pairs, self._options, np.count_nonzero(~self._is_exit)
+        pairs, options, inside = self._pairs, self._options, int(np.count_nonzero(~self._is_exit))
         is_large = pairs.work() >= tuning.LOW_FILL_FIRST
         if not pairs.has_choices:
             choices = self._direct_choices
