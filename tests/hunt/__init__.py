@@ -3,13 +3,16 @@
 import random
 import traceback
 import warnings
+from unittest.mock import patch
 
 import markovkit as mk
 from hunt.checks import Failure
 from hunt.doubt import doubt_case
+from hunt.ending import ending_case
 from hunt.hidden import hidden_case
 from hunt.large import large_case
 from hunt.small import plateau_case, small_case
+from markovkit import tuning
 
 FAMILIES = {
     "small": small_case,
@@ -17,6 +20,7 @@ FAMILIES = {
     "hidden": hidden_case,
     "doubt": doubt_case,
     "plateau": plateau_case,
+    "ending": ending_case,
 }
 
 
@@ -28,8 +32,10 @@ def fault_in(family, number):
         shown = {k: f"~{abs(v).max():.0e}" if k == "warm_start" else v for k, v in options.items()}
         asked.append(f"{what}, {tuple(q)}, {shown}".replace("frozenset", ""))
 
+    # Every other small model takes the routes of the large ones.
+    routes = patch.object(tuning, "SMALL_STATES", tuning.SMALL_STATES * (number % 2))
     try:
-        with warnings.catch_warnings(action="ignore", category=mk.ModelNote):
+        with routes, warnings.catch_warnings(action="ignore", category=mk.ModelNote):
             FAMILIES[family](random.Random(number), describe)
     except Failure as failure:
         return f"{failure.args[0]}: {family} {number}, {asked[-1]}: {failure.args[1]}"

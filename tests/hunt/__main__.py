@@ -1,5 +1,6 @@
-"""The long run, from the folder tests: python -m hunt small|large|hidden|doubt|plateau FIRST COUNT
+"""The long run, from the folder tests: python -m hunt FAMILY FIRST COUNT
 
+The families are small, large, hidden, doubt, plateau and ending.
 Prints each failure and a line of totals. A COUNT of 1 repeats the failure of one model.
 """
 

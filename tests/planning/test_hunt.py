@@ -7,6 +7,7 @@ from hunt import fault_in
 
 import markovkit as mk
 from markovkit import tuning
+from markovkit.planning.horizon import driver
 from markovkit.planning.undiscounted import average_reward
 
 ONCE_FAILED = [
@@ -39,6 +40,7 @@ def faults(family, numbers):
         ("large", range(3)),
         ("hidden", range(80)),
         ("plateau", range(60)),
+        ("ending", range(40)),
     ],
 )
 def test_the_hunt_finds_nothing(family, numbers):
@@ -74,6 +76,11 @@ def test_it_finds_a_bound_that_is_off_by_a_millionth(monkeypatch):
 def test_it_finds_a_policy_without_the_best_bias(monkeypatch):
     monkeypatch.setattr(average_reward, "_with_best_bias", lambda _, found, *__: found.check)
     assert any("the bias could be" in fault for fault in faults("small", range(150)))
+
+
+def test_it_finds_a_horizon_that_is_taken_for_the_total(monkeypatch):
+    monkeypatch.setattr(driver, "short_of_unlimited", lambda unlimited, *_: unlimited)
+    assert any(fault.startswith("false_") for fault in faults("ending", range(20)))
 
 
 def test_it_finds_a_wrong_bound_on_a_belief(monkeypatch):
