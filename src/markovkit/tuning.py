@@ -17,6 +17,7 @@ WASTED_SHARE = 0.12  # of the work that is likely left to sweeps
 SWEPT_SHARE = 0.12  # of the linear solves' work beyond that
 HANDICAP = 1.3  # linear solves also evaluate early policies fully, so they must be this much faster
 LONG_TRIAL, HOPELESS = 20_000, 2e6  # work done and forecast, past which sweeps leave the race
+LEAST_GAIN = 0.7  # in the logarithm of the span, for a stalled linear solve to be kept
 LEAST_PRICE, SOLVES_BYTES = 25, 600  # of a linear solve; for each state
 # Gauss-Seidel value iteration works on a copy, which pays with few actions or after many rounds.
 FEW_ACTIONS, MANY_ROUNDS, LARGEST_COPY = 12, 20, 100_000_000  # a state; rounds; transitions

@@ -71,7 +71,8 @@ class PolicySolver:
         self.strategies, self._trace = strategies, options.trace  # the first is in use
         self._solver: LinearSolver | None = None
         self._may_go_back = W_CYCLES in strategies
-        self.account, self.is_cut_short, self._max_flops = Account(), False, max_flops
+        self.account, self._max_flops = Account(), max_flops
+        self.is_cut_short, self.gained = False, 0.0  # of the latest call with an allowance
 
     def use(self, choices: Indices) -> None:
         equations, own = self._equations, self._equations.own
@@ -103,7 +104,7 @@ class PolicySolver:
         `b` is used up. If it is not finite, nor is the result.
         """
         equations, x = self._equations, np.zeros(len(b))
-        own, self.is_cut_short = equations.own, False
+        own, self.is_cut_short, self.gained = equations.own, False, 0.0
         scale = max(equations.comm.gather([largest_magnitude(b[own])])) or 1.0  # for the squares
         if not scale < np.inf:
             return x + np.nan
@@ -158,7 +159,8 @@ class PolicySolver:
             has_ended, steps, b[:] = solver.improve(b, x, wanted), 1, 0.0
         account.work += step_cost * steps
         if before > 0 and (after := max(self._span(b), 0.1 * reduction * before)) > 0:
-            account.gained += math.log(before / after)
+            account.gained += (gained := math.log(before / after))
+            self.gained += gained
         return has_ended
 
     def _span(self, b: Floats) -> float:

@@ -1,8 +1,8 @@
 """Jacobi sweeps x <- b + gPx of one policy, in single precision and on every core.
 
-The rows are copied in SELL-C-sigma form (Kreutzer et al. 2014): eight states side by side, padded to
-one length, so that a sweep has vector instructions and few branches. Uneven rows are first sorted
-by length among their neighbours. Long runs of shifted rows are read in place, with the same result.
+The rows are copied in SELL-C-sigma form (Kreutzer et al. 2014): eight states side by side, padded
+to one length, so that a sweep has vector instructions and few branches. Uneven rows are first
+sorted by length. Long runs of shifted rows are read in place, with the same result.
 """
 
 from collections.abc import Callable

@@ -134,6 +134,8 @@ class Race:
         own, values = self.bellman.comm.own(len(step.Tv)), np.empty_like(step.Tv)
         np.subtract(step.Tv[own], step.v[own], out=values[own])
         values = solver.solve(values, self._reduction(step), allowed)
+        if solver.is_cut_short and not solver.account.work and solver.gained < tuning.LEAST_GAIN:
+            return None  # a search that led nowhere would only upset the sweeps
         values[own] += step.v[own]
         self._is_cut_short = solver.is_cut_short
         if self._crawls(step) and self._may_copy():
