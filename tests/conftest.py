@@ -1,6 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
+
+# Test the compiled kernels, here and in child processes. test_jit.py compares the interpreter.
+os.environ.setdefault("MARKOVKIT_COMPILE", "1")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 

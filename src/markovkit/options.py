@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypedDict
 
 from markovkit.checks import checked_count
 from markovkit.errors import ModelError
-from markovkit.numerics.jit import clock
+from markovkit.numerics.dispatch import clock
 from markovkit.numerics.parallel import RowDistribution
 
 _SECONDS_BETWEEN_REPORTS = 0.1

@@ -3,14 +3,12 @@ import signal
 import subprocess
 import sys
 
-import numba
 import numpy as np
 import polars as pl
 import pytest
 from command_line import answer, run
 
 import markovkit as mk
-from markovkit.cli.session import session
 from markovkit.cli.views import solution
 
 MACHINE = """state,action,next_state,probability,reward
@@ -203,12 +201,6 @@ def test_other_json_is_not_taken_for_an_answer(flags, text, folder):
     assert "p.json is not JSON as" in run(f"evaluate machine.csv --discount 0.5 {flags}", 2).stderr
 
 
-def test_the_wait_for_the_compiler_is_explained_once(capsys):
-    with session():
-        assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
-    assert capsys.readouterr().err.count("Compiling kernels") == 1
-
-
 @pytest.mark.parametrize("limit", ["--seconds 0", "--rtol 1e-30 --atol 0"])
 def test_an_unconverged_answer_has_status_3_and_true_bounds(limit):
     line = f"solve machine.csv --discount 0.5 {limit}"
@@ -285,3 +277,12 @@ def test_an_unknown_tuple_gets_no_python_advice(start, is_several):
     assert "There is no state (" in error
     assert "use a list" not in error
     assert ("Repeat the flag" in error) == is_several
+
+
+def test_compile_runs_every_job_or_says_why_it_cannot(monkeypatch):
+    done = []
+    monkeypatch.setattr("markovkit.rehearsal.JOBS", {"all": lambda: done.append(1)})
+    assert "1 of 1: all" in run("compile").stderr
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+    assert "NUMBA_CACHE_DIR" in run("compile", 2).stderr
+    assert done == [1]

@@ -66,20 +66,72 @@ def test_a_full_disk_only_costs_the_cache(run):
 def test_compiling_stops_the_clock(run):
     code = """
 import time
-from markovkit.numerics import jit
+from numba.core import event
+from markovkit.numerics.dispatch import clock
+
+class Wait(event.Listener):
+    on_start = on_end = lambda *_: now.insert(0, 1000.0)
+
 now = [0.0]
 time.monotonic = lambda: now[0]
-before = jit.clock()
-with jit.on_first_compiling(lambda: now.insert(0, 1000.0)):
+before = clock()
+with event.install_listener("numba:compile", Wait()):
     import caller
-print(now[0], round(abs(jit.clock() - before), 6))
+print(now[0], round(abs(clock() - before), 6))
 """
     assert run(code) == ["7", "1000.0", "0.0"]
 
 
+# What is said of the wait goes to standard output, in one word.
+AS_A_USER = """
+import logging, sys
+logging.basicConfig(stream=sys.stdout, format="%(message).9s")
+"""
+COUNTER = """
+from markovkit.numerics.jit import kernel
+
+@kernel
+def count(tally, steps):
+    for _ in range(steps):
+        tally[0] += 1
+"""
+
+
 @pytest.mark.slow
-def test_kernels_give_the_same_answers_as_plain_python(run):
+def test_a_long_loop_over_small_arguments_is_undone_and_compiled(run, tmp_path):
+    (tmp_path / "counter.py").write_text(COUNTER)
+    code = f"""{AS_A_USER}
+import numpy as np
+from counter import count
+tally = np.zeros(1, int)
+for steps in (5, 10**9, 5):
+    count(tally, steps)
+    print(tally[0], len(count.overloads))
+"""
+    first = ["5", "0", "Compiling", "1000000005", "1", "1000000010", "1"]
+    assert run(code, MARKOVKIT_COMPILE="0") == first
+    assert run(code, MARKOVKIT_COMPILE="0") == ["5", "1", *first[3:]]
+
+
+@pytest.mark.slow
+def test_a_program_that_keeps_solving_comes_to_be_compiled(run, tmp_path):
+    code = f"""{AS_A_USER}
+import markovkit as mk
+for size in (30, 31, 32, 33, 34):
+    mk.solve(model := mk.examples.grid_world(size), mk.Horizon(1))
+    print(size)
+"""
+    assert run(code, MARKOVKIT_COMPILE="0") == ["30", "31", "32", "Compiling", "33", "34"]
+    assert any(tmp_path.rglob("*.nbc"))
+
+
+@pytest.mark.slow
+def test_a_classroom_needs_no_compiler_and_gets_the_same_digits(run, tmp_path):
     code = Path(__file__).with_name("tour.py").read_text()
     compiled = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert len(compiled) > 20
-    assert run(code, NUMBA_DISABLE_JIT="1") == compiled
+    assert run(AS_A_USER + code, MARKOVKIT_COMPILE="0") == compiled
+    assert not any(tmp_path.rglob("*.nbc"))
+    # For a debugger, NumPy's scalars and functions stand in, and may round otherwise.
+    debugged = run(code, NUMBA_DISABLE_JIT="1")
+    assert list(map(float, debugged)) == pytest.approx(list(map(float, compiled)), rel=1e-5)

@@ -1,4 +1,4 @@
-"""Prints a few digits from each part of the library that has kernels."""
+"""Prints a few numbers from each part of the library that has kernels."""
 
 import warnings
 from tempfile import TemporaryDirectory
@@ -13,7 +13,7 @@ warnings.simplefilter("ignore", mk.ModelNote)
 
 
 def show(*numbers):
-    print(*(f"{float(number):.5g}" for number in numbers))
+    print(*map(float, numbers))
 
 
 rover, gambler, tiger = mk.examples.mars_rover(), mk.examples.gambler(12), mk.examples.tiger()

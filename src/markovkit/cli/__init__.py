@@ -10,6 +10,7 @@ import typer
 
 from markovkit.cli.commands.analyze import analyze
 from markovkit.cli.commands.compare import compare
+from markovkit.cli.commands.compile import compile
 from markovkit.cli.commands.convert import convert
 from markovkit.cli.commands.fit import fit
 from markovkit.cli.commands.frontier import frontier
@@ -44,6 +45,7 @@ for command in (
     learn,
     convert,
     report,
+    compile,
 ):
     app.command(cls=Command)(with_groups(command))
 

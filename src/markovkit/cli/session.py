@@ -21,8 +21,11 @@ _ONE_NAME = 'A flag takes one name, such as 4 or "(0, 2)". Repeat the flag for s
 
 @contextmanager
 def session() -> Iterator[None]:
+    from markovkit.numerics.dispatch import expect_one_question
+
+    expect_one_question()
     try:
-        with _warnings_as_notes(), _announcing_compilation():
+        with _warnings_as_notes():
             yield
     except ModelError as error:
         from markovkit.models.build.coerce import TUPLE_HINT
@@ -104,10 +107,3 @@ def _warnings_as_notes() -> Iterator[None]:
         warnings.simplefilter("always", ModelNote)
         warnings.showwarning = lambda message, *_: note(_COLOUR.sub("", str(message)))
         yield
-
-
-def _announcing_compilation() -> Any:
-    from markovkit.numerics.jit import on_first_compiling
-
-    message = "Compiling kernels on their first use. Once saved, they load at once."
-    return on_first_compiling(lambda: tell(message))

@@ -179,7 +179,7 @@ def distinct_words(text: Bytes, spans: Offsets, codes: Indices) -> Offsets:
             continue
         mixed = 0
         for at in range(spans[word, 0], spans[word, 1]):
-            mixed = (mixed ^ byte(text, at)) * 0x2545F4914F6CDD1D
+            mixed = i64((mixed ^ byte(text, at)) * 0x2545F4914F6CDD1D)
         slot = (mixed >> 31) & (size - 1)
         while table[slot] and not _same(text, spans, word, table[slot] - 1):
             slot = (slot + 1) & (size - 1)

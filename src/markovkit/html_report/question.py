@@ -12,7 +12,7 @@ from markovkit.models.model import Model
 from markovkit.models.objectives import Objective
 from markovkit.models.policy import Policy
 from markovkit.models.uncertainty import Uncertainty, uncertainty_of
-from markovkit.numerics.jit import clock
+from markovkit.numerics.dispatch import clock
 from markovkit.planning.solution import NotConverged, Solution
 from markovkit.planning.solve import evaluate, solve
 

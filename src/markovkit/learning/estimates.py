@@ -7,6 +7,7 @@ Each weight counts its own updates, for a step size by visits: that moves no fix
 feature for each state is exactly the table. Where `features` is None, its code is not compiled.
 """
 
+from math import sqrt
 from typing import Any
 
 from markovkit.learning.state import NONE, LearnerState, Step, pairs_in, rate
@@ -64,7 +65,8 @@ def move_along_traces(agent: LearnerState, by_pair: bool, step: Step, delta: flo
     at = step.pair if by_pair else step.state
     weights, updates, norm, most = _leave_traces(agent, agent.features, by_pair, at)
     run, z, kept = agent.run[0], agent.traces, 0
-    decay, faintest = 0.0 if step.is_last else run.discount * run.trace_decay, _FAINTEST * norm**0.5
+    decay = 0.0 if step.is_last else run.discount * run.trace_decay
+    faintest = _FAINTEST * sqrt(norm)
     for place in range(run.n_traced):
         weight = u64(agent.traced[place])
         weights[weight] += (
@@ -133,7 +135,7 @@ def _watch(agent: LearnerState, step: Step) -> None:
     run = agent.run[0]
     run.largest_reward = max(run.largest_reward, abs(step.reward))
     earned = run.largest_reward / max(1 - run.discount, 1 / run.steps)
-    run.limit = DIVERGED * (earned + abs(run.initial) + run.first_size * run.mean_norm**0.5)
+    run.limit = DIVERGED * (earned + abs(run.initial) + run.first_size * sqrt(run.mean_norm))
     size = abs(agent.values[step.state] if run.has_actor or run.width == 1 else agent.q[step.pair])
     if not size <= 1e9 * run.limit:
         run.excess = 2

@@ -137,7 +137,7 @@ def _find_tiles(point: Floats, grid: Floats, per_tiling: int, indices: Indices, 
         tile = u64(0)
         for at in range(len(point)):
             shift = tiling * (2 * at + 1) % tilings / tilings
-            tile = tile * u64(grid[_TILES, at] + 1) + u64(point[at] + shift)
+            tile = u64(tile * u64(grid[_TILES, at] + 1) + u64(point[at] + shift))
         indices[row, tiling] = u64(tiling * per_tiling) + tile % u64(per_tiling)
     return True
 

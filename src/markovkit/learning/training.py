@@ -13,16 +13,19 @@ from markovkit.checks import checked_number
 from markovkit.errors import ModelError
 from markovkit.learning.estimates import DIVERGED, ends_diverged, refresh_all
 from markovkit.learning.learner import Learner
+from markovkit.learning.loops import compiled, run_on_model, step_on_env
 from markovkit.learning.results import Checkpoint, Learned
 from markovkit.learning.state import LearnerState, find_greedy
 from markovkit.learning.tasks import Task
 from markovkit.learning.unlisted import LinearAgent, UnlistedTask
 from markovkit.models.build.coerce import as_floats
 from markovkit.models.policy import Policy
+from markovkit.numerics.dispatch import foresee
 from markovkit.numerics.policy_weights import PolicyWeights
 from markovkit.numerics.read_only import read_only
 from markovkit.simulation.process import check_memory
 
+_WORK_OF_A_STEP = 2_500  # for the interpreter, at the least
 _STAGES = 200  # within each, a schedule stands still
 _SECONDS_PER_CHUNK = 0.05
 _MOST_PAIRS_PER_CHUNK = 1_000_000
@@ -126,6 +129,9 @@ class LearnerTraining(Training):
         learner.initialize(agent)
         if task.policy is not None:
             agent.action_probs[task.policy.pair_weights.pairs] = task.policy.pair_weights.weights
+        work = _WORK_OF_A_STEP * min(plan.steps, plan.episodes or plan.steps)
+        for loop in (run_on_model, step_on_env):
+            foresee(compiled(loop, learner.chosen_rule), work)
         self.advance = task.runner(agent, learner.chosen_rule, key)
 
     def _start_from(self, initial: Any) -> None:

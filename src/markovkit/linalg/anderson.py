@@ -43,6 +43,23 @@ class Anderson:
                 self._rows.run(_mix, weights.astype(np.float32), self._iterates, slot, x)
 
 
+@fastmath_kernel
+def _store(begin: int, end: int, x: Singles, before: Singles, copy: Singles, r: Singles) -> float:
+    total = 0.0
+    for at in range(u64(begin), u64(end)):
+        copy[at], r[at] = x[at], x[at] - before[at]
+        total += r[at]
+    return total
+
+
+@fastmath_kernel
+def _dot(begin: int, end: int, a: Singles, b: Singles) -> float:
+    total = 0.0
+    for at in range(u64(begin), u64(end)):
+        total += np.float64(a[at]) * np.float64(b[at])
+    return total
+
+
 @allocating_kernel
 def _record(
     begin: int,
@@ -62,23 +79,6 @@ def _record(
         for other in range(count):
             found[other] += _dot(first, last, residuals[slot], residuals[other])
     return found
-
-
-@fastmath_kernel
-def _store(begin: int, end: int, x: Singles, before: Singles, copy: Singles, r: Singles) -> float:
-    total = 0.0
-    for at in range(u64(begin), u64(end)):
-        copy[at], r[at] = x[at], x[at] - before[at]
-        total += r[at]
-    return total
-
-
-@fastmath_kernel
-def _dot(begin: int, end: int, a: Singles, b: Singles) -> float:
-    total = 0.0
-    for at in range(u64(begin), u64(end)):
-        total += np.float64(a[at]) * np.float64(b[at])
-    return total
 
 
 @fastmath_kernel

@@ -1,17 +1,19 @@
 """Vector and atomic instructions that Numba has no name for, and what they do in plain Python."""
 
+import operator
 from threading import Lock
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
+
+from markovkit.numerics.jit import instruction
 
 LANES = 8
 
-_IS_OFF, _lock = bool(numba.config.DISABLE_JIT), Lock()
+_lock = Lock()
 
 
 def _data(context: Any, builder: Any, signature: Any, arguments: Any, count: int) -> list[Any]:
@@ -67,7 +69,7 @@ def _atomic(operation: str, plain: Any) -> Any:
             old, array[index] = array[index], plain(array[index], operand)
         return old
 
-    return in_python if _IS_OFF else extending.intrinsic(compiled)
+    return instruction(compiled, in_python)
 
 
 def _atomic_load(_context: Any, array: Any, index: Any) -> Any:
@@ -78,6 +80,6 @@ def _atomic_load(_context: Any, array: Any, index: Any) -> Any:
     return types.int64(array, types.int64), generate
 
 
-add_lanes = _plain_add_lanes if _IS_OFF else extending.intrinsic(_add_lanes)
-fetch_add, fetch_max = _atomic("add", np.add), _atomic("max", max)
-atomic_load: Any = (lambda array, at: array[at]) if _IS_OFF else extending.intrinsic(_atomic_load)
+add_lanes = instruction(_add_lanes, _plain_add_lanes, by_numpy=True)
+fetch_add, fetch_max = _atomic("add", operator.add), _atomic("max", max)
+atomic_load: Any = instruction(_atomic_load, operator.getitem)

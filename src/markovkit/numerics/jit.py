@@ -1,19 +1,16 @@
-"""How kernels are compiled and cached, and every use of Numba's private interfaces.
+"""The decorators that make kernels, and the few things that only kernels use.
 
 Kernels are serial and release the GIL; `threads` spreads them over threads. `fastmath` is off
-wherever a bound counts the roundings. Under NUMBA_DISABLE_JIT=1 they run as plain Python.
+wherever a bound counts the roundings. `dispatch` decides when they are compiled. Under
+NUMBA_DISABLE_JIT=1 they are left as they are written, for a debugger.
 """
 
 import math
-import os
 import sys
-import threading
-import time
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -22,7 +19,9 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import caching, cgutils, event
+from numba.core import cgutils
+
+from markovkit.numerics import dispatch, interpreter
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -49,46 +48,15 @@ def _fingerprint(module: str) -> int:
     return zlib.crc32(Path(names["__file__"]).read_bytes() + repr(inherited).encode())
 
 
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    """A damaged file or a full disk only costs compiling again."""
-
-    def load_overload(self, *signature: Any) -> Any:
-        try:
-            return super().load_overload(*signature)
-        except Exception:  # unpickling may raise anything
-            return self._forget()
-
-    def save_overload(self, *compiled: Any) -> None:
-        try:
-            super().save_overload(*compiled)
-        except OSError:
-            self._forget()  # the index may now name a file that holds other code
-        except RuntimeError as error:
-            if "no compiled object" in str(error):  # LLVM's callback swallowed a Ctrl-C
-                raise KeyboardInterrupt from None
-            raise
-
-    def _forget(self) -> None:
-        with suppress(OSError):
-            os.unlink(self._cache_file._index_path)
-
-
 def _compiled(function: Function, fastmath: Any = False, **options: bool) -> Function:
     if _IS_OFF:
         return np.errstate(all="ignore")(function)
     # Numba's cache misses an edit to a helper in another file, but its file names hold this name.
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
-    compiled = numba.njit(
-        function,
-        nogil=True,
-        fastmath=fastmath,
-        error_model="numpy",
-        no_cfunc_wrapper=True,
-        **options,
-    )
-    with suppress(RuntimeError):  # raised where no cache folder is writable
-        compiled._cache = _Cache(function)
-    return cast(Function, compiled)
+    usual = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    reorders = fastmath or dispatch.reordering_steps(function)
+    kind = dispatch.ReorderingKernel if reorders else dispatch.Kernel
+    return cast(Function, kind(function, targetoptions=usual | options | {"fastmath": fastmath}))
 
 
 def kernel(function: Function) -> Function:
@@ -97,7 +65,11 @@ def kernel(function: Function) -> Function:
 
 
 def fastmath_kernel(function: Function) -> Function:
-    """Compile a `kernel` whose sums may be reordered, where no bound depends on their order."""
+    """Compile a `kernel` whose sums may be reordered, where no bound depends on their order.
+
+    They are left in order if no array that Python passes is long, and only then is it interpreted.
+    That goes for a kernel that calls it too, which must stand below it.
+    """
     return _compiled(function, {"reassoc", "contract"}, _nrt=False)
 
 
@@ -130,13 +102,19 @@ def pasted(function: Function) -> Function:
 
 def in_both(function: Function) -> Function:
     """Leave a function as it is for Python, and let kernels call it too."""
+    interpreter.BODIES[function] = function
     return cast(Function, extending.register_jitable(_nrt=False, forceinline=True)(function))
 
 
 def compiled_as(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     """Give a Python function another body, for when a kernel calls it."""
     overload = extending.overload(function, {"_nrt": False, "forceinline": True}, strict=False)
-    return lambda body: overload(lambda *_: body)
+
+    def register(body: Callable[..., Any]) -> Any:
+        interpreter.BODIES[function] = body
+        return overload(lambda *_: body)
+
+    return register
 
 
 def specialised(loop: Function, **steps: Any) -> Function:
@@ -158,54 +136,12 @@ def record(fields: list[tuple[str, Any]], align: bool = False) -> Any:
 
 def for_arguments(function: Any, *examples: Any) -> Any:
     """A kernel's entry point for such arguments, which does not work out their types each time."""
-    return function if _IS_OFF else function.compile(tuple(map(numba.typeof, examples)))
+    return function if _IS_OFF else function.for_arguments(examples)
 
 
 def available_threads() -> int:
     """The cores that this process may use, or NUMBA_NUM_THREADS where that is set."""
     return int(numba.config.NUMBA_NUM_THREADS)
-
-
-class _Stopwatch(event.Listener):  # type: ignore[misc]
-    """Adds up the time for which any thread is compiling, or loading from the cache."""
-
-    def __init__(self) -> None:
-        self.seconds, self.depth, self.since, self._lock = 0.0, 0, 0.0, threading.Lock()
-
-    def on_start(self, _: Any) -> None:
-        with self._lock:
-            self.since = self.since if self.depth else time.monotonic()
-            self.depth += 1
-
-    def on_end(self, _: Any) -> None:
-        with self._lock:
-            self.depth = max(self.depth - 1, 0)
-            self.seconds += 0.0 if self.depth else time.monotonic() - self.since
-
-
-_compiling = _Stopwatch()
-event.register("numba:compiler_lock", _compiling)
-
-
-def clock() -> float:
-    """Seconds on a clock that does not count compiling."""
-    return time.monotonic() - _compiling.seconds
-
-
-class _Alarm(event.Listener):  # type: ignore[misc]
-    def __init__(self, ring: Callable[[], None]) -> None:
-        self._ring = cache(ring)
-
-    def on_start(self, _: Any) -> None:
-        self._ring()
-
-    def on_end(self, _: Any) -> None:
-        pass
-
-
-def on_first_compiling(ring: Callable[[], None]) -> Any:
-    """A context in which `ring` is called once, if any kernel has to be compiled."""
-    return event.install_listener("numba:compile", _Alarm(ring))
 
 
 # Single processor instructions that Numba has no name for, and what they do in plain Python.
@@ -218,8 +154,23 @@ def _fma(_context: Any, a: Any, b: Any, c: Any) -> Any:
 
 def _plain_fma(a: float, b: float, c: float) -> float:
     """a * b + c, rounded once."""
-    rough = a * b + c
-    return float(Fraction(a) * Fraction(b) + Fraction(c)) if math.isfinite(rough) else rough
+    product = a * b
+    if 1e-140 < abs(a) < 1e140 and 1e-140 < abs(b) < 1e140 and abs(c) < 1e300:
+        # Dekker's product, whose error is exact in this range.
+        wide_a, wide_b = a * (2**27 + 1), b * (2**27 + 1)
+        high_a, high_b = wide_a - (wide_a - a), wide_b - (wide_b - b)
+        low_a, low_b = a - high_a, b - high_b
+        error = high_a * high_b - product + high_a * low_b + low_a * high_b + low_a * low_b
+        return math.fsum((product, error, c))
+    if not (a and b and math.isfinite(a) and math.isfinite(b)):
+        return product + c
+    if not math.isfinite(c):
+        return c
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact)
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
 
 
 def _trailing_zeros(_context: Any, word: Any) -> Any:
@@ -248,9 +199,17 @@ def _prefetch(_context: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.int64), generate
 
 
-fma = _plain_fma if _IS_OFF else extending.intrinsic(_fma)
-trailing_zeros = _plain_trailing_zeros if _IS_OFF else extending.intrinsic(_trailing_zeros)
-prefetch: Any = (lambda *_: None) if _IS_OFF else extending.intrinsic(_prefetch)
+def instruction(compiled: Callable[..., Any], plain: Function, by_numpy: bool = False) -> Function:
+    """An intrinsic, and what it does in Python. `by_numpy` if that works on whole arrays."""
+    _fingerprint(compiled.__module__)  # so that the checksums of its callers take this module in
+    intrinsic = extending.intrinsic(compiled)
+    interpreter.STAND_INS[intrinsic] = partial(interpreter.by_numpy, plain) if by_numpy else plain
+    return plain if _IS_OFF else cast(Function, intrinsic)
+
+
+fma = instruction(_fma, _plain_fma)
+trailing_zeros = instruction(_trailing_zeros, _plain_trailing_zeros)
+prefetch: Any = instruction(_prefetch, lambda *_: None)
 
 
 @inline

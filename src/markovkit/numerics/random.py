@@ -33,15 +33,15 @@ _LAYERS, _TAIL = 256, 3.654152885361009  # with the tail from here, the last lay
 
 @inline
 def _scramble(word: Any) -> Any:
-    word = (word ^ (word >> u64(30))) * u64(0xBF58476D1CE4E5B9)
-    word = (word ^ (word >> u64(27))) * u64(0x94D049BB133111EB)
+    word = u64((word ^ (word >> u64(30))) * u64(0xBF58476D1CE4E5B9))
+    word = u64((word ^ (word >> u64(27))) * u64(0x94D049BB133111EB))
     return word ^ (word >> u64(31))
 
 
 @inline
 def draw(stream: Any) -> tuple[Any, Any]:
     """The stream moved on, and 64 random bits."""
-    stream += u64(_STRIDE)
+    stream = u64(stream + u64(_STRIDE))
     return stream, _scramble(stream)
 
 
@@ -94,7 +94,7 @@ def pick(slots: Words, row: Any, bits: Any) -> tuple[Any, Any]:
     """An item of a row that is not empty, and its link. Any row takes one look at one slot."""
     slot = _slot(row, bits)
     # A shift and an index, since a mask is compiled to a branch that cannot be predicted.
-    is_own = u64(bits * size_of(row) < slots[slot, _THRESHOLD])
+    is_own = u64(u64(bits * size_of(row)) < slots[slot, _THRESHOLD])
     change = slots[slot, _ITEM_CHANGE] >> (u64(63) * is_own)
     return slot ^ change, slots[slot, u64(_ALIAS_LINK) + is_own]
 

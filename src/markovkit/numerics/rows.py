@@ -78,7 +78,8 @@ def bits_of(number: float) -> Any:
 @inline
 def mixed(word: Any) -> Any:
     """Thirty-two bits that depend on all those of the word."""
-    return ((word ^ (word >> u64(32))) * u64(_GOLDEN)) >> u64(32)
+    word = u64(word)  # a sum wraps round
+    return u64((word ^ (word >> u64(32))) * u64(_GOLDEN)) >> u64(32)
 
 
 def some_rows(

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from markovkit.numerics.arrays import Integers
+from markovkit.numerics.dispatch import is_cold, stop_interpreting
 from markovkit.numerics.jit import available_threads
 
 Result = TypeVar("Result")
@@ -37,6 +38,8 @@ def parallel_map(kernel: Callable[..., Result], blocks: Blocks, *arguments: Any)
     """Call `kernel(begin, end, *arguments)` on every block at once."""
     if len(blocks) == 1:
         return [kernel(*blocks[0], *arguments)]
+    if is_cold(kernel):
+        return [kernel(*block, *arguments) for block in blocks]
     others = [_pool().submit(kernel, *block, *arguments) for block in blocks[1:]]
     return [kernel(*blocks[0], *arguments), *(other.result() for other in others)]
 
@@ -61,6 +64,7 @@ def interruptibly(
 
 @cache
 def _pool() -> ThreadPoolExecutor:
+    stop_interpreting()  # undoing an interpreted block would undo what other threads wrote
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="markovkit")
 
 

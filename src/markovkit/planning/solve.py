@@ -24,6 +24,7 @@ from markovkit.models.objectives import (
 )
 from markovkit.models.policy import Policy
 from markovkit.models.pomdp import POMDP, refuse_hidden
+from markovkit.numerics.dispatch import count_solve
 from markovkit.numerics.parallel import RowDistribution
 from markovkit.numerics.read_only import changed
 from markovkit.options import Options, SolveOptions
@@ -254,6 +255,8 @@ def _answer(query: Query) -> Solution:
         ledger, has_limits = Ledger.of(query, solved), _has_limits(query.options)
         solution = solve_within_limits(query, ledger) if has_limits else solved(query)
         solution = changed(solution, _ledger=ledger)
+    if not isinstance(query.model, ByStep):
+        count_solve(query.model.pairs.n_outcomes)
     if solution.converged or query.options.seconds is not None:
         return solution
     raise _not_converged(solution)

@@ -13,7 +13,7 @@ import numpy as np
 
 from markovkit.bounds.pomdp.dynamics import Beliefs, Dynamics, belief_at, dot
 from markovkit.numerics.arrays import Floats, Indices, Mask, Offsets
-from markovkit.numerics.jit import fastmath_kernel, i64, inline, kernel, pasted, record, u32, u64
+from markovkit.numerics.jit import i64, inline, kernel, pasted, record, u32, u64
 from markovkit.numerics.pairs import row_range
 
 WIDTH = 128
@@ -34,7 +34,7 @@ def locate(columns: Floats, column: int) -> tuple[int, int]:
     return column // columns.shape[2], column % columns.shape[2]
 
 
-@fastmath_kernel
+@kernel
 def best_column(
     columns: Floats,
     since: int,

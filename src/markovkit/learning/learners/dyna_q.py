@@ -24,7 +24,7 @@ from markovkit.numerics.random import below, uniform
 def _update(agent: LearnerState, step: Step) -> None:
     q_learning_update(agent, step)
     update_model(agent, step)
-    agent.run[0].replays = agent.run[0].planning_steps
+    agent.run[0].replays = int(agent.run[0].planning_steps)
 
 
 @inline

@@ -28,7 +28,7 @@ def _update(agent: LearnerState, step: Step) -> None:
     run.min_reward, run.max_reward = min(run.min_reward, reward), max(run.max_reward, reward)
     update_model(agent, step)
     _back_up(agent, step.pair)
-    run.replays = run.planning_steps
+    run.replays = int(run.planning_steps)
 
 
 @inline

@@ -18,8 +18,8 @@ from markovkit.models.names import listing
 from markovkit.models.objectives import Discounted, Horizon, Objective
 from markovkit.models.pomdp import POMDP
 from markovkit.numerics.arrays import Floats, Indices
+from markovkit.numerics.dispatch import clock
 from markovkit.numerics.double_double import ROUNDOFF
-from markovkit.numerics.jit import clock
 from markovkit.options import Options, OutOfTime, Progress
 from markovkit.planning.convergence import converge
 from markovkit.planning.discounted.driver import iterate_bounds

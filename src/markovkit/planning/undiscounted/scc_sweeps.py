@@ -9,7 +9,7 @@ import numpy as np
 
 from markovkit.bounds.interval_backup import TINY, IntervalBellman, prefetch_states
 from markovkit.numerics.arrays import Floats, Indices, Offsets
-from markovkit.numerics.jit import fastmath_kernel, kernel, subroutine, u32, u64
+from markovkit.numerics.jit import kernel, subroutine, u32, u64
 from markovkit.numerics.pairs import Pairs, outcomes, row_range, target_of
 
 _ALIGNED = 0.3  # extrapolate if the sine of their angle is below this times (1 - their ratio)
@@ -146,7 +146,7 @@ def bypass(scc: Subproblem, size: int, may_skip: bool) -> None:
         scc.changes[at] = 0.0
 
 
-@fastmath_kernel
+@kernel
 def interval_sweep(scc: Subproblem, slack: float) -> None:
     values, changes, constants = scc.values, scc.changes, scc.constants
     one, two = u64(1), u64(2)
@@ -181,7 +181,7 @@ def check_and_extrapolate(scc: Subproblem, size: int, slack: float) -> tuple[flo
     return mean * size / scc.swept[-1], not unsettled
 
 
-@fastmath_kernel
+@kernel
 def _compare(scc: Subproblem, count: int, slack: float) -> tuple[float, int, float, float]:
     """Relative to the values: the mean change, how many pass the slack, and its ratio and angle."""
     total, unsettled, now, before, overlap = 0.0, 0, 0.0, 0.0, 0.0
