@@ -48,6 +48,7 @@ sensitivity example:machine_replacement --vary-rate 1%,5%,10%
 analyze example:mars_rover_chain --steps 10 --hit s7
 simulate example:mars_rover --policy uniform --steps 20 --seed 1 --out out.csv
 simulate example:mars_rover --policy TryRight --discount 0.9 --steps 100 --seed 1
+simulate example:gambler --policy uniform --seed 1
 simulate example:tiger --policy uniform --episodes 200 --steps 20 --seed 0
 compare usual.csv new.csv --start well --steps 50 --rate 3%
 fit log.csv --discount 0.9

@@ -179,7 +179,7 @@ def _values(process: MRP, discount: float) -> Floats:
     """Variances come from differences of values, which need more digits than the default."""
     process = process.replace(discount=discount)
     try:
-        return solve(process, rtol=1e-12, atol=1e-300).values
+        return solve(process, rtol=1e-10, atol=1e-300).values
     except NotConverged:  # a value is zero by cancellation, or rounding is in the way
         return solve(process, rtol=1e-9).values
 
