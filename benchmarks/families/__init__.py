@@ -7,8 +7,11 @@ from families import economics, marketing, navigation, queues, stocks, synthetic
 
 _GROUPS = {
     "main": "small garnet dense maze tandem inventory savings replacement epidemic",
-    "held-out": "parking liquidation mothball hanoi platelets playlist freshness monetary",
+    "held-out": """
+        sovereign blockchain quotes flashcards trunks turbine transplant sailing habitat generator
+    """,
     "further": """
+        parking liquidation mothball hanoi platelets playlist freshness monetary links option
         drone pricing admission impatient courier treatment roads regimes fitted forest river
         gambler growth search car airline scheduling warehouse myopic hydropower bidding dividends
         rideshare battery sysadmin coupons pendulum routing workshop

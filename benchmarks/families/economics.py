@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from families.problem import Problem, between, pack
+from families.problem import Problem, between, pack, pack_ragged
 
 
 def savings(assets=800, incomes=7, interest=0.015, discount=0.98) -> Problem:
@@ -98,3 +98,76 @@ def gambler(goal=3000, heads=0.45, discount=0.995) -> Problem:
     targets = np.column_stack([capital + stake, capital - stake])
     rewards = heads * ((capital + stake == goal) & (stake > 0))
     return pack(targets, [heads, 1 - heads], rewards, counts, discount)
+
+
+def sovereign(debts=300, incomes=21, steps=41, discount=0.953) -> Problem:
+    """Roll a nation's debt over or default and wait to be let back: 42 actions, rows of 21."""
+    level, states = np.linspace(-0.2, 0.2, incomes), debts * incomes
+    shock = stats.norm.pdf(level, 0.9 * level[:, None], 0.04)
+    owed, income, choice = np.indices((debts, incomes, steps + 1)).reshape(3, -1)
+    defaults, issued = choice == steps, np.clip(owed + choice - steps // 2, 0, debts - 1)
+    price = stats.logistic.cdf(7 - 10 * issued / debts + 12 * level[income]) / 1.017
+    spent = np.exp(level[income]) + 0.6 * (price * issued - owed) / debts
+    alone = np.minimum(np.exp(level), 0.93)
+    following = np.append(np.where(defaults, debts, issued), np.full(incomes, debts))
+    targets = np.outer(following, [incomes, 0] * incomes) + np.arange(incomes).repeat(2)
+    forgiven = 0.1 * (following == debts)
+    access = np.column_stack([1 - forgiven, forgiven])
+    weights = shock[np.append(income, np.arange(incomes)), :, None] * access[:, None]
+    rewards = -1 / np.append(np.where(defaults, alone[income], spent), alone)
+    counts = [steps + 1] * states + [1] * incomes
+    return pack(targets, weights.reshape(targets.shape), rewards, counts, discount)
+
+
+def blockchain(longest=300, power=0.4, sway=0.5, discount=0.999) -> Problem:
+    """Hide, match or publish mined blocks: two chains race, and fall back to a short fork."""
+    shape = (longest, longest, 3)
+    own, rival, fork, move = np.indices((*shape, 4)).reshape(4, -1)
+    room = np.maximum(own, rival) < longest - 1
+    level = (own >= rival) & (rival > 0)
+    allowed = np.choose(move, [True, own > rival, room, room & level & (fork == 1)])
+    racing = level & ((move == 3) | ((move == 2) & (fork == 2)))
+    kept, behind = np.choose(move, [0, own - rival - 1, own, own]), rival * (move > 1)
+    after = [(kept + 1, behind, 2 * racing), (kept, behind + 1, 1), (own - rival, 1, 1)]
+    targets = np.column_stack([np.ravel_multi_index(x, shape, mode="clip") for x in after])
+    swayed = sway * (1 - power) * racing
+    weights = np.column_stack([np.full(len(own), power), 1 - power - swayed, swayed])
+    rewards = 0.52 * ((move == 1) * (rival + 1) + swayed * rival) - 0.48 * (move == 0) * rival
+    counts = allowed.reshape(-1, 4).sum(axis=1)
+    return pack(targets[allowed], weights[allowed], rewards[allowed] / 50, counts, discount)
+
+
+def habitat(sites=11, species=40, discount=0.9, seed=0) -> Problem:
+    """Buy one wild site a year before builders take it: three fates each, and no way back."""
+    rng = np.random.default_rng(seed)
+    worth = 3 ** np.arange(sites)
+    fate = np.arange(3**sites)[:, None] // worth % 3
+    choices = np.column_stack([np.ones(len(fate), bool), fate == 0])
+    here, choice = np.nonzero(choices)
+    following = here + np.append(0, worth)[choice]
+    threat = rng.uniform(0.02, 0.08, sites) * (1 + np.roll(fate == 2, 1, axis=1)) * (fate == 0)
+    lost = np.column_stack([np.zeros(len(fate), int), 2 * worth * (fate == 0)])
+    weights = np.column_stack([1 - threat.sum(axis=1), threat])[following]
+    lives = 1.0 * (rng.random((sites, species)) < 0.18)
+    saved = ((fate == 1) @ lives > 0).mean(axis=1)
+    rewards = saved[following] - np.append(0, rng.uniform(0.3, 1.2, sites))[choice]
+    targets = following[:, None] + lost[following]
+    return pack(targets, weights, rewards, choices.sum(axis=1), discount)
+
+
+def option(side=140, discount=0.9998) -> Problem:
+    """Exercise a perpetual put on a basket of two shares: rows of 289 beside rows of one."""
+    states = side * side
+    a, b = np.divmod(np.arange(states), side)
+    da, db = np.indices((17, 17)).reshape(2, -1) - 8
+    shock = (1 + ((da - 0.02) ** 2 - 1.1 * da * db + db**2) / 8) ** -3.5
+    held = np.clip(a[:, None] + da, 0, side - 1) * side + np.clip(b[:, None] + db, 0, side - 1)
+    price = np.exp(np.linspace(-1.5, 1.5, side))
+    payoff = np.maximum(1 - 0.6 * price[a] - 0.4 * price[b], 0)
+    pair = np.concatenate(
+        [2 * np.arange(states).repeat(289), 2 * np.arange(states) + 1, [2 * states]]
+    )
+    targets = np.append(held, np.full(states + 1, states))
+    weights = np.append(np.tile(shock, states), np.ones(states + 1))
+    rewards = np.append(np.column_stack([0 * payoff, payoff]), 0)
+    return pack_ragged(pair, targets, weights, rewards, [2] * states + [1], discount)

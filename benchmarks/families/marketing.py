@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from families.problem import Problem, pack
+from families.problem import Problem, pack, pack_ragged, ragged
 
 
 def pricing(stock=5000, prices=200, discount=0.999) -> Problem:
@@ -69,3 +69,40 @@ def playlist(songs=80_000, choices=10, discount=0.9, seed=0) -> Problem:
     weights = np.column_stack([liked, np.outer(1 - liked, [0.4, 0.3, 0.3])])
     rewards = liked * rng.lognormal(0, 0.5, songs)[suggested] * (here > 0)
     return pack(targets, weights, rewards, [choices] * songs, discount)
+
+
+def quotes(limit=100, signals=15, depths=8, discount=0.9995) -> Problem:
+    """A dealer sets a bid and an ask as order flow shifts: 64 actions on a small, slow grid."""
+    side = 2 * limit + 1
+    held, signal, bid, ask = np.indices((side, signals, depths, depths)).reshape(4, -1)
+    flow = np.linspace(-1, 1, signals)[signal]
+    buys = 0.3 * np.exp(-0.4 * bid - 0.5 * flow) * (held < side - 1)
+    sells = 0.3 * np.exp(-0.4 * ask + 0.5 * flow) * (held > 0)
+    stock = np.clip(held[:, None] + [1, -1, 0], 0, side - 1)
+    shifted = np.clip(signal[:, None] + [1, -1, 0], 0, signals - 1)
+    targets = (stock[:, :, None] * signals + shifted[:, None]).reshape(-1, 9)
+    trades = np.column_stack([buys, sells, 1 - buys - sells])
+    shifts = [0.15, 0.15, 0.7] + flow[:, None] * [-0.05, 0.05, 0]
+    weights = (trades[:, :, None] * shifts[:, None]).reshape(-1, 9)
+    exposure = held / limit - 1
+    rewards = buys * (bid + 0.5) + sells * (ask + 0.5) + 0.5 * flow * exposure - exposure**2
+    return pack(targets, weights, rewards, [depths**2] * (side * signals), discount)
+
+
+def links(pages=40_000, discount=0.9, seed=0) -> Problem:
+    """Pick the link each page promotes: a power-law web, with hubs and three kinds of exit."""
+    rng = np.random.default_rng(seed)
+    degree = np.minimum(3 * rng.random(pages) ** -0.8 - 2, 299).astype(int)
+    page, _ = ragged(degree)
+    popular = rng.permutation(pages)[(pages * rng.random(len(page)) ** 5).astype(int)]
+    local = page // 200 * 200 + rng.integers(200, size=len(page))
+    link = np.where(rng.random(len(page)) < 0.75, local % pages, popular)
+    link = np.where(rng.random(len(page)) < 0.01, pages + rng.integers(3, size=len(page)), link)
+    link, degree = np.append(link, pages + np.arange(3)), np.append(degree, [1, 1, 1])
+    counts = np.minimum(degree, 12)
+    state, promoted = ragged(counts)
+    pair, rank = ragged(degree[state])
+    targets = link[(np.cumsum(degree) - degree)[state[pair]] + rank]
+    weights = 1 / (1 + rank) + 2 * (rank == promoted[pair])
+    worth = np.append(rng.exponential(0.4, pages), [0, 0.2, 1])
+    return pack_ragged(pair, targets, weights, worth[state] - 0.01 * promoted, counts, discount)

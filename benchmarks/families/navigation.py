@@ -157,3 +157,20 @@ def hanoi(discs=11, fumble=0.1, discount=0.999) -> Problem:
     weights = np.tile(fumble / 2 + (1 - 1.5 * fumble) * np.eye(3), (states, 1))
     rewards = -(1 + 0.1 * disc) * (here < states - 1)[:, None]
     return shuffled(pack(moved.repeat(3, axis=0), weights, rewards, [3] * states, discount))
+
+
+def sailing(side=130, discount=0.994) -> Problem:
+    """Tack across a lake to a buoy as the wind veers: a grid in sixteen layers, no way upwind."""
+    shape = (side, side, 8, 2)
+    x, y, wind, tack, turn = np.indices((*shape, 7), dtype=np.int32).reshape(5, -1)
+    heading, boom = (wind + turn + 1) % 8, np.where(turn == 3, tack, turn > 3)
+    east = np.array([0, 1, 1, 1, 0, -1, -1, -1])
+    dx, dy = east[heading], np.roll(east, -2)[heading]
+    after = ((x + dx)[:, None], (y + dy)[:, None], wind[:, None] + [-1, 0, 1], boom[:, None])
+    targets = np.ravel_multi_index(after, shape, mode=("clip", "clip", "wrap", "clip"))
+    veers = 0.1 * np.sin(np.pi * wind / 4)
+    weights = [0.25, 0.5, 0.25] + veers[:, None] * [1, 0, -1]
+    moored = (x == side // 2) & (y == side - 10)
+    targets[moored] = np.flatnonzero(moored)[:, None] // 7
+    time = np.hypot(dx, dy) * (1 + abs(turn - 3)) + 3 * (boom != tack)
+    return pack(targets, weights, -0.25 * time * ~moored, [7] * (16 * side**2), discount)

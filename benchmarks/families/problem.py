@@ -70,3 +70,20 @@ def between(position: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
     lower = position.astype(int)
     share = position - lower
     return np.column_stack([lower, lower + 1]), np.column_stack([1 - share, share])
+
+
+def ragged(counts):
+    """For groups of these sizes, each member's group and its rank within it."""
+    group = np.repeat(np.arange(len(counts)), counts)
+    return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]
+
+
+def pack_ragged(pair, targets, weights, rewards, counts, discount) -> Problem:
+    """As `pack`, from flat lists of transitions: for rows of very uneven length."""
+    weights = weights / np.bincount(pair, weights)[pair]
+    where = pair.astype(np.int32), targets.astype(np.int32)
+    matrix = sp.csr_array((weights, where), shape=(np.size(rewards), len(counts)))
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    offsets = np.concatenate([[0], np.cumsum(counts)])
+    return Problem(matrix, np.asarray(rewards, float).ravel(), offsets, discount)

@@ -87,3 +87,22 @@ def workshop(room=17, discount=0.998) -> Problem:
     rates = np.column_stack([np.full((len(jobs), 2), 0.07), speed[first], speed[second]])
     weights = np.column_stack([rates, 0.7001 - rates.sum(axis=1)])
     return pack(targets, weights, -0.01 * jobs.sum(axis=1), [4] * room**4, discount)
+
+
+def trunks(bandwidth=64, discount=0.9993) -> Problem:
+    """Choose which of five kinds of call share a link: a five-dimensional knapsack of states."""
+    width, stay = np.array([1, 2, 4, 6, 10]), np.array([1, 0.7, 0.5, 0.8, 0.3])
+    arrival, fee = np.array([16, 6, 2, 1.6, 0.4]), np.array([1, 4, 9, 6, 50])
+    shape = bandwidth // width + 1
+    calls = np.indices(shape).reshape(5, -1).T
+    fits = calls @ width <= bandwidth
+    number, calls = np.cumsum(fits) - 1, calls[fits]
+    steps = np.vstack([np.eye(5, dtype=int), -np.eye(5, dtype=int), np.zeros(5, int)])
+    moved = number[np.ravel_multi_index((calls[:, None] + steps).T, shape, mode="clip").T]
+    opened = np.argsort(np.argsort(-fee * stay / width)) < np.arange(6)[:, None]
+    room = (calls @ width)[:, None] + width <= bandwidth
+    admitted = (room[:, None] * opened * arrival).reshape(-1, 5)
+    rates = np.column_stack([admitted, (calls * stay).repeat(6, axis=0)])
+    weights = np.column_stack([rates, arrival.sum() + bandwidth - rates.sum(axis=1)])
+    rewards = admitted @ fee / bandwidth
+    return pack(moved.repeat(6, axis=0), weights, rewards, [6] * len(calls), discount)

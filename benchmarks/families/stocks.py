@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from families.problem import Problem, pack
+from families.problem import Problem, between, pack
 
 
 def inventory(capacity=2000, max_order=150, demand=20, discount=0.995) -> Problem:
@@ -74,3 +74,23 @@ def battery(hours=48, charges=100, prices=21, discount=0.999) -> Problem:
     flow = stored - charge
     rewards = -price * np.where(flow > 0, flow / 0.92, flow * 0.92) - 0.004 * flow**2
     return pack(targets, weights, rewards, [5] * states, discount)
+
+
+def generator(outputs=60, loads=240, cooling=12, discount=0.985) -> Problem:
+    """Ramp or stop a plant to meet demand net of wind: noise, gusts, and a wait to restart."""
+    shape = (cooling + outputs, loads)
+    mode, load, move = np.indices((*shape, 8)).reshape(3, -1)
+    running, ready = mode >= cooling, mode == 0
+    allowed = running | (move == 0) | (ready & (move == 1))
+    ramped = np.clip(mode + move - 4, cooling, shape[0] - 1)
+    resting = np.where(ready, cooling * move.clip(0, 1), mode - 1)
+    after = np.where(running, np.where(move == 0, cooling - 1, ramped), resting)
+    gusts = np.array([-40, -12, -6, -3, 0, 3, 6, 12, 40])
+    ticks, by_tick = between(((0.97 * load + 0.015 * loads)[:, None] + gusts).ravel(), loads)
+    targets = after[:, None] * loads + ticks.reshape(-1, 18)
+    weights = by_tick.reshape(-1, 18) * np.repeat([1, 5, 12, 20, 24, 20, 12, 5, 1], 2)
+    power = (after >= cooling) * (0.3 + 0.7 * (after - cooling) / (outputs - 1))
+    short = np.maximum(np.linspace(-0.4, 1.1, loads)[load] - power, 0)
+    cost = 0.3 * (power > 0) + power + 1.5 * short + 4 * short**2 + 3 * (ready & (move == 1))
+    counts = allowed.reshape(-1, 8).sum(axis=1)
+    return pack(targets[allowed], weights[allowed], -cost[allowed], counts, discount)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from families.problem import Problem, pack
+from families.problem import Problem, between, pack
 
 
 def replacement(states=500_000, step=400, discount=0.9999) -> Problem:
@@ -75,3 +75,65 @@ def epidemic(people=20_000, discount=0.95) -> Problem:
     targets = np.clip(mean[:, None] + shift, 0, people)
     rewards = -10 * sick / people - 0.12 * level**2
     return pack(targets, weights, rewards, np.full(people + 1, len(contact)), discount)
+
+
+def flashcards(strengths=700, grades=46, gaps=16, discount=0.97) -> Problem:
+    """Time the next review of a card until it is learnt: leaps forward, and long falls back."""
+    strength, grade, gap = np.indices((strengths, grades, gaps)).reshape(3, -1)
+    days = np.geomspace(0.5, 1000, strengths)[strength]
+    hardness, recall = np.linspace(1, 10, grades)[grade], np.linspace(0.7, 0.97, gaps)[gap]
+    gain = 4.5 * (11 - hardness) * days**-0.15 * np.expm1(1 - recall)
+    lapsed = np.minimum(days, 1.5 * hardness**-0.2 * days**0.3 * np.exp(1 - recall))
+    after = np.column_stack([lapsed, days[:, None] * (1 + gain[:, None] * [0.3, 1, 2])])
+    rungs, by_rung = between(np.log(2 * after.ravel()) / np.log(2000) * (strengths - 1), strengths)
+    graded = np.clip(grade[:, None] + [8, 4, 0, -4], 0, grades - 1).repeat(2, axis=1)
+    targets = rungs.reshape(-1, 8) * grades + graded
+    answers = np.column_stack([1 - recall, np.outer(recall, [0.15, 0.75, 0.1])])
+    learnt = strength == strengths - 1
+    targets[learnt] = (strength * grades + grade)[learnt, None]
+    weights = by_rung.reshape(-1, 8) * answers.repeat(2, axis=1)
+    rewards = np.where(learnt, 0, -1 - 3 * (1 - recall))
+    return pack(targets, weights, rewards, [gaps] * (strengths * grades), discount)
+
+
+def turbine(grades=10, discount=0.996) -> Problem:
+    """Renew any of four wearing parts when the sea lets a boat out: 16 actions, or only one."""
+    shape, subsets = (grades,) * 4, np.indices((2,) * 4).reshape(4, -1).T
+    counts = np.tile([16, 1], grades**4)
+    condition, rough = np.divmod(np.repeat(np.arange(len(counts)), counts), 2)
+    renewed = subsets[np.concatenate([np.arange(n) for n in counts])]
+    wear = np.column_stack(np.unravel_index(condition, shape)) * (1 - renewed)
+    worsens = np.array([0.04, 0.07, 0.1, 0.15]) * (1 + wear / grades + 0.6 * rough[:, None])
+    chance = np.where(subsets, worsens[:, None], 1 - worsens[:, None]).prod(axis=2)
+    worn = np.minimum(wear[:, None] + subsets, grades - 1) @ grades ** np.arange(3, -1, -1)
+    targets = (2 * worn[:, :, None] + [0, 1]).reshape(-1, 32)
+    sea = np.array([[0.8, 0.2], [0.3, 0.7]])[rough]
+    weights = (chance[:, :, None] * sea[:, None]).reshape(-1, 32)
+    output = (wear.max(axis=1) < grades - 1) * (1 + 0.4 * rough - 0.01 * wear.sum(axis=1))
+    rewards = output - renewed @ [4, 2.5, 1.5, 1] - 3 * renewed.any(axis=1)
+    return pack(targets, weights, rewards, counts, discount)
+
+
+def transplant(scores=60, ranks=30, organs=12, discount=0.9985) -> Problem:
+    """Take an offered liver or wait while health fails: a stopping problem with long rows."""
+    shape, gone = (scores, ranks, organs + 1), scores * ranks * (organs + 1)
+    score, rank, organ = np.indices(shape).reshape(3, -1)
+    ill, change = score / scores, np.arange(-2, 5)
+    sicker = np.clip(score[:, None] + change, 0, scores - 1)
+    nearer = np.maximum(rank[:, None] - [0, 1], 0)
+    waiting = (sicker[:, :, None] * ranks + nearer[:, None]).reshape(gone, -1)
+    following = (waiting[:, :, None] * (organs + 1) + np.arange(organs + 1)).reshape(gone, -1)
+    offered = (0.05 + 0.5 * ill) * np.exp(-rank / 10)
+    offers = np.column_stack([1 - offered, np.outer(offered, np.full(organs, 1 / organs))])
+    course = np.outer([0.04, 0.14, 0.58, 0.15, 0.05, 0.03, 0.01], [0.85, 0.15]).ravel()
+    dies = 0.0005 * np.exp(5.5 * ill)
+    lives = (course[:, None] * offers[:, None]).reshape(gone, -1) * (1 - dies)[:, None]
+    counts = np.append(1 + (organ > 0), 1)
+    waits = (np.cumsum(counts) - counts)[:-1]
+    targets = np.full((counts.sum(), following.shape[1] + 1), gone, np.int32)
+    weights, rewards = np.zeros(targets.shape), np.zeros(len(targets))
+    targets[waits, :-1], weights[:, -1] = following, 1
+    weights[waits] = np.column_stack([lives, dies])
+    rewards[waits + 1] = (organ > 0) * (3 + 5 * organ / organs) * (1 - 0.4 * ill)
+    rewards[waits] = (0.9 - 0.5 * ill) / 52
+    return pack(targets, weights, rewards, counts, discount)
