@@ -111,6 +111,8 @@ def test_a_fault_in_a_shared_row_names_a_pair_that_uses_it():
         mk.MDP.from_pairs([[1, 0], [0, 0.5]], [1, 2, 3], [0, 0, 1], row_of_pair=[0, 0, 1])
     with pytest.raises(mk.ModelError, match=r"row_of_pair\[2\] is 2"):
         mk.MDP.from_pairs([[1, 0], [0, 1]], [1, 2, 3], [0, 0, 1], row_of_pair=[0, 0, 2])
+    with pytest.raises(mk.ModelError, match="Actions are numbered up to"):
+        mk.MDP.from_pairs([[1]], [1], [0], np.array([2**64 - 1], np.uint64))
 
 
 def test_an_infinite_cost_in_a_row_rules_out_every_pair_that_uses_it():

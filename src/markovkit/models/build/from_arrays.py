@@ -146,10 +146,9 @@ def _actions_of_pairs(draft: Draft, given: Any, names: Any) -> tuple[Names, Inte
     if names is not None:
         actions = Names.checked(names, "action")
     elif are_integers and least >= 0:
-        actions = Names(range(int(np.asarray(given).max()) + 1 if n_pairs else 0), "action")
-        if len(actions) > MAX_INDEX:
+        if (count := int(np.asarray(given).max()) + 1 if n_pairs else 0) > MAX_INDEX:
             raise ModelError(f"Actions are numbered up to {MAX_INDEX:,}. Name them with actions=.")
-        return actions, np.asarray(given, np.int32), ends
+        return Names(range(count), "action"), np.asarray(given, np.int32), ends
     else:
         given = all_plain(given)
         actions = Names(list(dict.fromkeys(given)), "action")
