@@ -12,6 +12,13 @@ def test_a_warm_start_far_above_values_of_zero_still_converges():
     assert solution.values.tolist() == [0, 0, 0]
 
 
+def test_a_warm_start_beyond_what_rewards_allow_costs_no_rounds():
+    onwards = np.roll(np.eye(600), 1, axis=1)
+    model = mk.MDP(np.stack([onwards, onwards.T], 1), [[0, -1.0]] * 600, discount=0.99)
+    solution = mk.solve(model, warm_start=np.random.default_rng(0).normal(size=600))
+    assert (solution.rounds, np.count_nonzero(solution.values)) == (1, 0)
+
+
 def test_a_stopped_run_keeps_its_narrowest_bounds_and_its_latest_values():
     def round_of(value, width):
         values = np.array([value, value + 100.0])

@@ -1,5 +1,7 @@
 """Each route of the default solver alone, and the trace of those that it takes."""
 
+import decimal
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -9,8 +11,12 @@ import markovkit as mk
 from markovkit import tuning
 from markovkit.bounds import rational
 from markovkit.linalg import jacobi
+from markovkit.linalg.auto import Allowance, PolicySolver
+from markovkit.linalg.direct import DirectSolver
 from markovkit.linalg.ordering import BREADTH_FIRST, downwind_order
+from markovkit.linalg.strategies import LU, starting_at
 from markovkit.numerics import threads
+from markovkit.options import Options
 from markovkit.planning.discounted import auto, gauss_seidel
 from markovkit.planning.undiscounted import ssp
 
@@ -91,6 +97,44 @@ def test_on_a_cube_other_methods_waste_only_a_share_of_the_sweeps_work(monkeypat
     cube = slippery_box((16, 16, 16), slip=0.9, ending="plain")
     mk.solve(cube, mk.Discounted(0.9999))
     assert races[0]._solver.account.wasted <= 0.5 * races[0]._rounds.work
+
+
+def test_a_chain_affords_one_elimination_and_a_refused_one_waits(monkeypatch):
+    """Groups of 20 states are rarely left, for any state: sweeps are slow, and factors are full."""
+    rng, states = np.random.default_rng(0), np.arange(1500, dtype=np.int32)
+    targets = states[:, None] // 20 * 20 + rng.integers(20, size=(1500, 4))
+    targets[:, 0] = rng.integers(1500, size=1500)
+    chances = rng.dirichlet([1, 1, 1, 1], 1500) * [1e-4, 1, 1, 1]
+    moves = sp.csr_array((chances.ravel(), targets.ravel(), 4 * np.arange(1501)))
+    model = mk.MRP(moves, rng.random(1500), normalize=True)
+    solver = PolicySolver(model.pairs, 1 - 1e-8, Options(), starting_at(LU))
+    solver.use(states)
+    assert not solver.solve(np.ones(1500), 0.1, Allowance(waste=1e5, rival=1)).any()
+    assert [solver.can_try(1e5), solver.can_try(2e5)] == [False, True]
+    monkeypatch.setattr(auto, "STRATEGIES", starting_at(LU))
+    solved, improve = [], DirectSolver.improve
+    monkeypatch.setattr(DirectSolver, "improve", lambda *x: solved.append(x) or improve(*x))
+    mk.solve(model, mk.Discounted(1 - 1e-8))
+    assert solved
+
+
+def test_refinement_goes_on_while_it_gains_digits():
+    """A walk on a line, whose policy is evaluated by the Thomas algorithm with 80 digits."""
+    rng, states = np.random.default_rng(7), np.repeat(np.arange(1000), 3)
+    targets = (states[:, None] + rng.integers(-1, 2, (3000, 3))).clip(0, 999)
+    chances, discount = rng.dirichlet(np.ones(3), 3000), 1 - 1e-13
+    moves = sp.csr_array((chances.ravel(), targets.ravel(), 3 * np.arange(3001)))
+    model = mk.MDP.from_pairs(moves, -1.0 * (states > 0), states)
+    solution = mk.solve(model, mk.Discounted(discount))
+    with decimal.localcontext(prec=80):
+        g, share, rest = decimal.Decimal(discount), 0, 0  # v[s] = share * v[s + 1] + rest
+        for s, pair in enumerate(3 * np.arange(1000) + solution.policy.to_array()):
+            down, up = (
+                g * decimal.Decimal(chances[pair] @ (targets[pair] == s + by)) for by in (-1, 1)
+            )
+            pivot = 1 - g + up + down * (1 - share)
+            share, rest = up / pivot, (down * rest - (s > 0)) / pivot
+    assert solution.lower[-1] - 1 <= float(rest) <= solution.upper[-1] + 1
 
 
 def tried(*question, **options):

@@ -72,6 +72,7 @@ class PolicySolver:
         self._solver: LinearSolver | None = None
         self._may_go_back = W_CYCLES in strategies
         self.account, self._max_flops = Account(), max_flops
+        self._refused = 0.0  # the waste that was allowed when LU last cost too much
         self.is_cut_short, self.gained = False, 0.0  # of the latest call with an allowance
 
     def use(self, choices: Indices) -> None:
@@ -96,7 +97,7 @@ class PolicySolver:
         """Whether a trial of the present strategy would keep all the work so far within this."""
         once, setup, step = self.strategies[0].cost
         price = once * (not self.account.work) + setup + tuning.TRIAL_STEPS * step
-        return self.account.spent + self._scale * price <= allowed
+        return max(self.account.spent + self._scale * price, 2 * self._refused) <= allowed
 
     def solve(self, b: Floats, reduction: float, allowed: Allowance = UNLIMITED) -> Floats:
         """Shrink the residual by the factor `reduction`, or as far as is possible and allowed.
@@ -115,7 +116,8 @@ class PolicySolver:
             self._trace.begin(strategy.name)
             if self._solver is None:
                 # LU has to be repeated for several policies.
-                budget = allowed.rival * self._entries / (tuning.LU_ROUNDS * tuning.FLOP_COST)
+                rounds = tuning.LU_ROUNDS if equations.pairs.has_choices else 1
+                budget = allowed.rival * self._entries / (rounds * tuning.FLOP_COST)
                 equations.max_flops = min(self._max_flops, budget)
                 self._solver = strategy.build(equations)
                 is_new = self._solver is not None and not account.work
@@ -129,6 +131,7 @@ class PolicySolver:
                     break
                 b, self._solver = order.restore(b), None  # freed before its successor is built
             is_early = strategy is LU and equations.max_flops < self._max_flops
+            self._refused = allowed.waste if is_early else 0.0
             if not (is_early or (is_stalled and strategy.retry(equations))):
                 self._trace.give_way(strategy.name)
                 self.strategies = self.strategies[1:]

@@ -31,7 +31,7 @@ from markovkit.planning.doubt.discounted import nonlinear_steps
 from markovkit.planning.query import Query
 from markovkit.planning.solution import Iterate, Solution
 
-_REFINEMENTS = 3
+_REFINEMENTS = 3  # and more for as long as each gains a digit
 _MOST_SWEEPS, _SWEEPS_BETWEEN_FORECASTS = 3_000_000, 5_000
 TEXTBOOK: dict[str, Callable[[Bellman, Backup, Options], Iterator[Backup]]] = {
     method.__name__: method
@@ -82,8 +82,8 @@ def iterate_bounds(
         return tolerance.check(whole, step.mixture)
 
     base: Floats | None = None
-    rest, wanted = problem, [0.0]
-    for left in range(_REFINEMENTS, -1, -1):
+    rest, wanted, error, left = problem, [0.0], math.inf, _REFINEMENTS
+    while True:
         if options.method in (None, "auto") and is_small(rest) and not options.is_late:
             options.trace.begin("modified policy iteration")
             start = small_values(rest, discount, tolerance, start)
@@ -100,10 +100,11 @@ def iterate_bounds(
             wanted[0] = max(step.rounding, 0.5 * (1 - discount) * check.error / check.error_ratio)
         else:
             return
-        if not left:
+        reached = full_check()
+        if left <= 0 and not reached.error < 0.1 * error:
             return
         options.trace.begin("iterative refinement")
-        base, start = full_check().bounds.values, None
+        base, start, error, left = reached.bounds.values, None, reached.error, left - 1
         rest = problem.less(base, discount)
 
 
@@ -129,6 +130,11 @@ def _steps(
     method = options.method or "auto"
     options.trace.begin(name := "Bellman backup" if method == "auto" else method.replace("_", " "))
     bellman = problem.bellman(discount, options.threads)
+    if start is not None and method == "auto" and problem.is_linear:
+        # No value lies further out, and sweeps would be long in wearing down a start that does.
+        best = bellman.first_backup()
+        least, most = min(best.least_change, 0.0), max(best.most_change, 0.0)
+        start = start.clip(least / (1 - discount), most / (1 - discount))
     yield (first := bellman.first_backup() if start is None else bellman.backup(start))
     if method == "auto":
         propose: Any = auto if problem.is_linear else nonlinear_steps
