@@ -13,6 +13,7 @@ from markovkit.numerics.arrays import Floats, Indices
 from markovkit.numerics.double_double import inline_two_sum
 from markovkit.numerics.jit import inline, kernel, u32, u64
 from markovkit.numerics.pairs import Pairs, outcomes, row_range, target_of
+from markovkit.numerics.threads import parallel_map
 
 
 class Perturbation(NamedTuple):
@@ -36,7 +37,8 @@ def perturbed_bounds(
 ) -> Bounds | None:
     """From values at which `improve_policy` found no residual above half the perturbation.
 
-    `below` is that for lowered rewards, and `above` for raised ones. The exits are the last states.
+    `below` is that for lowered rewards, or has passed `is_lower_bound`, and `above` is that for
+    raised ones. The exits are the last states.
     """
     if above is not None:
         upper = np.nextafter(above, np.inf)
@@ -45,6 +47,21 @@ def perturbed_bounds(
     else:  # nothing is gained on the way to an exit
         upper = np.append(np.full(len(below) - len(exits), exits.max()), exits)
     return Bounds.between(np.nextafter(below, -np.inf), upper, choices)
+
+
+def is_lower_bound(
+    pairs: Pairs,
+    rewards: Floats,
+    values: Floats,
+    lowered: Perturbation,
+    choices: Indices,
+    threads: int | None,
+) -> bool:
+    """Whether `choices`, once improved, earn each value even with the lowered rewards."""
+    residuals, is_exit = np.empty(len(values)), pairs.terminal()
+    terms = pairs, rewards, values, np.zeros(len(values)), lowered, choices, residuals
+    parallel_map(improve_policy, pairs.blocks(threads), *terms)
+    return bool(residuals.min() >= 0 and (values[is_exit] <= rewards[choices[is_exit]]).all())
 
 
 @kernel

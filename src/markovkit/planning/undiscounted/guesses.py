@@ -27,6 +27,7 @@ class Guess(NamedTuple):
     values: Floats
     choices: Indices
     toll: float = 0.0  # that each step should still pay
+    is_settled: bool = False  # whether the values have stopped rising under the least toll
 
 
 def by_discount(pairs: Pairs, rewards: Floats, residual: float, options: Options) -> Guess:
@@ -53,7 +54,7 @@ def by_tolls(pairs: Pairs, rewards: Floats, inside: int, options: Options) -> Gu
         rise = float(np.abs(step.Tv - values).mean())
         least = _LEAK * largest_magnitude(values)
         if not rise > 2 * least:
-            return Guess(values, step.choices)
+            return Guess(values, step.choices, is_settled=True)
         toll = max(tuning.TOLL_SHARE * rise, least)
         if rise > highest or rise < goal:
             goal, idle = rise / 10, idle * (rise > highest)

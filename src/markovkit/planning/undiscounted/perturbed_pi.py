@@ -18,6 +18,7 @@ from markovkit.bounds.residuals import (
     Perturbation,
     add_step,
     improve_policy,
+    is_lower_bound,
     perturbed_bounds,
     residual_sweep,
 )
@@ -257,6 +258,8 @@ class SccSolver:
             self._low_rewards, rough, reduction or 1e-3, 0.1 * tolerance.share * tolerance.rtol
         )
         yield self._by_scaling(tolerance)
+        if self._guess.is_settled:
+            yield self._from_settled(tolerance, share)
         shares = (
             (finest, share) if self._bellman.may_cancel() else (share, max(1e-3 * share, finest))
         )
@@ -285,6 +288,26 @@ class SccSolver:
         is_proved = are_inductive(self._bellman, states, lower, upper, choices)
         return Bounds.between(lower, upper, choices) if is_proved else None
 
+    def _from_settled(self, tolerance: Tolerance, share: float) -> Bounds | None:
+        """Values that have paid a toll are a lower bound as they are, so only plateaus are solved."""
+        values, choices = self._guess.values, self._guess.choices.copy()
+        lowered = self._lowered(4 * self._bellman.rounding, 1e-3)
+        terms = self._pairs, self._low_rewards, values, lowered, choices, self._options.threads
+        if not is_lower_bound(*terms):
+            return None
+        raised, limit = self._lowered(share, 1e-3)._replace(sign=1.0), self._far_off(tolerance)
+        if (above := self._over_plateaus(tolerance, raised, 0.5 * share, limit)) is None:
+            return None
+        return perturbed_bounds(self._bellman, self._ends[1], values, choices, above)
+
+    def _lowered(self, share: float, flat: float) -> Perturbation:
+        bellman = self._bellman
+        return Perturbation(-1.0, share, flat, 0.0, bellman.reward_error, bellman.underflow)
+
+    def _far_off(self, tolerance: Tolerance) -> float:
+        scale = max(largest_magnitude(self._guess.values), largest_magnitude(self._high_rewards))
+        return max(_FAR_OFF, tolerance.rtol) * scale + (tolerance.atol or 0)
+
     def _by_elimination(self) -> Bounds | None:
         error = self._bellman.reward_error * ~self._is_exit
         rewards = self._low_rewards - error, self._high_rewards + error
@@ -300,8 +323,7 @@ class SccSolver:
         levels: tuple[float, ...],
         is_last: bool = False,
     ) -> Iterator[Bounds | None]:
-        bellman = self._bellman
-        lowered = Perturbation(-1.0, share, flat, 0.0, bellman.reward_error, bellman.underflow)
+        bellman, lowered = self._bellman, self._lowered(share, flat)
         below = self._iteration.run(self._low_rewards, self._guess, lowered, tolerance)
         if below is None:
             return
@@ -309,11 +331,9 @@ class SccSolver:
         bounds = partial(perturbed_bounds, bellman, self._ends[1], below.values, below.choices)
         self.is_capped = True
         yield bounds(None)
-        scale = max(largest_magnitude(below.values), largest_magnitude(self._high_rewards))
-        limit = np.inf if is_last else max(_FAR_OFF, tolerance.rtol) * scale + (tolerance.atol or 0)
-        finer = raised._replace(share=max(0.01 * share, 4 * bellman.rounding))
+        limit = np.inf if is_last else self._far_off(tolerance)
         for level in levels if self._pairs.has_choices and self._is_free.any() else ():
-            if (above := self._over_plateaus(tolerance, finer, level, limit)) is not None:
+            if (above := self._over_plateaus(tolerance, raised, level, limit)) is not None:
                 self.is_capped = False
                 yield bounds(above)
         if found := self._iteration.run(self._high_rewards, below, raised, tolerance, limit):
@@ -335,5 +355,6 @@ class SccSolver:
         can_loop = bool(self._bellman.rewards.any())
         iteration = _PerturbedIteration(pairs, True, can_loop, self._options)
         guess = iteration.carried_over(lumped, rewards, self._guess)
-        found = iteration.run(rewards, guess, raised, tolerance, limit)
+        finer = raised._replace(share=max(0.01 * raised.share, 4 * self._bellman.rounding))
+        found = iteration.run(rewards, guess, finer, tolerance, limit)
         return found and found.values[lumped.place]
