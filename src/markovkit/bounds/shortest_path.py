@@ -37,12 +37,8 @@ class ShortestPath:
 
     def fix_values(self, states: Mask, value: float) -> None:
         """Give this value to those of the states that have none."""
-        closing = states & self.maybe
-        if closing.any():
-            self.maybe ^= closing
+        if _close(states, float(value), self.maybe, self.lower, self.upper):
             self.allowed &= self.graph.pairs_of(self.maybe)
-            if value:  # maybe states hold zeros
-                self.lower[closing] = self.upper[closing] = value
 
     def bounds(
         self, bellman: IntervalBellman, unsolved: Indices, known: tuple[Floats, Floats, Indices]
@@ -57,6 +53,17 @@ class ShortestPath:
                 self.graph.can_reach(~is_unsolved, onward, choices)
         _clip_by_signs(bellman, self.maybe, lower, upper)
         return Bounds.between(lower, upper, choices)
+
+
+@kernel
+def _close(states: Mask, value: float, maybe: Mask, lower: Floats, upper: Floats) -> bool:
+    closed = 0
+    for state in range(len(maybe)):
+        closing = states[state] & maybe[state]
+        lower[state] = value if closing else lower[state]
+        upper[state] = value if closing else upper[state]
+        maybe[state], closed = maybe[state] ^ closing, closed + closing
+    return closed > 0
 
 
 @kernel

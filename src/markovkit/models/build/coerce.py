@@ -141,7 +141,8 @@ def select_states(which: Any, states: Names, labels: Labels, *, is_start: bool =
                 others.append(name)
             else:
                 mask[position] = True
-    both = [label for label in labels if label in states and mask[states.index(label)]]
+    suspects = labels if len(others) < len(names) else ()
+    both = [label for label in suspects if label in states and mask[states.index(label)]]
     if both:
         raise ModelError(f"{both[0]!r} is both a label and a state. Rename one of them.")
     for name in others:

@@ -49,11 +49,9 @@ class Graph:
 
     def can_leave(self, states: Mask, allowed: Mask) -> Mask:
         """Those of the states from which some policy may leave them."""
-        leaving = np.zeros(len(states), np.bool_)
-        _mark_leavers(self.pairs, states, allowed, leaving)
-        _attract(
-            self._into, self.owner, allowed & self.pairs_of(states), leaving, False, _NONE, _NONE
-        )
+        leaving, inside = np.zeros(len(states), np.bool_), np.zeros(len(allowed), np.bool_)
+        _mark_leavers(self.pairs, states, allowed, inside, leaving)
+        _attract(self._into, self.owner, inside, leaving, False, _NONE, _NONE)
         return leaving
 
     def cannot_avoid(
@@ -99,10 +97,11 @@ class Graph:
 
 
 @kernel
-def _mark_leavers(pairs: Pairs, states: Mask, allowed: Mask, leaving: Mask) -> None:
+def _mark_leavers(pairs: Pairs, states: Mask, allowed: Mask, inside: Mask, leaving: Mask) -> None:
     for state in range(len(states)):
         if states[state]:
             for pair in row_range(pairs.first_pair, state):
+                inside[pair] = allowed[pair]
                 for outcome in outcomes(pairs, pair):
                     leaving[state] |= allowed[pair] & (
                         not states[u32(target_of(pairs, pair, outcome))]
