@@ -37,8 +37,8 @@ def perturbed_bounds(
 ) -> Bounds | None:
     """From values at which `improve_policy` found no residual above half the perturbation.
 
-    `below` is that for lowered rewards, or has passed `is_lower_bound`, and `above` is that for
-    raised ones. The exits are the last states.
+    `below` is that for lowered rewards, and `above` for raised ones. The exits are the last states.
+    Larger residuals do no harm to `below` if none is negative.
     """
     if above is not None:
         upper = np.nextafter(above, np.inf)

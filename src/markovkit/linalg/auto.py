@@ -68,6 +68,7 @@ class PolicySolver:
         if strategies[0] is not LU and horizon <= tuning.LONGEST_SWEPT_HORIZON:
             max_flops = min(max_flops, 3 * horizon * self._entries)  # what sweeps would cost
         self._equations = PolicyEquations(pairs, discount, options, max_flops)
+        self.elimination = self._equations.elimination
         self.strategies, self._trace = strategies, options.trace  # the first is in use
         self._solver: LinearSolver | None = None
         self._may_go_back = W_CYCLES in strategies

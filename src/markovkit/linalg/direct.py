@@ -43,11 +43,11 @@ class Elimination:
 
     def __init__(self, pairs: Pairs, discount: float, check_deadline: Callable[[], None]) -> None:
         self._pairs, self._discount, self._check_deadline = pairs, discount, check_deadline
-        self._shared: Permutation | None = None
+        self.shared_order: Permutation | None = None
 
     def factorise(self, choices: Indices, budget: float = tuning.MOST_FLOPS) -> DirectSolver | None:
         """None if the factors would cost too much."""
-        policy, order = (self._pairs, choices, self._discount), self._shared
+        policy, order = (self._pairs, choices, self._discount), self.shared_order
         if order is None:
             if factors := factor_if_low_fill(policy_system(*policy), self._check_deadline):
                 return DirectSolver(IDENTITY, factors)
@@ -66,7 +66,7 @@ class Elimination:
         if (states := minimum_degree_order(links, budget, self._check_deadline)) is None:
             return None
         order = Permutation.of(states)
-        self._shared = order if is_shared else None
+        self.shared_order = order if is_shared else None
         return order
 
 

@@ -69,6 +69,11 @@ class PolicyEquations:
         return IterativeSolver(self.order, system, precondition, rows, rule, check, make)
 
     @cached_property
+    def usual_entries(self) -> int:
+        """Those of one policy's matrix, since the next is much like it."""
+        return self.matrix().entries
+
+    @cached_property
     def _room(self) -> Offsets | None:
         """Where rows are long and about equally so, room for any choice spares all rebuilding."""
         pairs = self.pairs

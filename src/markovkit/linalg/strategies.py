@@ -86,7 +86,7 @@ def _lu(equations: PolicyEquations) -> LinearSolver | None:
 
 
 def _planar_lu(equations: PolicyEquations) -> LinearSolver | None:
-    entries = equations.matrix().entries
+    entries = equations.usual_entries
     if entries > tuning.FEW_NEIGHBOURS * equations.pairs.n_states:
         return None
     return equations.elimination.factorise(equations.choices, tuning.PLANAR_FLOPS * entries)

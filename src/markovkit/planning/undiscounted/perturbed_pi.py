@@ -50,6 +50,7 @@ _MOST_OVERSHOOTS = 3  # rounds in a row
 _MOST_SWEEPS_A_ROUND = 4
 _SMALL_CHAIN = 2000  # states; eliminating these costs less than setting up to iterate
 _FAR_OFF = 1e-4  # of the values: raised ones that move by more are running away
+_LEEWAY = 100.0  # half slacks; the first try has that much of the tolerance to spare
 _LEVEL = (1e-10, 1e-12, 1e-8)  # relative changes of value that count as none, on a plateau
 
 
@@ -57,7 +58,7 @@ class _PerturbedIteration:
     def __init__(self, pairs: Pairs, is_free: bool, can_loop: bool, options: Options) -> None:
         """`is_free` says that most pairs have no reward."""
         self._pairs, self._is_exit, self._can_loop = pairs, pairs.terminal(), can_loop
-        self._options, self._is_free = options, is_free
+        self._options, self.is_free = options, is_free
         first = LOW_FILL_LU if pairs.work() < tuning.LOW_FILL_FIRST else GAUSS_SEIDEL
         strategies = starting_at(first)
         if is_free and pairs.has_choices:
@@ -72,7 +73,7 @@ class _PerturbedIteration:
             choices = self._direct_choices
         elif not (is_large or self._can_loop) and np.isfinite(rough).all():
             choices = Bellman(pairs, DoubleDouble(rewards), 1.0).backup(rough).choices
-        elif is_large and self._is_free:
+        elif is_large and self.is_free:
             return self._made_proper(by_tolls(pairs, rewards, inside, options))
         else:
             choices = self._direct_choices
@@ -100,6 +101,15 @@ class _PerturbedIteration:
         self._solver.use(self._direct_choices)
         return Guess(self._solver.solve(rewards[self._direct_choices], 0.0), self._direct_choices)
 
+    def eliminate_as(self, other: "_PerturbedIteration", place: Indices) -> None:
+        """Keep the order of the states that were merged into these, each class at its last."""
+        if other._is_exact and (order := other._solver.elimination.shared_order) is not None:
+            last = np.zeros(self._pairs.n_states, np.int32)
+            np.maximum.at(last, place, order.rank)
+            strategies = other._solver.strategies
+            self._solver = PolicySolver(self._pairs, 1.0, self._options, strategies)
+            self._solver.elimination.shared_order = Permutation.of(last.argsort().astype(np.int32))
+
     def carried_over(self, lumped: Lumped, rewards: Floats, guess: Guess) -> Guess:
         """A guess for the states that were merged into these. Merged ones choose afresh."""
         values = np.full(self._pairs.n_states, -np.inf)
@@ -117,11 +127,13 @@ class _PerturbedIteration:
         slack: Perturbation,
         tolerance: Tolerance,
         longest_step: float = np.inf,
+        leeway: float = 1.0,
     ) -> Guess | None:
         """Values that solve the moved equations to within half the slack, or None.
 
         The guess has a proper policy. Its toll goes on falling, and outweighs what is left of
-        each evaluation's residual.
+        each evaluation's residual. Lowered values stay a lower bound if better choices gain more
+        than that, which they may by `leeway` half slacks.
         """
         pairs, high, choices = self._pairs, guess.values.copy(), guess.choices
         exits = slice(-np.count_nonzero(self._is_exit), None)
@@ -152,7 +164,7 @@ class _PerturbedIteration:
             results = parallel_map(improve_policy, blocks, *bellman, residuals)
             switches += sum(count for count, _ in results)
             worst, residual = max(ratio for _, ratio in results), largest_magnitude(residuals)
-            if worst <= 1 and not toll:
+            if not toll and (worst <= 1 or (worst <= leeway and residuals.min() >= 0)):
                 return Guess(high, better)
             # Values also rise without end where the slack outweighs what a long stay loses.
             may_rise = switches > 0 and stall.rounds < 20 + 2 * len(high)
@@ -263,7 +275,8 @@ class SccSolver:
         shares = (
             (finest, share) if self._bellman.may_cancel() else (share, max(1e-3 * share, finest))
         )
-        yield from self._by_slack(tolerance, shares[0], 1e-3, (0.5 * share,))
+        leeway = _LEEWAY if self._iteration.is_free else 1.0
+        yield from self._by_slack(tolerance, shares[0], 1e-3, (0.5 * share,), leeway)
         yield from self._by_slack(tolerance, shares[1], 1e-3, _LEVEL)
         if is_chain and not eliminates_first:
             yield self._by_elimination()
@@ -289,7 +302,7 @@ class SccSolver:
         return Bounds.between(lower, upper, choices) if is_proved else None
 
     def _from_settled(self, tolerance: Tolerance, share: float) -> Bounds | None:
-        """Values that have paid a toll are a lower bound as they are, so only plateaus are solved."""
+        """Values that have paid a toll are a lower bound already, so only plateaus are solved."""
         values, choices = self._guess.values, self._guess.choices.copy()
         lowered = self._lowered(4 * self._bellman.rounding, 1e-3)
         terms = self._pairs, self._low_rewards, values, lowered, choices, self._options.threads
@@ -321,10 +334,11 @@ class SccSolver:
         share: float,
         flat: float,
         levels: tuple[float, ...],
+        leeway: float = 1.0,
         is_last: bool = False,
     ) -> Iterator[Bounds | None]:
         bellman, lowered = self._bellman, self._lowered(share, flat)
-        below = self._iteration.run(self._low_rewards, self._guess, lowered, tolerance)
+        below = self._iteration.run(self._low_rewards, self._guess, lowered, tolerance, leeway=leeway)
         if below is None:
             return
         self._guess, raised = below, lowered._replace(sign=1.0)
@@ -354,6 +368,7 @@ class SccSolver:
         pairs, rewards = lumped.pairs, self._high_rewards[lumped.chosen]
         can_loop = bool(self._bellman.rewards.any())
         iteration = _PerturbedIteration(pairs, True, can_loop, self._options)
+        iteration.eliminate_as(self._iteration, lumped.place)
         guess = iteration.carried_over(lumped, rewards, self._guess)
         finer = raised._replace(share=max(0.01 * raised.share, 4 * self._bellman.rounding))
         found = iteration.run(rewards, guess, finer, tolerance, limit)
