@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from exact import assert_inside
+from exact import assert_inside, solve_linear
 from grids import slippery_box
 from scipy.optimize import linprog
 from scipy.sparse.linalg import spsolve
@@ -14,6 +14,7 @@ from scipy.sparse.linalg import spsolve
 import markovkit as mk
 from markovkit.bounds import rational
 from markovkit.bounds.quotient import lump
+from markovkit.bounds.residuals import Perturbation, is_lower_bound
 
 
 def model_of(table, **options):
@@ -308,6 +309,38 @@ def test_a_lake_on_which_one_can_linger_for_ages_is_crossed(shape, holes, method
     assert total.values[is_open] == pytest.approx(solution.values[is_open], rel=2e-6, abs=2e-9)
     for slip in slips:
         assert (slip @ solution.upper <= solution.upper + 1e-15)[is_open].all()
+
+
+@pytest.mark.parametrize(
+    ("values", "holds"),
+    [
+        ([0.4999, 0, 1], True),
+        ([0.5001, 0, 1], False),
+        ([0.6, 0.3, 1], False),
+        ([np.nan, 0, 1], False),
+    ],
+)
+def test_a_free_loop_does_not_pass_a_value_above_the_exit_as_a_lower_bound(values, holds):
+    moves = np.array([[[1, 0, 0], [0, 0.5, 0.5]], [[0, 1, 0]] * 2, [[0, 0, 1]] * 2])
+    pairs, choices = mk.MDP(moves, np.zeros(3), terminal=[1, 2]).pairs, np.int32([0, 2, 3])
+    lowered, rewards = Perturbation(-1.0, 1e-14, 1e-3, 0.0, 0.0, 1e-300), np.array([0, 0, 0, 1.0])
+    assert is_lower_bound(pairs, rewards, np.array(values), lowered, choices, 1) == holds
+    assert not holds or choices[0] == 1
+
+
+def test_elimination_along_supernodes_encloses_the_exact_values_of_a_stiff_chain():
+    rng, count = np.random.default_rng(0), 30
+    weights = rng.integers(1, 30, (count, count + 1)) * (rng.random((count, count + 1)) < 0.4)
+    weights[:, -1] = 0
+    weights[np.arange(count), np.arange(1, count + 1) % count] += 1
+    weights[np.arange(count), np.arange(count)] += 1024 - weights.sum(axis=1)
+    moves = np.vstack([weights / 1024, np.arange(count + 1) == count])
+    moves[0, -1] = 2.0**-100
+    solution = mk.solve(mk.MRP(moves, 1 - moves[-1], terminal=[count]), mk.Total())
+    assert "GTH with its error bound" in [entry.method for entry in solution.trace]
+    rows = [[Fraction(p) for p in row] for row in moves[:count]]
+    matrix = [[(i == j) - row[j] / sum(row) for j in range(count)] for i, row in enumerate(rows)]
+    assert_inside(solution, [*solve_linear(matrix, [Fraction(1)] * count), 0])
 
 
 def test_a_pair_that_pays_inside_a_plateau_is_kept_and_a_free_one_is_not():

@@ -338,7 +338,9 @@ class SccSolver:
         is_last: bool = False,
     ) -> Iterator[Bounds | None]:
         bellman, lowered = self._bellman, self._lowered(share, flat)
-        below = self._iteration.run(self._low_rewards, self._guess, lowered, tolerance, leeway=leeway)
+        below = self._iteration.run(
+            self._low_rewards, self._guess, lowered, tolerance, leeway=leeway
+        )
         if below is None:
             return
         self._guess, raised = below, lowered._replace(sign=1.0)
