@@ -9,7 +9,7 @@ from grids import slippery_box
 
 import markovkit as mk
 from markovkit import tuning
-from markovkit.bounds import rational
+from markovkit.bounds import bellman, rational
 from markovkit.linalg import jacobi
 from markovkit.linalg.auto import Allowance, PolicySolver
 from markovkit.linalg.direct import DirectSolver
@@ -17,6 +17,9 @@ from markovkit.linalg.ordering import BREADTH_FIRST, downwind_order
 from markovkit.linalg.strategies import LU, starting_at
 from markovkit.numerics import threads
 from markovkit.options import Options
+
+
+from markovkit.numerics.double_double import DoubleDouble
 from markovkit.planning.discounted import auto, gauss_seidel
 from markovkit.planning.undiscounted import ssp
 
@@ -199,3 +202,18 @@ def test_an_undiscounted_method_alone_meets_the_bellman_equation(method, objecti
     best = solution.q.min(axis=1) if solution.minimize else solution.q.max(axis=1)
     assert best == pytest.approx(solution.values, rel=1e-5)
     assert (method, False) in [(entry.method, entry.gave_way) for entry in solution.trace]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_skipping_pairs_changes_no_bit_of_a_backup_even_among_ties(seed, monkeypatch):
+    model, found = mk.examples.random_mdp(300, seed=seed), []
+    rewards = DoubleDouble(np.random.default_rng(seed).integers(3, size=model.pairs.n_pairs) * 1.0)
+    for few in (0, np.inf):
+        monkeypatch.setattr(bellman, "_FEW_TRANSITIONS", few)
+        operator = bellman.Bellman(model.pairs, rewards, 0.9)
+        assert (operator._q_bounds is None) == bool(few)
+        steps = [operator.backup(np.zeros(300))]
+        for _ in range(30):
+            steps.append(operator.backup(steps[-1].Tv.copy()))
+        found.append([(step.Tv.tolist(), step.choices.tolist(), *step[3:7]) for step in steps])
+    assert found[0] == found[1]

@@ -14,6 +14,7 @@ from markovkit.numerics.jit import i64, kernel, prefetch_stream, u32, u64
 from markovkit.numerics.pairs import (
     Pairs,
     expectation,
+    outcomes,
     prefetch_chosen_rows,
     prefetch_next_rows,
     row_range,
@@ -24,6 +25,7 @@ from markovkit.numerics.rows import row_rounding
 from markovkit.numerics.threads import parallel_map
 
 _SMALL_MODEL = 20_000  # transitions; below this a call from Python costs more than skipping saves
+_FEW_TRANSITIONS = 70  # of a state
 
 
 class Backup(NamedTuple):
@@ -59,6 +61,7 @@ class Bellman:
     that time. So skipping never changes a result, and the first of equal pairs always wins.
 
     Where many pairs share a row unshifted, each row is summed first, and no pair is skipped.
+    Nor is any where a state has so few transitions that reading them all costs less than choosing.
     """
 
     def __init__(
@@ -81,8 +84,14 @@ class Bellman:
         is_shared = own_pairs > 2 * pairs.n_rows and pairs.shift_of_pair is None
         self._shared_rows = pairs.rows() if is_shared else None
         self._fans = Fans.of(pairs, self._blocks)
-        self._q_bounds = np.empty(pairs.n_pairs if self._shared_rows is None else 0)
-        parallel_map(_greedy, self._blocks, pairs, self.rewards, self._q_bounds, self._choices)
+        bounds = np.empty(0)
+        self._q_bounds: Floats | None = None
+        own_states = self._own.stop - self._own.start
+        if is_shared:
+            self._q_bounds = bounds
+        elif self._fans is not None or pairs.work() > _FEW_TRANSITIONS * own_states:
+            self._q_bounds = bounds = np.empty(pairs.n_pairs)
+        parallel_map(_greedy, self._blocks, pairs, self.rewards, bounds, self._choices)
         self._drift = self._scale = 0.0
 
     def from_step(self, step: int) -> "Bellman":
@@ -149,7 +158,7 @@ class Bellman:
             return self.backup(values)
         values, spare = values.copy(), np.empty_like(values)
         model = self.pairs, self.rewards, self.discount
-        scratch = np.empty(self.pairs.n_pairs), spare, self._choices.copy()
+        scratch = spare, self._choices.copy()
         size = _repeat(*model, values, steps - 1, *scratch)
         last = self.backup(values)
         return last._replace(rounding=max(last.rounding, self._rounding(size, size)))
@@ -177,7 +186,7 @@ def backup_states(
     sums: Any,
     ahead: Floats,
     values: Floats,
-    q_bounds: Floats,
+    q_bounds: Floats | None,
     drift: float,
     Tv: Floats,
     choices: Indices,
@@ -186,7 +195,13 @@ def backup_states(
     upcoming = choices[:end]
     for state in range(u64(begin), u64(end)):
         choice = held = u64(choices[state])
-        if len(q_bounds):
+        if q_bounds is None:
+            best = -np.inf
+            for pair in row_range(pairs.first_pair, state):
+                prefetch_stream(pairs.targets, pairs.probabilities, outcomes(pairs, pair).start)
+                value = rewards[pair] + discount * expectation(pairs, pair, ahead)
+                best, choice = value if value > best else best, pair if value > best else choice
+        elif len(q_bounds):
             prefetch_chosen_rows(pairs, upcoming, state)
             best = rewards[held] + discount * expectation(pairs, held, ahead)
             q_bounds[held] = best - drift
@@ -219,7 +234,8 @@ def backup_states(
         Tv[state], choices[state] = best, choice
         switches += choice != held
         change = best - values[state]
-        least, most, largest = min(least, change), max(most, change), max(largest, abs(best))
+        least, most = change if change < least else least, change if change > most else most
+        largest = abs(best) if abs(best) > largest else largest
     return least, most, largest, switches
 
 
@@ -230,15 +246,12 @@ def _repeat(
     discount: float,
     values: Floats,
     steps: int,
-    q_bounds: Floats,
     Tv: Floats,
     choices: Indices,
 ) -> float:
     size, count = _rise_and_size(values, values)[1], len(values)
     for _ in range(steps):
-        for pair in range(len(q_bounds)):
-            q_bounds[pair] = np.inf
-        model, skipping = (pairs, rewards, discount), (q_bounds, np.float64(0))
+        model, skipping = (pairs, rewards, discount), (None, np.float64(0))
         result = backup_states(
             i64(0), count, *model, None, None, values, values, *skipping, Tv, choices
         )
@@ -256,16 +269,16 @@ def _mark_above(
     rewards: Floats,
     discount: float,
     ahead: Floats,
-    q_bounds: Floats,
+    q_bounds: Floats | None,
     drift: float,
     floors: Floats,
     is_above: Mask,
 ) -> None:
     for state in range(begin, end):
         for pair in row_range(pairs.first_pair, state):
-            if not len(q_bounds):
+            if q_bounds is not None and not len(q_bounds):
                 mean = ahead[u32(pairs.row_of_pair[pair])]
-            elif q_bounds[pair] + drift < floors[state]:
+            elif q_bounds is not None and q_bounds[pair] + drift < floors[state]:
                 continue
             else:
                 mean = expectation(pairs, pair, ahead)

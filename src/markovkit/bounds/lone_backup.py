@@ -13,8 +13,8 @@ from markovkit.numerics.rows import row_rounding
 def lone_backup(pairs: Pairs, rewards: DoubleDouble, discount: float, values: Floats) -> Backup:
     """Its `switches` count the states that do not choose their first pair."""
     Tv, choices = np.empty(len(values)), np.empty(len(values), np.int32)
-    model, q_bounds = (pairs, frozen(rewards.high, np.float64), discount), np.empty(pairs.n_pairs)
-    size, (least, most, largest, switches) = _back_up(*model, values, q_bounds, Tv, choices)
+    model = pairs, frozen(rewards.high, np.float64), discount
+    size, (least, most, largest, switches) = _back_up(*model, values, Tv, choices)
     rounding = backup_rounding(row_rounding(pairs.longest_row()), size, largest)
     rounding += rewards.cancellation_error()
     return Backup(values, Tv, choices, least, most, switches, rounding)
@@ -26,7 +26,6 @@ def _back_up(
     rewards: Floats,
     discount: float,
     values: Floats,
-    q_bounds: Floats,
     Tv: Floats,
     choices: Indices,
 ) -> tuple[float, tuple[float, float, float, int]]:
@@ -34,9 +33,7 @@ def _back_up(
     for state in range(len(values)):
         size, choices[state] = max(size, abs(values[state])), pairs.first_pair[state]
         poison += values[state] * 0.0  # `max` drops NaN, and no bound may rest on one
-    for pair in range(len(q_bounds)):
-        q_bounds[pair] = np.inf  # so that none is skipped
-    model, skipping = (pairs, rewards, discount), (q_bounds, np.float64(0))
+    model, skipping = (pairs, rewards, discount), (None, np.float64(0))
     return size + poison, backup_states(
         i64(0), len(values), *model, None, None, values, values, *skipping, Tv, choices
     )
