@@ -13,6 +13,7 @@ from hunt.hidden import hidden_case
 from hunt.large import large_case
 from hunt.small import plateau_case, small_case
 from markovkit import tuning
+from markovkit.bounds import bellman
 
 FAMILIES = {
     "small": small_case,
@@ -34,8 +35,9 @@ def fault_in(family, number):
 
     # Every other small model takes the routes of the large ones.
     routes = patch.object(tuning, "SMALL_STATES", tuning.SMALL_STATES * (number % 2))
+    skipping = patch.object(bellman, "_FEW_TRANSITIONS", bellman._FEW_TRANSITIONS * (number % 4))
     try:
-        with routes, warnings.catch_warnings(action="ignore", category=mk.ModelNote):
+        with routes, skipping, warnings.catch_warnings(action="ignore", category=mk.ModelNote):
             FAMILIES[family](random.Random(number), describe)
     except Failure as failure:
         return f"{failure.args[0]}: {family} {number}, {asked[-1]}: {failure.args[1]}"

@@ -16,10 +16,8 @@ from markovkit.linalg.direct import DirectSolver
 from markovkit.linalg.ordering import BREADTH_FIRST, downwind_order
 from markovkit.linalg.strategies import LU, starting_at
 from markovkit.numerics import threads
-from markovkit.options import Options
-
-
 from markovkit.numerics.double_double import DoubleDouble
+from markovkit.options import Options
 from markovkit.planning.discounted import auto, gauss_seidel
 from markovkit.planning.undiscounted import ssp
 
