@@ -114,15 +114,32 @@ for steps in (5, 10**9, 5):
 
 
 @pytest.mark.slow
-def test_a_program_that_keeps_solving_comes_to_be_compiled(run, tmp_path):
+def test_a_program_that_keeps_solving_compiles_only_what_it_uses(run, tmp_path):
     code = f"""{AS_A_USER}
 import markovkit as mk
-for size in (30, 31, 32, 33, 34):
-    mk.solve(model := mk.examples.grid_world(size), mk.Horizon(1))
-    print(size)
+model = mk.examples.grid_world(20)
+for _ in range(23):
+    print(mk.solve(model, mk.Horizon(1)).values.max())
+import caller
+print(len(caller.loop.overloads))
 """
-    assert run(code, MARKOVKIT_COMPILE="0") == ["30", "31", "32", "Compiling", "33", "34"]
+    solved = ["10.0"] * 21 + ["Compiling", "10.0", "10.0"]
+    assert run(code, MARKOVKIT_COMPILE="0") == [*solved, "7", "0"]
     assert any(tmp_path.rglob("*.nbc"))
+
+
+@pytest.mark.slow
+def test_kernels_are_not_said_to_be_kept_where_no_folder_takes_them(run):
+    code = """
+import logging, sys, numba.core.caching
+logging.basicConfig(stream=sys.stdout)
+numba.core.caching.CacheImpl._locator_classes = []
+from markovkit.numerics.dispatch import stop_interpreting
+stop_interpreting()
+import caller
+"""
+    said = run(code, MARKOVKIT_COMPILE="0")
+    assert ("NUMBA_CACHE_DIR" in said, "kept" in said, said[-1]) == (True, False, "7")
 
 
 @pytest.mark.slow

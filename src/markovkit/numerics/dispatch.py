@@ -23,10 +23,12 @@ from markovkit.numerics.interpreter import MOST_CREDIT, interpret
 
 _FEW_ITEMS = 10_000  # reordering a sum of no more saves a few microseconds
 _FEW_TRANSITIONS = 10_000  # in all the models that a program solves before it counts as a loop
+_FEW_SOLVES = 20  # so many are a lesson and no loop, whatever their size
 
 _is_asked_to_compile = os.environ.get("MARKOVKIT_COMPILE", "0") not in ("", "0")
 _may_interpret = not _is_asked_to_compile
 _transitions_left: float = _FEW_TRANSITIONS
+_interpreted: set["Kernel"] = set()
 
 
 def stop_interpreting(*, quietly: bool = False) -> None:
@@ -42,11 +44,16 @@ def foresee(kernel: Any, work: float) -> None:
 
 
 def count_solve(transitions: int) -> None:
-    """A program that keeps on solving is worth compiling for, however little it still lacks."""
+    """A program that keeps on solving is worth compiling for, however little it still lacks.
+
+    Only what it has used so far is compiled: a small job of another kind need not wait.
+    """
     global _transitions_left
-    _transitions_left -= transitions
+    _transitions_left -= min(transitions, _FEW_TRANSITIONS // _FEW_SOLVES)
     if _transitions_left < 0:
-        stop_interpreting()
+        _transitions_left = _FEW_TRANSITIONS
+        for kernel in _interpreted.copy():  # another thread may be adding to it
+            kernel.is_hot = True
 
 
 def expect_one_question() -> None:
@@ -68,9 +75,13 @@ def is_cold(kernel: Callable[..., Any]) -> bool:
 @cache
 def _explain_the_wait() -> None:
     if not _is_asked_to_compile:
+        later = (
+            "they are kept for later runs. `markovkit compile` does all of them ahead."
+            if can_save()
+            else "will in every run, until NUMBA_CACHE_DIR names a folder that you may write to."
+        )
         logging.getLogger("markovkit").warning(
-            "Compiling kernels for this much work. It takes some seconds, and they are kept for "
-            "later runs. `markovkit compile` does all of them ahead."
+            "Compiling kernels for this much work. It takes some seconds, and %s", later
         )
 
 
@@ -150,6 +161,7 @@ class Kernel(registry.CPUDispatcher):  # type: ignore[misc]
         if self.has_code() and self._has_code_for(self._signature(arguments)):
             return False
         if _may_interpret and not self.is_hot:
+            _interpreted.add(self)
             return True
         _explain_the_wait()
         return False
