@@ -24,7 +24,8 @@ def amount(number: float, digits: int = 4) -> str:
 def supported(value: float, lower: float, upper: float) -> str:
     """The value, cut so that all from `lower` to `upper` is within one in its last digit."""
     if lower == upper:
-        return f"{value + 0.0:.{_MOST_DIGITS}g}"
+        text = f"{value + 0.0:.{_MOST_DIGITS}g}"
+        return f"{Decimal(text):g}" if isfinite(value) else text  # a float would write 1e-07
     error = max(value - lower, upper - value)
     if not isfinite(error):
         return "?"

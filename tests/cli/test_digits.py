@@ -28,6 +28,12 @@ def test_supported_digits_are_kept(value, error, text):
     assert supported(value, value - error, value + error) == text
 
 
+@pytest.mark.parametrize("text", ["1e-7", "0.00002", "-3e+8", "1.234567e+8", "500"])
+def test_exact_and_bounded_values_are_written_alike(text):
+    value, error = float(text), 0.4 * 10.0 ** Decimal(text).as_tuple().exponent
+    assert supported(value, value, value) == supported(value, value - error, value + error) == text
+
+
 @pytest.mark.parametrize(
     ("numbers", "texts"),
     [
