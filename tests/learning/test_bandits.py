@@ -90,7 +90,7 @@ def test_a_seed_fixes_each_run_whatever_the_threads_and_the_other_runs(strategy,
     [
         (lambda: mk.BernoulliBandit([0.5, 40]), "chance is 40"),
         (lambda: mk.GaussianBandit([]), "for each arm"),
-        (lambda: mk.GaussianBandit([0, np.nan]), "finite"),
+        (lambda: mk.GaussianBandit([0, np.nan]), "a number within"),
         (lambda: mk.regret(BANDITS[0], mk.UCB), "not a strategy"),
         (lambda: mk.regret(BANDITS[0], mk.EpsilonGreedy(10)), "epsilon= is 10"),
         (lambda: mk.regret(mk.examples.forest(), mk.UCB()), "not a bandit"),

@@ -68,7 +68,7 @@ def _checked_means(given: ArrayLike, name: str) -> Floats:
     means = as_floats(given, f"the {name}")
     if means.ndim not in (1, 2) or not means.size or not (abs(means) <= LARGEST).all():
         raise ModelError(
-            f"The {name} must be a list with a finite number for each arm, "
+            f"The {name} must be a list with a number within +-{LARGEST:g} for each arm, "
             "or a table with such a row for each run."
         )
     return frozen(means.copy(), np.float64)
