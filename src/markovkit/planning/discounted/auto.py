@@ -158,7 +158,8 @@ class Race:
             return UNLIMITED
         known = min(self._evidence(step), forecast)
         likely = min(known**0.75 * forecast**0.25, 3 * known)  # the work left to sweeps
-        waste = tuning.WASTED_SHARE * likely
+        done = max(self._rounds.work - 2 * tuning.LONG_RUN, 0)  # a short run can afford no trial
+        waste = min(tuning.WASTED_SHARE * (done + likely), likely / 3)
         if (waste < tuning.LEAST_PRICE and not self._history) or (solver := self._solver) is None:
             return None
         account = solver.account
