@@ -143,7 +143,7 @@ def test_long_rows_with_room_to_spare_agree_with_superlu(first):
 
 def test_policies_on_a_grid_share_an_order_and_their_factors_agree_with_superlu():
     pairs, rng = slippery_box((70, 70), slip=0.5, ending="terminal").pairs, np.random.default_rng(0)
-    elimination, orders = Elimination(pairs, 1.0, lambda: None), []
+    elimination, orders = Elimination(pairs, 1.0, Options()), []
     for _ in range(2):
         choices = rng.integers(pairs.first_pair[:-1], pairs.first_pair[1:]).astype(np.int32)
         lu, b, x = elimination.factorise(choices), rng.random(4900), np.zeros(4900)

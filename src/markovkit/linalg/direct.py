@@ -41,8 +41,9 @@ class Elimination:
     states than one policy does, as on a grid, one order is found for them all.
     """
 
-    def __init__(self, pairs: Pairs, discount: float, check_deadline: Callable[[], None]) -> None:
-        self._pairs, self._discount, self._check_deadline = pairs, discount, check_deadline
+    def __init__(self, pairs: Pairs, discount: float, options: Options) -> None:
+        self._pairs, self._discount, self._check_deadline = pairs, discount, options.check_deadline
+        self._threads = options.threads
         self.shared_order: Permutation | None = None
 
     def factorise(self, choices: Indices, budget: float = tuning.MOST_FLOPS) -> DirectSolver | None:
@@ -53,7 +54,8 @@ class Elimination:
                 return DirectSolver(IDENTITY, factors)
             if (order := self._order_for(choices, budget)) is None:
                 return None
-        factors = gth_factor(policy_system(*policy, order), budget, self._check_deadline)
+        system = policy_system(*policy, order, self._pairs.blocks(self._threads))
+        factors = gth_factor(system, budget, self._check_deadline)
         return factors and DirectSolver(order, factors)
 
     def _order_for(self, choices: Indices, budget: float) -> Permutation | None:
@@ -75,7 +77,7 @@ def bounds_by_elimination(
 ) -> list[tuple[Floats, Floats]] | None:
     """`gth_error_bounds`, or None if the factors would cost too much."""
     options.trace.begin("GTH with its error bound")
-    elimination = Elimination(rows, 1.0, options.check_deadline)
+    elimination = Elimination(rows, 1.0, options)
     lu = elimination.factorise(np.arange(rows.n_states, dtype=np.int32))
     return lu and gth_error_bounds(rows, *lu, rewards)
 

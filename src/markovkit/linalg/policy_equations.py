@@ -31,7 +31,7 @@ class PolicyEquations:
     def __init__(self, pairs: Pairs, discount: float, options: Options, max_flops: float) -> None:
         self.pairs, self.discount, self.horizon = pairs, discount, effective_horizon(discount)
         self.options, self.comm, self.max_flops = options, options.comm, max_flops
-        self.elimination = Elimination(pairs, discount, options.check_deadline)
+        self.elimination = Elimination(pairs, discount, options)
         self.own = self.comm.own(pairs.n_states)
         self.choices = self._ordered_for = np.broadcast_to(np.int32(-1), pairs.n_states)
         self.order, self._blocks = IDENTITY, self.comm.blocks(pairs, options.threads)

@@ -103,7 +103,7 @@ class Equations:
         if self._system.size <= _ELIMINATED and (factors := gth_factor(self._system)):
             return DirectSolver(IDENTITY, factors)
         pairs, choices, discount = self._terms
-        return Elimination(pairs, discount, self._options.check_deadline).factorise(choices)
+        return Elimination(pairs, discount, self._options).factorise(choices)
 
 
 class Flow(NamedTuple):
