@@ -11,6 +11,7 @@ LARGE_MODEL = 1000  # states; smaller models are solved before more kernels woul
 BACKUP_COST, SWEEP_OVERHEAD, ROUND_OVERHEAD = 3.5, 10_000, 1_000_000
 # In backups: settling outwards, within and beyond so many transitions; and what sweeps would take.
 SETTLING_COST, CACHED, LEAST_ROUNDS, LEVEL_COST = (20, 60), 500_000, 15, 2.5
+RELAXING_COST = 4  # in backups; settling stops if it is not half done for what sweeps would take
 DEPTH_COST, LONG_RUN = 0.5, 300  # times the square of a model's depth, if so much seems left to do
 SHORTEST_ROUND, ROUND_SHARE = 20, 0.12  # sweeps that a policy may get; or this share of all work
 WASTED_SHARE = 0.12  # of the sweeps' work, done and likely to come

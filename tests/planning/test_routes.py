@@ -215,3 +215,15 @@ def test_skipping_pairs_changes_no_bit_of_a_backup_even_among_ties(seed, monkeyp
             steps.append(operator.backup(steps[-1].Tv.copy()))
         found.append([(step.Tv.tolist(), step.choices.tolist(), *step[3:7]) for step in steps])
     assert found[0] == found[1]
+
+
+def test_values_settle_outwards_from_all_the_states_of_a_goal():
+    layer = slippery_box((40, 40), slip=0.1, ending="terminal")
+    moves, rewards, states = layer.to_arrays()[:3]
+    ends = np.tile(layer.terminal, 3)
+    layers = sp.block_diag([moves] * 3, "csr"), np.tile(rewards, 3)
+    model = mk.MDP.from_pairs(*layers, np.r_[states, states + 1600, states + 3200], terminal=ends)
+    solution = mk.solve(model, mk.Discounted(0.999))
+    assert solution.rounds <= 5
+    alone = mk.solve(layer, mk.Discounted(0.999), method="policy_iteration").values
+    assert solution.values == pytest.approx(np.tile(alone, 3), rel=1e-5)

@@ -36,9 +36,9 @@ class PolicyEquations:
         self.choices = self._ordered_for = np.broadcast_to(np.int32(-1), pairs.n_states)
         self.order, self._blocks = IDENTITY, self.comm.blocks(pairs, options.threads)
 
-    def matrix(self, dtype: DTypeLike = np.float64) -> MMatrix:
+    def matrix(self, dtype: DTypeLike = np.float64, order: Permutation | None = None) -> MMatrix:
         policy = self.pairs, self.choices, self.discount
-        return policy_system(*policy, self.order, self._blocks, dtype, self._room)
+        return policy_system(*policy, order or self.order, self._blocks, dtype, self._room)
 
     def switch_in_place(self, old: Indices, solver: IterativeSolver) -> bool:
         """Rewrite the rows whose choices have changed, if they all fit."""

@@ -19,7 +19,7 @@ from markovkit.linalg.block_jacobi import across_ranks
 from markovkit.linalg.ordering import BREADTH_FIRST, depth_of, downwind_order, likely_moves
 from markovkit.linalg.policy_equations import effective_horizon
 from markovkit.linalg.strategies import STRATEGIES
-from markovkit.numerics.arrays import Floats
+from markovkit.numerics.arrays import Floats, Integers
 from markovkit.numerics.memory import lack_of
 from markovkit.options import Options
 from markovkit.planning.discounted.gauss_seidel import GaussSeidelVI, acyclic_values
@@ -109,7 +109,7 @@ class Race:
         return values
 
     def from_absorbing_state(self, step: Backup) -> Floats | None:
-        """Where the best state is never left, values settle outwards from it."""
+        """Where the best states are never left, values settle outwards from them."""
         pairs = self.bellman.pairs
         price = tuning.SETTLING_COST[pairs.work() > tuning.CACHED] * self._pass_cost
         if not (self._may_settle and step.switches and self._is_slow(step, price / 3)):
@@ -117,12 +117,17 @@ class Race:
         crossing = (tuning.LEAST_ROUNDS + tuning.LEVEL_COST * self._depth) * self._backup_cost
         if not (max(crossing, self._rounds.work / 2) > price and self._may_copy()):
             return None
-        self._may_settle, best = False, int(step.Tv.argmax())
-        if (pairs.row(step.choices[best])[1] != best).any() or not self._copy(best).can_settle:
+        self._may_settle, best = False, np.flatnonzero(step.Tv == step.Tv.max())
+        # A goal may be many states, one for each value of the variables that no longer matter.
+        is_goal = np.zeros(pairs.n_states)
+        is_goal[best] = 1.0
+        goals = best[pairs.select(step.choices[best]).expect(1 - is_goal) == 0]
+        if not 0 < len(goals) <= max(pairs.n_states // 10, 1) or not self._copy(goals).can_settle:
             return None
         floor = min(step.Tv.min(), 0) + min(step.least_change, 0) / (1 - self.bellman.discount)
         values = np.full(pairs.n_states, floor)
-        return self._copy(best).settle(values, self.wanted, self.options.check_deadline)
+        most = crossing / (tuning.RELAXING_COST * self._pass_cost)
+        return self._copy(goals).settle(values, self.wanted, self.options.check_deadline, most)
 
     def by_linear_solves(self, step: Backup) -> Floats | None:
         """Inexact policy iteration, and a few Gauss-Seidel sweeps where it crawls."""
@@ -139,7 +144,7 @@ class Race:
         values[own] += step.v[own]
         self._is_cut_short = solver.is_cut_short
         if self._crawls(step) and self._may_copy():
-            values = self._copy(int(values.argmax())).sweep(values, self.wanted)
+            values = self._copy(values.argmax(keepdims=True)).sweep(values, self.wanted)
         return values
 
     def by_sweeps(self, step: Backup) -> Floats:
@@ -208,11 +213,11 @@ class Race:
         is_possible = pairs.has_choices and self.bellman.comm.is_serial
         return pays and is_possible and pairs.work() < tuning.LARGEST_COPY and self._fits_twice
 
-    def _copy(self, source: int) -> GaussSeidelVI:
+    def _copy(self, sources: Integers) -> GaussSeidelVI:
         self.options.trace.begin("Gauss-Seidel value iteration")
         if self._gauss_seidel is None:
             pairs, rewards, threads = self.bellman.pairs, self.bellman.rewards, self.options.threads
-            order = downwind_order(likely_moves(pairs), BREADTH_FIRST, np.array([source]))
+            order = downwind_order(likely_moves(pairs), BREADTH_FIRST, sources)
             discount = self.bellman.discount
             self._gauss_seidel = GaussSeidelVI(pairs, rewards, discount, order, threads)
         return self._gauss_seidel

@@ -82,7 +82,13 @@ class GaussSeidelVI:
             settled = self._relax(ordered, wanted, settled)
         return ordered[self._order.rank]
 
-    def settle(self, values: Floats, wanted: float, check_deadline: Callable[[], None]) -> Floats:
+    def settle(
+        self,
+        values: Floats,
+        wanted: float,
+        check_deadline: Callable[[], None],
+        most: float = np.inf,
+    ) -> Floats:
         """Sweep until nothing changes by more than `wanted`, as long as that looks like paying."""
         if not self.can_settle:
             return self.sweep(values, wanted)
@@ -96,6 +102,8 @@ class GaussSeidelVI:
             sweeps += _ROUNDS * (1 - settled / count + 1 / 32)
             settled = self._relax(ordered, wanted, settled)
             check_deadline()
+            if sweeps > most and 2 * settled < count:
+                break
         return ordered[self._order.rank]
 
     def _in_order(self, values: Floats) -> Floats:
