@@ -8,13 +8,14 @@ from families import economics, marketing, navigation, queues, stocks, synthetic
 _GROUPS = {
     "main": "small garnet dense maze tandem inventory savings replacement epidemic",
     "held-out": """
-        sovereign blockchain quotes flashcards trunks turbine transplant sailing habitat generator
+        sourcing bikeshare autoscale mortgage climate cricket insulin weeds advertising relay
     """,
     "further": """
         parking liquidation mothball hanoi platelets playlist freshness monetary links option
         drone pricing admission impatient courier treatment roads regimes fitted forest river
         gambler growth search car airline scheduling warehouse myopic hydropower bidding dividends
         rideshare battery sysadmin coupons pendulum routing workshop
+        sovereign blockchain quotes flashcards trunks turbine transplant sailing habitat generator
     """,
 }
 _MAKERS = {

@@ -171,3 +171,57 @@ def option(side=140, discount=0.9998) -> Problem:
     weights = np.append(np.tile(shock, states), np.ones(states + 1))
     rewards = np.append(np.column_stack([0 * payoff, payoff]), 0)
     return pack_ragged(pair, targets, weights, rewards, [2] * states + [1], discount)
+
+
+def mortgage(rates=61, balances=60, discount=0.996) -> Problem:
+    """Keep or refinance a loan as rates wander: the debt runs down until paid or the house sold."""
+    shape = (balances, rates, rates)
+    states = np.prod(shape)
+    owed, locked, market, switch = np.indices((*shape, 2)).reshape(4, -1)
+    locked = np.where(switch, market, locked)
+    step = np.arange(-2, 3)
+    moves = stats.norm.pdf(step, 0.015 * (rates // 2 - market[:, None]), 0.9)
+    moves /= moves.sum(axis=1, keepdims=True)
+    debt = owed[:, None] - np.repeat([0, 1], 5)
+    after = (debt, locked[:, None], market[:, None] + np.tile(step, 2))
+    targets = np.where(debt < 0, states, np.ravel_multi_index(after, shape, mode="clip"))
+    targets = np.column_stack([targets, np.full(len(owed), states)])
+    weights = np.column_stack([0.83 * moves, 0.165 * moves, np.full(len(owed), 0.005)])
+    costs = (owed + 1) / balances * (0.2 + 0.6 * locked / rates + switch) + 0.8 * switch
+    targets, weights = np.vstack([targets, [states] * 11]), np.vstack([weights, np.ones(11)])
+    return pack(targets, weights, np.append(-costs, 0), [2] * states + [1], discount)
+
+
+def climate(carbons=150, degrees=60, efforts=11, discount=0.985) -> Problem:
+    """Abate emissions before the climate tips: slow drift in two dimensions, three one-way eras."""
+    era, carbon, heat, effort = np.indices((3, carbons, degrees, efforts)).reshape(4, -1)
+    cut, warming = effort / (efforts - 1), 6 * heat / degrees
+    stock, stock_share = between(0.997 * carbon + 1.6 * (1 - cut) + 0.15 * era, carbons)
+    settled = 0.75 * degrees * np.log2(1 + carbon / carbons) + 4 * era
+    warm, warm_share = between(heat + 0.06 * (settled - heat), degrees)
+    tips = 0.004 * np.maximum(warming - 1, 0) * (era < 2)
+    eras, era_share = np.minimum(era[:, None] + [0, 1], 2), np.column_stack([1 - tips, tips])
+    targets = (eras[:, :, None] * carbons + stock[:, None])[..., None] * degrees
+    targets = (targets + warm[:, None, None]).reshape(-1, 8)
+    weights = np.einsum("pi,pj,pk->pijk", era_share, stock_share, warm_share).reshape(-1, 8)
+    rewards = 1 - 0.02 * warming**2 - 0.15 * era - 0.35 * cut**2.6
+    return pack(targets, weights, rewards, [efforts] * (3 * carbons * degrees), discount)
+
+
+def cricket(balls=120, wickets=10, runs=200, discount=0.9995) -> Problem:
+    """Block, push or slog in a run chase: the balls run out, and the match is won or lost."""
+    shape = (balls, wickets, runs)
+    states = np.prod(shape)
+    ball, spare, needed, style = np.indices((*shape, 3), dtype=np.int32).reshape(4, -1)
+    ball = ball[:, None] - [1, 1, 1, 1, 1, 1, 0]
+    spare = spare[:, None] - [0, 0, 0, 0, 0, 1, 0]
+    needed = needed[:, None] - [0, 1, 2, 4, 6, 0, 1]
+    odds = [[50, 36, 5, 4, 0, 1.5, 3], [32, 38, 9, 11, 3, 4, 3], [27, 22, 8, 17, 12, 11, 3]]
+    weights = np.array(odds)[style]
+    weights[:, 5] *= 1 + 1.5 * (1 - spare[:, 0] / (wickets - 1)) ** 2
+    weights /= weights.sum(axis=1, keepdims=True)
+    targets = np.ravel_multi_index((ball, spare, needed), shape, mode="clip")
+    targets[(ball < 0) | (spare < 0) | (needed < 0)] = states
+    rewards = np.append((weights * (needed < 0)).sum(axis=1), 0)
+    targets, weights = np.vstack([targets, [states] * 7]), np.vstack([weights, np.ones(7)])
+    return pack(targets, weights, rewards, [3] * states + [1], discount)

@@ -106,3 +106,19 @@ def links(pages=40_000, discount=0.9, seed=0) -> Problem:
     weights = 1 / (1 + rank) + 2 * (rank == promoted[pair])
     worth = np.append(rng.exponential(0.4, pages), [0, 0.2, 1])
     return pack_ragged(pair, targets, weights, worth[state] - 0.01 * promoted, counts, discount)
+
+
+def advertising(side=75, budgets=16, discount=0.94) -> Problem:
+    """Buy goodwill against a rival who answers back: it fades, and a scandal can halve it."""
+    own, rival, budget = np.indices((side, side, budgets)).reshape(3, -1)
+    spend, share = budget / (budgets - 1), (own + 3) / (own + rival + 6)
+    gain = np.arange(7)
+    ours = stats.binom.pmf(gain, 6, 0.05 + 0.85 * np.sqrt(spend)[:, None])
+    theirs = stats.binom.pmf(gain[:5], 4, (0.2 + 0.5 * share + 0.2 * spend)[:, None])
+    fame = np.column_stack([np.rint(0.93 * own).astype(int)[:, None] + gain, own // 2])
+    reply = np.rint(0.95 * rival).astype(int)[:, None] + gain[:5]
+    after = (fame[:, :, None], reply[:, None])
+    targets = np.ravel_multi_index(after, (side, side), mode="clip").reshape(-1, 40)
+    ours = np.column_stack([0.98 * ours, np.full(len(own), 0.02)])
+    weights = (ours[:, :, None] * theirs[:, None]).reshape(-1, 40)
+    return pack(targets, weights, 2.5 * share - spend, [budgets] * side**2, discount)

@@ -1,9 +1,9 @@
 """Steering through grids, roads and other graphs."""
 
 import numpy as np
-from scipy import spatial
+from scipy import spatial, stats
 
-from families.problem import Problem, between, moves_in_box, pack, shuffled
+from families.problem import Problem, between, moves_in_box, pack, pack_ragged, ragged, shuffled
 
 
 def maze(side=500, walls=0.2, slip=0.1, discount=0.999, seed=0) -> Problem:
@@ -174,3 +174,26 @@ def sailing(side=130, discount=0.994) -> Problem:
     targets[moored] = np.flatnonzero(moored)[:, None] // 7
     time = np.hypot(dx, dy) * (1 + abs(turn - 3)) + 3 * (boom != tack)
     return pack(targets, weights, -0.25 * time * ~moored, [7] * (16 * side**2), discount)
+
+
+def relay(nodes=25_000, radius=0.0125, discount=0.998, seed=0) -> Problem:
+    """Forward a packet over lossy radio links to any of five gateways: an irregular mesh."""
+    rng = np.random.default_rng(seed)
+    place = rng.random((nodes, 2))
+    side = int(1 / radius)
+    column, row = (place * side).astype(int).T
+    cell = (column + 1) * (side + 2) + row + 1
+    order = np.argsort(cell, kind="stable")
+    size = np.bincount(cell, minlength=(side + 2) ** 2)
+    near = (cell[:, None] + np.add.outer([-side - 2, 0, side + 2], [-1, 0, 1]).ravel()).ravel()
+    group, rank = ragged(size[near])
+    node, peer = group // 9, order[(np.cumsum(size) - size)[near[group]] + rank]
+    span = np.linalg.norm(place[node] - place[peer], axis=1) / radius
+    heard = (span < 1) & ((node >= 5) | (node == peer))
+    node, peer, span = node[heard], peer[heard], span[heard]
+    success = stats.norm.cdf(2.5 - 3 * span + rng.normal(0, 0.6, len(span)))
+    pair = np.arange(len(node)).repeat(2)
+    targets = np.column_stack([peer, node]).ravel()
+    weights = np.column_stack([success, 1 - success]).ravel()
+    costs = (rng.uniform(0.3, 1, nodes)[node] + 0.5 * span**2) * (node >= 5)
+    return pack_ragged(pair, targets, weights, -costs, np.bincount(node), discount)

@@ -106,3 +106,25 @@ def trunks(bandwidth=64, discount=0.9993) -> Problem:
     weights = np.column_stack([rates, arrival.sum() + bandwidth - rates.sum(axis=1)])
     rewards = admitted @ fee / bandwidth
     return pack(moved.repeat(6, axis=0), weights, rewards, [6] * len(calls), discount)
+
+
+def autoscale(backlog=400, servers=24, booting=4, discount=0.9992) -> Problem:
+    """Start or stop slow-booting servers under bursts of jobs: a long queue in many layers."""
+    shape = (backlog, servers + 1, booting, 3)
+    jobs, on, cold, load, change = np.indices((*shape, 3)).reshape(5, -1)
+    cold = np.minimum(cold + (change == 2), np.minimum(booting - 1, servers - on))
+    on = np.maximum(on - (change == 0), 0)
+    after = (
+        jobs[:, None] + [1, -1, 0, 0, 0, 0],
+        on[:, None] + [0, 0, 1, 0, 0, 0],
+        cold[:, None] + [0, 0, -1, 0, 0, 0],
+        load[:, None] + [0, 0, 0, 1, -1, 0],
+    )
+    arrivals = np.array([5, 12, 22])[load]
+    rates = np.column_stack(
+        [arrivals, np.minimum(jobs, on), 0.2 * cold, 0.03 * (load < 2), 0.06 * (load > 0)]
+    )
+    weights = np.column_stack([rates, 23 + servers + 0.2 * booting - rates.sum(axis=1)])
+    costs = 0.01 * jobs + 0.04 * (on + cold) + 0.5 * (change == 2) + (jobs == backlog - 1)
+    targets = np.ravel_multi_index(after, shape, mode="clip")
+    return pack(targets, weights, -costs, [3] * np.prod(shape), discount)

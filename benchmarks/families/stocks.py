@@ -94,3 +94,36 @@ def generator(outputs=60, loads=240, cooling=12, discount=0.985) -> Problem:
     cost = 0.3 * (power > 0) + power + 1.5 * short + 4 * short**2 + 3 * (ready & (move == 1))
     counts = allowed.reshape(-1, 8).sum(axis=1)
     return pack(targets[allowed], weights[allowed], -cost[allowed], counts, discount)
+
+
+def sourcing(levels=60, batch=7, rush=4, discount=0.99) -> Problem:
+    """Order from a slow, cheap supplier and a fast, dear one: a pipeline, and 28 actions."""
+    shape = (levels, batch, batch, batch)
+    stock, first, second, third, slow, fast = np.indices((*shape, batch, rush)).reshape(6, -1)
+    demand = np.arange(8)
+    chance = stats.binom.pmf(demand, 7, 0.55)
+    left = (stock + first + 2 * fast)[:, None] - demand
+    after = (left, second[:, None], third[:, None], slow[:, None])
+    targets = np.ravel_multi_index(after, shape, mode="clip")
+    net = left - 20
+    costs = np.maximum(0.02 * net, -0.2 * net) @ chance + 0.1 * slow + 0.3 * fast
+    return pack(targets, chance, -costs, [batch * rush] * np.prod(shape), discount)
+
+
+def bikeshare(docks=44, van=4, discount=0.97) -> Problem:
+    """Truck bicycles between two stations overnight: few states, and rows of up to 289."""
+    side = docks + 1
+    a, b, moved = np.indices((side, side, 2 * van + 1)).reshape(3, -1)
+    state = a * side + b
+    moved = moved - van
+    a, b = a - moved, b + moved
+    fits = (np.minimum(a, b) >= 0) & (np.maximum(a, b) <= docks)
+    a, b, moved = a[fits, None], b[fits, None], moved[fits]
+    net = np.arange(-8, 9)
+    hill, valley = stats.skellam.pmf(net, 3, 4.5), stats.skellam.pmf(net, 4.5, 3)
+    x, y = (a + net).clip(0, docks), (b + net).clip(0, docks)
+    targets = (x[:, :, None] * side + y[:, None]).reshape(len(a), -1)
+    refused = abs(a + net - x) @ hill + abs(b + net - y) @ valley
+    rewards = 1 - 0.5 * refused - 0.05 * abs(moved) - 0.3 * (moved != 0)
+    weights = np.outer(hill, valley).ravel()
+    return pack(targets, weights, rewards, np.bincount(state[fits]), discount)

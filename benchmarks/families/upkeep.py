@@ -137,3 +137,43 @@ def transplant(scores=60, ranks=30, organs=12, discount=0.9985) -> Problem:
     rewards[waits + 1] = (organ > 0) * (3 + 5 * organ / organs) * (1 - 0.4 * ill)
     rewards[waits] = (0.9 - 0.5 * ill) / 52
     return pack(targets, weights, rewards, counts, discount)
+
+
+def insulin(sugars=110, depots=24, meals=12, doses=6, discount=0.98) -> Problem:
+    """Dose insulin that acts late against meals that come unannounced: three coupled stores."""
+    shape = (sugars, depots, meals)
+    sugar, depot, gut, dose = np.indices((*shape, doses)).reshape(4, -1)
+    drift = 0.03 * (0.6 * sugars - sugar) + 1.4 * gut - 0.55 * depot
+    blood, blood_share = between(sugar + drift, sugars)
+    active, active_share = between(0.82 * depot + dose, depots)
+    rest, rest_share = between(0.7 * gut, meals)
+    food = np.column_stack([rest, np.minimum(gut + 3, meals - 1), np.minimum(gut + 8, meals - 1)])
+    food_share = np.column_stack([0.91 * rest_share, np.tile([0.05, 0.04], (len(gut), 1))])
+    targets = (blood[:, :, None] * depots + active[:, None])[..., None] * meals
+    targets = (targets + food[:, None, None]).reshape(-1, 16)
+    weights = np.einsum("pi,pj,pk->pijk", blood_share, active_share, food_share).reshape(-1, 16)
+    glucose = 40 + 330 * sugar / sugars
+    costs = np.log(glucose / 110) ** 2 + 2 * (glucose < 70) + 0.01 * dose
+    return pack(targets, weights, -costs, [doses] * np.prod(shape), discount)
+
+
+def weeds(reaches=9, discount=0.9, seed=0) -> Problem:
+    """Clear or replant one reach of a river as a weed spreads downstream: three states a reach."""
+    rng = np.random.default_rng(seed)
+    worth = 3 ** np.arange(reaches)
+    cover = np.arange(3**reaches)[:, None] // worth % 3  # bare, native or invaded
+    here, choice = np.nonzero(np.column_stack([np.ones(len(cover), bool), cover != 1]))
+    treated = np.arange(1, reaches + 1) == choice[:, None]
+    cover = np.where(treated, np.where(cover[here] == 2, 0, 1), cover[here])
+    invaded = cover == 2
+    flows = np.arange(reaches) == (np.arange(reaches)[:, None] - 1) // 2
+    seeds = 0.05 + invaded @ (1.0 * flows + 0.2 * flows.T)
+    invade = seeds * np.where(cover == 0, 1, 0.25) * ~invaded
+    other = np.array([0.3, 0.08, 0.03])[cover]
+    rates = np.column_stack([invade, other])
+    weights = np.column_stack([rates, 2.5 * reaches - rates.sum(axis=1)])
+    jumps = [(2 - cover) * worth, ((cover == 0) - cover) * worth, np.zeros(len(cover), int)]
+    targets = (cover @ worth)[:, None] + np.column_stack(jumps)
+    value = rng.dirichlet(np.full(reaches, 4))
+    costs = 2 * invaded @ value + 0.5 * (cover == 0) @ value + 0.6 * (choice > 0)
+    return pack(targets, weights, -costs, np.bincount(here), discount)

@@ -144,7 +144,7 @@ class Race:
         values[own] += step.v[own]
         self._is_cut_short = solver.is_cut_short
         if self._crawls(step) and self._may_copy():
-            values = self._copy(values.argmax(keepdims=True)).sweep(values, self.wanted)
+            values = self._copy(np.array([values.argmax()])).sweep(values, self.wanted)
         return values
 
     def by_sweeps(self, step: Backup) -> Floats:
