@@ -2,7 +2,8 @@
 
 The rows are copied in SELL-C-sigma form (Kreutzer et al. 2014): eight states side by side, padded
 to one length, so that a sweep has vector instructions and few branches. Uneven rows are first
-sorted by length. Long runs of shifted rows are read in place, with the same result.
+sorted by length. Where the eight read neighbouring states, one load serves them all. Long runs of
+shifted rows are read in place, with the same result.
 """
 
 from collections.abc import Callable
@@ -11,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from markovkit.numerics.arrays import Floats, Indices, Offsets, frozen, offsets_from
-from markovkit.numerics.instructions import LANES, add_lanes
+from markovkit.numerics.arrays import MAX_INDEX, Floats, Indices, Offsets, frozen, offsets_from
+from markovkit.numerics.instructions import LANE_BITS, LANES, add_lanes
 from markovkit.numerics.jit import i64, inline, kernel, prefetch_stream, subroutine, u32, u64
 from markovkit.numerics.lockstep import await_step, claim, finish, in_lockstep
 from markovkit.numerics.memory import lack_of
@@ -33,6 +34,7 @@ _PATIENCE, _WORK_PER_CALL = 300_000, 200_000_000  # looks, and more for many ent
 
 class _Slices(NamedTuple):
     first: Offsets
+    windows: Indices  # two numbers for each row of lanes, as `add_lanes` takes them
     columns: Indices
     weights: Singles
     states: Indices  # that of each lane, if they were sorted
@@ -85,11 +87,12 @@ class Jacobi:
             if (size := _slice_offsets(room[by_length]))[-1] <= self._most_copied(entries):
                 first, states = size, by_length
         self._blocks = partition(first, self._threads, work=2 * (entries + len(chosen)))
-        if in_place or first[-1] > self._most_copied(entries) or lack_of(8 * int(first[-1])):
+        if in_place or first[-1] > self._most_copied(entries) or lack_of(9 * int(first[-1])):
             self._in_place = _InPlace(pairs.select(chosen), runs)
             return
+        near = np.empty(2 * first[-1] // LANES, np.int32)
         rows = np.empty(first[-1], np.int32), np.empty(first[-1], np.float32)
-        self._slices = _Slices(first, *rows, states, np.empty(len(states), np.float32))
+        self._slices = _Slices(first, near, *rows, states, np.empty(len(states), np.float32))
         parallel_map(_pack, self._blocks, pairs, chosen, chosen[:0], self._weight, self._slices)
 
     def _most_copied(self, entries: int) -> int:
@@ -146,26 +149,43 @@ def _pack(
     slices: _Slices,
 ) -> bool:
     """`present` are the pairs whose rows are there already, if any. False if a row does not fit."""
-    for lane in range(u64(LANES * begin), u64(LANES * end)):
-        state = u64(slices.states[lane]) if len(slices.states) else lane
-        is_state = state < len(chosen)
-        if not len(present):
-            prefetch_chosen_rows(pairs, chosen, lane)
-        elif not is_state or present[state] == chosen[state]:
-            continue
-        place = u64(slices.first[lane // u64(LANES)]) + lane % u64(LANES)
-        stop = u64(slices.first[lane // u64(LANES) + u64(1)])
-        if is_state:
-            for outcome in outcomes(pairs, chosen[state]):
-                if place >= stop:
-                    return False
-                slices.columns[place] = target_of(pairs, chosen[state], outcome)
-                slices.weights[place] = _single(weight * pairs.probabilities[outcome])
+    for at in range(u64(begin), u64(end)):
+        first, stop, is_new = u64(slices.first[at]), u64(slices.first[at + u64(1)]), False
+        for lane in range(u64(LANES) * at, u64(LANES) * (at + u64(1))):
+            state = u64(slices.states[lane]) if len(slices.states) else lane
+            is_state = state < len(chosen)
+            if not len(present):
+                prefetch_chosen_rows(pairs, chosen, lane)
+            elif not is_state or present[state] == chosen[state]:
+                continue
+            place, is_new = first + lane % u64(LANES), True
+            if is_state:
+                for outcome in outcomes(pairs, chosen[state]):
+                    if place >= stop:
+                        return False
+                    slices.columns[place] = target_of(pairs, chosen[state], outcome)
+                    slices.weights[place] = _single(weight * pairs.probabilities[outcome])
+                    place += u64(LANES)
+            while place < stop:
+                slices.columns[place], slices.weights[place] = 0, 0.0
                 place += u64(LANES)
-        while place < stop:
-            slices.columns[place], slices.weights[place] = 0, 0.0
-            place += u64(LANES)
+        for row in range(first // u64(LANES), (stop if is_new else first) // u64(LANES)):
+            _find_window(slices, row)
     return True
+
+
+@inline
+def _find_window(slices: _Slices, row: Any) -> None:
+    columns, weights, first = slices.columns, slices.weights, u64(LANES) * row
+    least, most, offsets = MAX_INDEX, 0, 0
+    for entry in range(first, first + u64(LANES)):
+        least = min(least, columns[entry] if weights[entry] else MAX_INDEX)
+        most = max(most, columns[entry])
+    if is_near := 0 <= most - least < LANES:
+        for lane in range(LANES):
+            offsets |= (columns[first + u64(lane)] - least) % LANES << LANE_BITS * lane
+    slices.windows[u64(2) * row] = least if is_near else -1
+    slices.windows[u64(2) * row + u64(1)] = offsets
 
 
 @inline
@@ -236,11 +256,11 @@ def _sweep_slices(
         prefetch_stream(columns, weights, first)
         if not len(states):
             _begin_sums(lanes, u64(LANES), lag, b, old, new)
-            add_lanes(columns, weights, x, new, i64(lanes), first, last)
+            add_lanes(slices.windows, columns, weights, x, new, i64(lanes), first, last)
             continue
         for lane in range(lanes, lanes + u64(LANES)):
             sums[lane] = b[u32(states[lane])] + lag * old[u32(states[lane])]
-        add_lanes(columns, weights, x, sums, i64(lanes), first, last)
+        add_lanes(slices.windows, columns, weights, x, sums, i64(lanes), first, last)
         for lane in range(lanes, lanes + u64(LANES)):
             new[u32(states[lane])] = sums[lane]
 

@@ -11,7 +11,7 @@ from numba.core import cgutils
 
 from markovkit.numerics.jit import instruction
 
-LANES = 8
+LANES, LANE_BITS = 8, 3
 
 _lock = Lock()
 
@@ -22,34 +22,72 @@ def _data(context: Any, builder: Any, signature: Any, arguments: Any, count: int
 
 
 def _add_lanes(
-    _context: Any, columns: Any, weights: Any, x: Any, sums: Any, at: Any, begin: Any, end: Any
+    _context: Any,
+    windows: Any,
+    columns: Any,
+    weights: Any,
+    x: Any,
+    sums: Any,
+    at: Any,
+    begin: Any,
+    end: Any,
 ) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        columns, weights, x, sums = _data(context, builder, signature, arguments, 4)
-        vector, index = ir.VectorType(ir.FloatType(), LANES), cgutils.intp_t
+        windows, columns, weights, x, sums = _data(context, builder, signature, arguments, 5)
+        index, word = cgutils.intp_t, cgutils.int32_t
+        vector, words = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(word, LANES)
 
         def lanes(data: Any, at: Any) -> Any:
             return builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
 
-        place = lanes(sums, arguments[4])
-        total = cgutils.alloca_once_value(builder, builder.load(place, align=4))
-        with cgutils.for_range_slice(builder, *arguments[5:], index(LANES)) as (entry, _):
-            gathered = vector(ir.Undefined)
-            for lane in range(LANES):  # single loads beat the gather instruction of most processors
-                column = builder.load(builder.gep(columns, [builder.add(entry, index(lane))]))
-                item = builder.load(builder.gep(x, [builder.zext(column, index)]))
-                gathered = builder.insert_element(gathered, item, cgutils.int32_t(lane))
-            terms = builder.fmul(builder.load(lanes(weights, entry), align=4), gathered)
+        def item(data: Any, at: Any, offset: int = 0) -> Any:
+            return builder.load(builder.gep(data, [builder.add(at, index(offset))]))
+
+        def joined(kind: Any, items: list[Any]) -> Any:
+            whole = kind(ir.Undefined)
+            for lane, each in enumerate(items):
+                whole = builder.insert_element(whole, each, word(lane))
+            return whole
+
+        def add(values: Any) -> None:
+            terms = builder.fmul(builder.load(lanes(weights, entry), align=4), values)
             builder.store(builder.fadd(builder.load(total), terms), total)
+
+        def gathered() -> Any:  # single loads beat the gather instruction of most processors
+            wanted = (item(columns, entry, lane) for lane in range(LANES))
+            return joined(vector, [item(x, builder.zext(column, index)) for column in wanted])
+
+        def permuted(first: Any, offsets: Any) -> Any:
+            kind = ir.FunctionType(vector, [vector, words])
+            shifts = words([LANE_BITS * lane for lane in range(LANES)])
+            permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permps")
+            picks = builder.lshr(joined(words, [offsets] * LANES), shifts)
+            return builder.call(permute, [builder.load(lanes(x, first), align=4), picks])
+
+        place = lanes(sums, arguments[5])
+        total = cgutils.alloca_once_value(builder, builder.load(place, align=4))
+        with cgutils.for_range_slice(builder, *arguments[6:], index(LANES)) as (entry, _):
+            if "+avx2" in context.codegen().magic_tuple()[2]:
+                first = item(windows, window := builder.udiv(entry, index(LANES // 2)))
+                with builder.if_else(builder.icmp_signed(">=", first, word(0))) as (near, far):
+                    with near:
+                        add(permuted(first, item(windows, window, 1)))
+                    with far:
+                        add(gathered())
+            else:
+                add(gathered())
         builder.store(builder.load(total), place, align=4)
 
-    return types.void(columns, weights, x, sums, *[types.int64] * 3), generate
+    return types.void(windows, columns, weights, x, sums, *[types.int64] * 3), generate
 
 
 def _plain_add_lanes(
-    columns: Any, weights: Any, x: Any, sums: Any, at: int, begin: int, end: int
+    windows: Any, columns: Any, weights: Any, x: Any, sums: Any, at: int, begin: int, end: int
 ) -> None:
-    """Add single-precision products, a row of lanes at a time, to the sums from `at` on."""
+    """Add single-precision products, a row of lanes at a time, to the sums from `at` on.
+
+    A row's window is its least column and each lane's offset from that, or else negative.
+    """
     for terms in np.reshape(weights[begin:end] * x[columns[begin:end]], (-1, LANES)):
         sums[at : at + LANES] += terms
 
