@@ -35,7 +35,9 @@ def fault_in(family, number):
 
     # Every other small model takes the routes of the large ones.
     routes = patch.object(tuning, "SMALL_STATES", tuning.SMALL_STATES * (number % 2))
-    skipping = patch.object(bellman, "_FEW_TRANSITIONS", bellman._FEW_TRANSITIONS * (number % 4))
+    few, groups = bellman._FEW_TRANSITIONS * (number % 4), number % 8 // 4
+    least = {"_LEAST_GROUPS": 1, "_LEAST_BITS": 1} if groups else {}
+    skipping = patch.multiple(bellman, _FEW_TRANSITIONS=few, **least)
     try:
         with routes, skipping, warnings.catch_warnings(action="ignore", category=mk.ModelNote):
             FAMILIES[family](random.Random(number), describe)

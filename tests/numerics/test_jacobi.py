@@ -46,6 +46,25 @@ def test_sweeps_agree_with_scipy_as_the_choices_change(longest, is_packed, lag):
         assert (sweeper._slices is not None) == is_packed
 
 
+@pytest.mark.parametrize("spread", [1, 2, 9])
+def test_rows_that_read_neighbouring_states_agree_with_scipy(spread):
+    rng, size = np.random.default_rng(spread), 203
+    lengths = 3 - (rng.random(2 * size) < 0.1)
+    first, owners = np.append(0, lengths.cumsum()), np.repeat(np.arange(2 * size) // 2, lengths)
+    jumps = 70 * (np.arange(first[-1]) - np.repeat(first[:-1], lengths))
+    targets = (size - 1 - owners + jumps + rng.integers(spread, size=first[-1])) % size
+    chances = np.repeat(1 / lengths, lengths)
+    pairs = Pairs.of(first, targets, chances, first_pair=2 * np.arange(size + 1))
+    sweeper, b, near = jacobi.Jacobi(pairs, 0.9, 0.0, 1, SERIAL), rng.normal(size=size), []
+    for _ in range(4):
+        sweeper.use(choices := 2 * np.arange(size) + (rng.random(size) < 0.1))
+        assert swept(sweeper, b, 2) == pytest.approx(
+            b + 0.9 * pairs.matrix()[choices] @ b, abs=1e-5
+        )
+        near += (sweeper._slices.windows[::2] >= 0).tolist()
+    assert 0 < np.mean(near) < 1
+
+
 @pytest.mark.parametrize("patience", [-(10**9), 10**5])
 def test_more_threads_than_cores_give_the_same_bits_even_if_none_waits(patience, monkeypatch):
     monkeypatch.setattr(threads, "SMALLEST_BLOCK", 100)

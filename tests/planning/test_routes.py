@@ -17,6 +17,7 @@ from markovkit.linalg.ordering import BREADTH_FIRST, downwind_order
 from markovkit.linalg.strategies import LU, starting_at
 from markovkit.numerics import threads
 from markovkit.numerics.double_double import DoubleDouble
+from markovkit.numerics.pairs import Pairs
 from markovkit.options import Options
 from markovkit.planning.discounted import auto, gauss_seidel
 from markovkit.planning.undiscounted import ssp
@@ -203,18 +204,26 @@ def test_an_undiscounted_method_alone_meets_the_bellman_equation(method, objecti
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_skipping_pairs_changes_no_bit_of_a_backup_even_among_ties(seed, monkeypatch):
-    model, found = mk.examples.random_mdp(300, seed=seed), []
-    rewards = DoubleDouble(np.random.default_rng(seed).integers(3, size=model.pairs.n_pairs) * 1.0)
-    for few in (0, np.inf):
-        monkeypatch.setattr(bellman, "_FEW_TRANSITIONS", few)
-        operator = bellman.Bellman(model.pairs, rewards, 0.9)
-        assert (operator._q_bounds is None) == bool(few)
-        steps = [operator.backup(np.zeros(300))]
-        for _ in range(30):
-            steps.append(operator.backup(steps[-1].Tv.copy()))
-        found.append([(step.Tv.tolist(), step.choices.tolist(), *step[3:7]) for step in steps])
-    assert found[0] == found[1]
+@pytest.mark.parametrize(("most_actions", "rows"), [(8, None), (150, None), (8, 9), (150, 9)])
+def test_skipping_pairs_changes_no_bit_of_a_backup_even_among_ties(seed, most_actions, rows):
+    rng = np.random.default_rng(seed)
+    first_pair = np.append(0, rng.integers(1, most_actions + 1, 60).cumsum())
+    length, count = 32 if most_actions < 9 else 2, first_pair[-1]
+    shared = rows and rng.integers(rows, size=count)
+    first = length * np.arange((rows or count) + 1)
+    moves = first, rng.integers(60, size=first[-1]), np.full(first[-1], 1 / length)
+    pairs = Pairs.of(*moves, first_pair=first_pair, row_of_pair=shared)
+    rewards = rng.integers(3, size=count) + rng.integers(-9, 1, count // 40 + 1).repeat(40)[:count]
+    operator, values = bellman.Bellman(pairs, DoubleDouble(rewards * 1.0), 0.9), np.zeros(60)
+    assert len(operator._q_bounds) < count or most_actions < 9
+    for _ in range(30):
+        step, q = operator.backup(values), rewards + 0.9 * pairs.expect(values)
+        each = np.split(q, first_pair[1:-1])
+        assert step.Tv.tolist() == [own.max() for own in each]
+        assert (step.choices - first_pair[:-1]).tolist() == [own.argmax() for own in each]
+        near = np.flatnonzero(q >= (step.Tv - 0.5)[pairs.state_of_pair()])
+        assert operator.near_best(step, 0.5, near[:0]).tolist() == near.tolist()
+        values = step.Tv + (rng.random(60) < 0.02)
 
 
 def test_values_settle_outwards_from_all_the_states_of_a_goal():

@@ -10,7 +10,7 @@ import numpy as np
 from markovkit.bounds.fans import Fans, column_of, fill_table, sum_fan
 from markovkit.numerics.arrays import Floats, Indices, Mask, frozen
 from markovkit.numerics.double_double import ROUNDOFF, DoubleDouble, underflow
-from markovkit.numerics.jit import i64, kernel, prefetch_stream, u32, u64
+from markovkit.numerics.jit import i64, inline, kernel, prefetch_stream, u32, u64
 from markovkit.numerics.pairs import (
     Pairs,
     expectation,
@@ -26,6 +26,8 @@ from markovkit.numerics.threads import parallel_map
 
 _SMALL_MODEL = 20_000  # transitions; below this a call from Python costs more than skipping saves
 _FEW_TRANSITIONS = 70  # of a state
+_WHOLE_STATE = 30  # bits
+_GROUP_WORK, _LEAST_GROUPS, _LEAST_BITS = 96, 6, 2  # entries read; of a state; of a group's size
 
 
 class Backup(NamedTuple):
@@ -60,8 +62,9 @@ class Bellman:
     those rises, padded for rounding, and `_q_bounds` holds each pair's last value less the drift of
     that time. So skipping never changes a result, and the first of equal pairs always wins.
 
-    Where many pairs share a row unshifted, each row is summed first, and no pair is skipped.
-    Nor is any where a state has so few transitions that reading them all costs less than choosing.
+    Where states have many short rows, a group of 2 ** `_bits` pairs has one bound. No pair is
+    skipped where a state has so few transitions that reading them all costs less than choosing.
+    Where many pairs share a row unshifted, each row is summed first.
     """
 
     def __init__(
@@ -84,14 +87,19 @@ class Bellman:
         is_shared = own_pairs > 2 * pairs.n_rows and pairs.shift_of_pair is None
         self._shared_rows = pairs.rows() if is_shared else None
         self._fans = Fans.of(pairs, self._blocks)
-        bounds = np.empty(0)
+        bounds, own_states = np.empty(0), self._own.stop - self._own.start
         self._q_bounds: Floats | None = None
-        own_states = self._own.stop - self._own.start
-        if is_shared:
-            self._q_bounds = bounds
-        elif self._fans is not None or pairs.work() > _FEW_TRANSITIONS * own_states:
-            self._q_bounds = bounds = np.empty(pairs.n_pairs)
-        parallel_map(_greedy, self._blocks, pairs, self.rewards, bounds, self._choices)
+        row = 0 if is_shared else pairs.work() // max(own_pairs, 1)
+        most = min(_GROUP_WORK // (row + 2), own_pairs // max(_LEAST_GROUPS * own_states, 1))
+        self._bits = int(most).bit_length() - 1
+        if self._bits < _LEAST_BITS or self._fans is not None:
+            self._bits = _WHOLE_STATE if is_shared else 0
+        if is_shared or self._fans is not None or pairs.work() > _FEW_TRANSITIONS * own_states:
+            count = (pairs.n_pairs >> self._bits) + pairs.n_states * bool(self._bits)
+            self._q_bounds = bounds = np.empty(count)
+        else:
+            self._bits = 0
+        parallel_map(_greedy, self._blocks, pairs, self.rewards, bounds, self._bits, self._choices)
         self._drift = self._scale = 0.0
 
     def from_step(self, step: int) -> "Bellman":
@@ -120,7 +128,8 @@ class Bellman:
             fill_table(self._fans, values)
         Tv, choices = np.empty_like(values), np.empty_like(self._choices)
         choices[own] = self._choices[own]
-        terms = self._ahead(values), values, self._q_bounds, self._drift, Tv, choices
+        skipping = self._q_bounds, self._drift, self._bits
+        terms = self._row_means(values), values, *skipping, Tv, choices
         results = parallel_map(self._backup_block, self._blocks, *terms)
         least, most, largest, switches = zip(*self.comm.gather(results), strict=True)
         self._values, self._choices = values, choices
@@ -130,15 +139,15 @@ class Bellman:
     def near_best(self, step: Backup, margin: float, others: Indices) -> Indices:
         """The `others`, and the pairs within `margin` of the best in `step`, the latest backup."""
         is_near = np.zeros(self.pairs.n_pairs, np.bool_)
-        model = self.pairs, self.rewards, self.discount, self._ahead(step.v)
-        terms = self._q_bounds, self._drift, step.Tv - margin, is_near
+        model = self.pairs, self.rewards, self.discount, self._row_means(step.v), step.v
+        terms = self._q_bounds, self._drift, self._bits, step.Tv - margin, is_near
         parallel_map(_mark_above, self._blocks, *model, *terms)
         is_near[others] = True
         return np.flatnonzero(is_near).astype(np.int32)
 
-    def _ahead(self, values: Floats) -> Floats:
+    def _row_means(self, values: Floats) -> Floats:
         rows = self._shared_rows
-        return values if rows is None else rows.expect(values, self.threads)
+        return values[:0] if rows is None else rows.expect(values, self.threads)
 
     def _backup_block(self, begin: int, end: int, *terms: Any) -> tuple[float, float, float, int]:
         sums = None if self._fans is None else np.empty(len(self._fans.offsets))
@@ -175,6 +184,20 @@ def backup_rounding(row_rounding: float, size_before: float, size_after: float) 
     return relative + underflow() * (row_rounding / ROUNDOFF) * bool(size_before or size_after)
 
 
+@inline
+def _mean(pairs: Pairs, pair: Any, means: Floats, values: Floats) -> float:
+    """`means` are those of the rows, if they have been summed."""
+    if len(means):
+        return float(means[u32(pairs.row_of_pair[pair])])
+    return expectation(pairs, pair, values)
+
+
+@inline
+def _group_of(pairs: Pairs, state: Any, pair: Any, bits: int) -> Any:
+    first = pairs.first_pair[state]
+    return u64((first >> bits) + (i64(pair) - first >> bits) + i64(state) * (bits > 0))
+
+
 @kernel
 def backup_states(
     begin: int,
@@ -184,10 +207,11 @@ def backup_states(
     discount: float,
     fans: Fans | None,
     sums: Any,
-    ahead: Floats,
+    means: Floats,
     values: Floats,
     q_bounds: Floats | None,
     drift: float,
+    bits: int,
     Tv: Floats,
     choices: Indices,
 ) -> tuple[float, float, float, int]:
@@ -199,11 +223,11 @@ def backup_states(
             best = -np.inf
             for pair in row_range(pairs.first_pair, state):
                 prefetch_stream(pairs.targets, pairs.probabilities, outcomes(pairs, pair).start)
-                value = rewards[pair] + discount * expectation(pairs, pair, ahead)
+                value = rewards[pair] + discount * expectation(pairs, pair, values)
                 best, choice = value if value > best else best, pair if value > best else choice
-        elif len(q_bounds):
+        elif not bits:
             prefetch_chosen_rows(pairs, upcoming, state)
-            best = rewards[held] + discount * expectation(pairs, held, ahead)
+            best = rewards[held] + discount * expectation(pairs, held, values)
             q_bounds[held] = best - drift
             own, is_summed = row_range(pairs.first_pair, state), False
             if fans is not None:
@@ -219,18 +243,25 @@ def backup_states(
                 else:
                     prefetch_next_rows(pairs, pair)
                     prefetch_stream(rewards, q_bounds, pair)
-                    mean = expectation(pairs, pair, ahead)
+                    mean = expectation(pairs, pair, values)
                 value = rewards[pair] + discount * mean
                 q_bounds[pair] = value - drift
                 if value > best or (value == best and pair < choice):
                     best, choice = value, pair
         else:
-            # Starting from the held pair makes a better one rare, and the branch easy to foresee.
-            best = rewards[held] + discount * ahead[u32(pairs.row_of_pair[held])]
-            for pair in row_range(pairs.first_pair, state):
-                value = rewards[pair] + discount * ahead[u32(pairs.row_of_pair[pair])]
-                if value >= best and (value > best or pair < choice):
-                    best, choice = value, pair
+            best = rewards[held] + discount * _mean(pairs, held, means, values)
+            own = row_range(pairs.first_pair, state)
+            group, size = _group_of(pairs, state, own.start, bits), u64(1 << bits)
+            for first in range(u64(own.start), u64(own.stop), size):
+                if q_bounds[group] + drift >= best:
+                    top, leader = -np.inf, held
+                    for pair in range(first, min(first + size, u64(own.stop))):
+                        value = rewards[pair] + discount * _mean(pairs, pair, means, values)
+                        top, leader = value if value > top else top, pair if value > top else leader
+                    q_bounds[group] = top - drift
+                    if top > best or (top == best and leader < choice):
+                        best, choice = top, leader
+                group += u64(1)
         Tv[state], choices[state] = best, choice
         switches += choice != held
         change = best - values[state]
@@ -251,9 +282,9 @@ def _repeat(
 ) -> float:
     size, count = _rise_and_size(values, values)[1], len(values)
     for _ in range(steps):
-        model, skipping = (pairs, rewards, discount), (None, np.float64(0))
+        model, skipping = (pairs, rewards, discount), (None, np.float64(0), i64(0))
         result = backup_states(
-            i64(0), count, *model, None, None, values, values, *skipping, Tv, choices
+            i64(0), count, *model, None, None, values[:0], values, *skipping, Tv, choices
         )
         size = max(size, result[2])
         for state in range(count):
@@ -268,34 +299,42 @@ def _mark_above(
     pairs: Pairs,
     rewards: Floats,
     discount: float,
-    ahead: Floats,
+    means: Floats,
+    values: Floats,
     q_bounds: Floats | None,
     drift: float,
+    bits: int,
     floors: Floats,
     is_above: Mask,
 ) -> None:
     for state in range(begin, end):
         for pair in row_range(pairs.first_pair, state):
-            if q_bounds is not None and not len(q_bounds):
-                mean = ahead[u32(pairs.row_of_pair[pair])]
-            elif q_bounds is not None and q_bounds[pair] + drift < floors[state]:
-                continue
-            else:
-                mean = expectation(pairs, pair, ahead)
-            is_above[pair] = rewards[pair] + discount * mean >= floors[state]
+            group = _group_of(pairs, state, pair, bits)
+            if q_bounds is None or q_bounds[group] + drift >= floors[state]:
+                value = rewards[pair] + discount * _mean(pairs, pair, means, values)
+                is_above[pair] = value >= floors[state]
 
 
 @kernel
 def _greedy(
-    begin: int, end: int, pairs: Pairs, rewards: Floats, q_bounds: Floats, choices: Indices
+    begin: int,
+    end: int,
+    pairs: Pairs,
+    rewards: Floats,
+    q_bounds: Floats,
+    bits: int,
+    choices: Indices,
 ) -> None:
-    for state in range(begin, end):
-        best = -np.inf
-        for pair in row_range(pairs.first_pair, state):
+    for state in range(u64(begin), u64(end)):
+        own, best, top = row_range(pairs.first_pair, state), -np.inf, -np.inf
+        group, choice = _group_of(pairs, state, own.start, bits), u64(own.start)
+        for pair in own:
+            reward, place = rewards[pair], i64(pair) - i64(own.start)
+            best, choice = reward if reward > best else best, pair if reward > best else choice
             if len(q_bounds):
-                q_bounds[pair] = rewards[pair]
-            if rewards[pair] > best:
-                best, choices[state] = rewards[pair], pair
+                top = max(top, reward) if place & (1 << bits) - 1 else reward
+                q_bounds[group + u64(place >> bits)] = top
+        choices[state] = choice
 
 
 @kernel

@@ -33,7 +33,7 @@ def _back_up(
     for state in range(len(values)):
         size, choices[state] = max(size, abs(values[state])), pairs.first_pair[state]
         poison += values[state] * 0.0  # `max` drops NaN, and no bound may rest on one
-    model, skipping = (pairs, rewards, discount), (None, np.float64(0))
+    model, skipping = (pairs, rewards, discount), (None, np.float64(0), i64(0))
     return size + poison, backup_states(
-        i64(0), len(values), *model, None, None, values, values, *skipping, Tv, choices
+        i64(0), len(values), *model, None, None, values[:0], values, *skipping, Tv, choices
     )

@@ -75,9 +75,9 @@ def _iterate(
     factors = _room(first.copy(), min(count * count, int(budget) // _ENTRY_COST) + count)
     credit, elimination_cost, is_exact = 0.0, 4.0 * sweep_cost, False
     while budget > 0:
-        model, skipping = (pairs, rewards, discount), (q_bounds, drift)
+        model, skipping = (pairs, rewards, discount), (q_bounds, drift, i64(0))
         least, most, largest, switches = backup_states(
-            i64(0), count, *model, None, None, values, values, *skipping, Tv, choices
+            i64(0), count, *model, None, None, values[:0], values, *skipping, Tv, choices
         )
         wanted = max(absolute, max(relative, 8 * ROUNDOFF) * largest, SMALLEST_ATOL)
         if not most - least > wanted or (is_exact and not switches):
