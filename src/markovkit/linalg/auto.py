@@ -79,6 +79,7 @@ class PolicySolver:
     def use(self, choices: Indices) -> None:
         equations, own = self._equations, self._equations.own
         old, equations.choices = equations.choices, choices
+        equations.drop_matrix()
         if all(equations.comm.gather([np.array_equal(choices[own], old[own])])):
             return
         strategy, solver = self.strategies[0], self._solver
@@ -144,6 +145,7 @@ class PolicySolver:
             if is_early or not self.can_try(allowed.waste):
                 self.is_cut_short = True
                 break
+        equations.drop_matrix()
         with np.errstate(over="ignore"):
             x[own] *= scale
         return x

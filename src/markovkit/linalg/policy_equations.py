@@ -35,10 +35,19 @@ class PolicyEquations:
         self.own = self.comm.own(pairs.n_states)
         self.choices = self._ordered_for = np.broadcast_to(np.int32(-1), pairs.n_states)
         self.order, self._blocks = IDENTITY, self.comm.blocks(pairs, options.threads)
+        self._kept: tuple[Permutation, MMatrix] | None = None
 
     def matrix(self, dtype: DTypeLike = np.float64, order: Permutation | None = None) -> MMatrix:
-        policy = self.pairs, self.choices, self.discount
-        return policy_system(*policy, order or self.order, self._blocks, dtype, self._room)
+        """The latest is kept until `drop_matrix`, since the next strategy may want the same."""
+        order = order or self.order
+        if not (self._kept and self._kept[0] is order and self._kept[1].rates.dtype == dtype):
+            self.drop_matrix()
+            policy = self.pairs, self.choices, self.discount
+            self._kept = order, policy_system(*policy, order, self._blocks, dtype, self._room)
+        return self._kept[1]
+
+    def drop_matrix(self) -> None:
+        self._kept = None
 
     def switch_in_place(self, old: Indices, solver: IterativeSolver) -> bool:
         """Rewrite the rows whose choices have changed, if they all fit."""

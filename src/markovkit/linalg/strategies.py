@@ -15,10 +15,12 @@ from markovkit.linalg.gauss_seidel import backward_gauss_seidel, symmetric_gauss
 from markovkit.linalg.gcr import Preconditioner
 from markovkit.linalg.iterative import IterativeSolver, MakePreconditioner, StallRule
 from markovkit.linalg.policy_equations import PolicyEquations, count_blocks
-from markovkit.numerics.arrays import IDENTITY, Floats
+from markovkit.numerics.arrays import IDENTITY, Floats, spread_sample
 from markovkit.numerics.parallel import RowBlocks
 
 LinearSolver = DirectSolver | IterativeSolver
+
+_SAMPLE = 1000  # entries
 
 
 class Strategy(NamedTuple):
@@ -72,8 +74,12 @@ def _gcr(
     halves: bool = False,
 ) -> LinearSolver | None:
     equations.reorder(tuning.STALE_ORDER)
-    blocks = 2 if halves and equations.pairs.n_states >= 2 * tuning.SHORTEST_BLOCK else 1
+    blocks = _halves(equations) if halves else 1
     return equations.gcr(equations.matrix(), StallRule(*stall), make, blocks)
+
+
+def _halves(equations: PolicyEquations) -> int:
+    return 2 if equations.pairs.n_states >= 2 * tuning.SHORTEST_BLOCK else 1
 
 
 def _bicgstab(equations: PolicyEquations) -> LinearSolver | None:
@@ -81,7 +87,8 @@ def _bicgstab(equations: PolicyEquations) -> LinearSolver | None:
     equations.reorder(tuning.STALE_ORDER)
     if (system := equations.matrix()).entries <= tuning.FEW_NEIGHBOURS * system.size:
         return None
-    return equations.gcr(system, StallRule(*tuning.BICGSTAB_STALL, depth=0), _sweeps)
+    rule = StallRule(*tuning.BICGSTAB_STALL, depth=0)
+    return equations.gcr(system, rule, _sweeps, _halves(equations))
 
 
 def _lu(equations: PolicyEquations) -> LinearSolver | None:
@@ -113,9 +120,12 @@ def _sweeps(system: MMatrix, rows: RowBlocks) -> Preconditioner:
 
 def _dominant_edges(system: MMatrix, _: RowBlocks) -> Preconditioner | None:
     """The LU of the likeliest transitions alone, and then a sweep for the others."""
-    paths = without_moves_below(tuning.DOMINANT_EDGE, system)
-    if paths.rates.sum() < tuning.DOMINANT_MASS * system.rates.sum():
+    sample = spread_sample(system.entries, _SAMPLE)
+    rows = system.first.searchsorted(sample, "right") - 1
+    rates, leaving = system.rates[sample], system.diagonal[rows]
+    if rates[rates >= tuning.DOMINANT_EDGE * leaving].sum() < tuning.DOMINANT_MASS * rates.sum():
         return None
+    paths = without_moves_below(tuning.DOMINANT_EDGE, system)
     if (factors := gth_factor(paths, tuning.LINE_FLOPS * system.size)) is None:
         return None
 

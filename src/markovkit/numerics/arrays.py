@@ -48,6 +48,13 @@ def offsets_from(sizes: Integers | Mask) -> Offsets:
     return offsets
 
 
+def spread_sample(count: int, most: int) -> Offsets:
+    """All places, or so many in steps of the golden ratio, which fall in with no pattern."""
+    if count <= most:
+        return np.arange(count)
+    return (np.arange(most) * ((5**0.5 - 1) / 2) % 1 * count).astype(np.int64)
+
+
 def row_indices(offsets: Integers) -> Indices:
     """The group that each item belongs to."""
     return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
