@@ -23,11 +23,14 @@ def nonlinear_steps(
     problem, pairs, nature = bellman.problem, bellman.pairs, bellman.problem.nature
     strategies: tuple[Strategy, ...] = STRATEGIES
     may_cycle, narrowest = nature is not None and not len(problem.shares), step.span
+    reduction = _REDUCTION
     while not (may_cycle and step.span > narrowest):
         options.trace.begin("Newton's method")
+        reduction *= _REDUCTION if step.span > narrowest else 1.0  # rough steps can diverge
         solver = PolicySolver(bellman.linearised(step), bellman.discount, options, strategies)
         solver.use(np.arange(pairs.n_states, dtype=np.int32))
-        change = solver.solve(step.Tv - step.v, _REDUCTION * max(1, wanted() / (step.span or 1)))
+        enough = _REDUCTION * wanted() / (step.span or 1)
+        change = solver.solve(step.Tv - step.v, max(reduction, enough))
         strategies, narrowest = solver.strategies, step.span
         options.trace.begin("Bellman backup")
         yield (step := bellman.backup(step.v + change))
