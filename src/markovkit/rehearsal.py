@@ -137,6 +137,10 @@ def _discounted() -> None:
             mk.solve(model, mk.Discounted(0.9), method=method)
 
 
+def _drift(place: Any, push: Any) -> Any:
+    return 1 / 40, (place + 50 * push + np.arange(40)) % 3000, np.sin(place / 99)
+
+
 def _large() -> None:
     models = [
         examples.random_mdp(12_000),
@@ -148,6 +152,8 @@ def _large() -> None:
         _queues(24, 24, 24, arrival=0.5),
         _queues(12_000, arrival=0.5),
         _queues(6000, 20),
+        _queues(30_000, 3, arrival=0.5)._unshared(),
+        mk.MDP.from_blocks(3000, 2, _drift),
     ]
     for model in models:
         for discount in (0.99, 0.9999):

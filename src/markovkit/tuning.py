@@ -11,6 +11,8 @@ LARGE_MODEL = 1000  # states; smaller models are solved before more kernels woul
 BACKUP_COST, SWEEP_OVERHEAD, ROUND_OVERHEAD = 3.5, 10_000, 1_000_000
 # In backups: settling outwards, within and beyond so many transitions; and what sweeps would take.
 SETTLING_COST, CACHED, LEAST_ROUNDS, LEVEL_COST = (20, 60), 500_000, 15, 2.5
+# In backups, the work ahead for which a copy in a better order pays; its bytes for a transition.
+RENUMBERING_COST, COPY_BYTES = 50, 60
 RELAXING_COST = 4  # in backups; settling stops if it is not half done for what sweeps would take
 DEPTH_COST, LONG_RUN = 0.5, 300  # times the square of a model's depth, if so much seems left to do
 SHORTEST_ROUND, ROUND_SHARE = 20, 0.12  # sweeps that a policy may get; or this share of all work
@@ -26,6 +28,7 @@ FEW_ACTIONS, MANY_ROUNDS, LARGEST_COPY = 12, 20, 100_000_000  # a state; rounds;
 ROUNDS_IF_LONG_HORIZON, ROUNDS_IF_SHORT_HORIZON = 5, 10
 # A policy is evaluated until the span shrinks by min(LOOSEST, SCALE * share switched ** POWER).
 LOOSEST_EVALUATION, EVALUATION_SCALE, EVALUATION_POWER = 0.06, 0.5, 0.75
+ROUNDS_BEFORE_BRIEF = 6  # of sweeps that evaluate fully, and do not halve the span
 IDLE_ROUNDS = 9  # without a narrower span, after which evaluations get ever more exact
 
 # planning/discounted/small.py takes models below these sizes, and gives up after so many

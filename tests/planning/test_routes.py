@@ -13,8 +13,8 @@ from markovkit.bounds import bellman, rational
 from markovkit.linalg import jacobi
 from markovkit.linalg.auto import Allowance, PolicySolver
 from markovkit.linalg.direct import DirectSolver
-from markovkit.linalg.ordering import BREADTH_FIRST, downwind_order
-from markovkit.linalg.strategies import LU, starting_at
+from markovkit.linalg.ordering import BREADTH_FIRST, downwind_order, is_scattered
+from markovkit.linalg.strategies import LOW_FILL_LU, LU, starting_at
 from markovkit.numerics import threads
 from markovkit.numerics.double_double import DoubleDouble
 from markovkit.numerics.pairs import Pairs
@@ -22,7 +22,7 @@ from markovkit.options import Options
 from markovkit.planning.discounted import auto, gauss_seidel
 from markovkit.planning.undiscounted import ssp
 
-ACYCLIC, ABSORBING, SOLVES, JACOBI = auto.ROUTES
+ACYCLIC, ABSORBING, RENUMBERED, SOLVES, JACOBI = auto.ROUTES
 
 
 def downhill(size=2000):
@@ -56,6 +56,75 @@ def test_a_route_alone_reaches_the_optimum_in_few_rounds(method, monkeypatch):
     assert [entry.method for entry in solution.trace] == ["Bellman backup", method]
     truth = mk.solve(model, objective, method="value_iteration", rtol=1e-9).values
     assert solution.values == pytest.approx(truth, rel=2e-3)
+
+
+@pytest.mark.parametrize("ending", ["plain", "restart", "terminal"])
+def test_a_shuffled_grid_is_solved_on_a_renumbered_copy(ending, monkeypatch):
+    monkeypatch.setattr(auto, "ROUTES", (RENUMBERED, JACOBI))
+    monkeypatch.setattr(tuning, "RENUMBERING_COST", 0)
+    copies, hand_over = [], auto.Race._hand_over
+    monkeypatch.setattr(auto.Race, "_hand_over", lambda *x: copies.append(x[1]) or hand_over(*x))
+    model, objective = slippery_box((70, 70), slip=0.5, ending=ending), mk.Discounted(0.99)
+    solution = mk.solve(model, objective)
+    assert [is_scattered(each.pairs) for each in (model, *copies)] == [True, False]
+    truth = mk.solve(model, objective, method="value_iteration", rtol=1e-9).values
+    assert solution.values == pytest.approx(truth, rel=2e-6)
+
+
+def test_a_shuffled_strip_is_eliminated_along_its_length():
+    model = slippery_box((6, 3000), slip=0.9, ending="plain")
+    pairs, choices = model.pairs, np.arange(0, 72_000, 4, dtype=np.int32)
+    solver = PolicySolver(pairs, 0.9999, Options(), (LOW_FILL_LU,))
+    solver.use(choices)
+    solver._equations._ordered_for = choices  # so that no downwind order is tried
+    x = solver.solve((b := np.sin(np.arange(18_000))).copy(), 1e-9)
+    assert x - 0.9999 * (pairs.matrix()[choices] @ x) == pytest.approx(b, abs=1e-9)
+
+
+def corridor(length, actions, slip=0.0, moods=10, toll=0.0):
+    """Action 1 walks on towards a prize at the far end. The others pay a little at once."""
+
+    def outcomes(state, action):
+        (place, mood), walks = state, 1 * (action == 1)
+        reward = (0.1 + mood / 990) * (1 - walks) + (place == length - 1)
+        for step in (-1, 1):
+            for chance, move in ((1 - slip, walks), (slip, -1)):
+                after = np.clip(place + move, 0, length - 1), np.clip(mood + step, 0, moods - 1)
+                yield chance / 2, after, reward - action / 1000 - toll
+
+    return mk.MDP.from_blocks(mk.Space(place=length, mood=moods), actions, outcomes)
+
+
+@pytest.mark.parametrize("actions", [2, 20])
+@pytest.mark.parametrize("may_copy", [True, False])
+def test_choices_that_spread_a_state_a_round_are_followed_to_the_end(
+    actions, may_copy, monkeypatch
+):
+    monkeypatch.setattr(tuning, "LARGEST_COPY", tuning.LARGEST_COPY * may_copy)
+    allowed, sweep = [], auto.PartialEvaluation.sweep
+    monkeypatch.setattr(
+        auto.PartialEvaluation,
+        "sweep",
+        lambda *x: allowed.append(x[3] * bool(x[1].switches)) or sweep(*x),
+    )
+    solution = mk.solve(corridor(150, actions), mk.Discounted(0.999))
+    prize, walk = (1.1 + 4.5 / 990) / 0.001, 1 - 0.999**149
+    assert solution.values[:10].mean() == pytest.approx((1 - walk) * prize - walk, rel=1e-6)
+    assert (solution.rounds < 40) == may_copy
+    assert max(allowed) <= 2 * allowed[0]
+
+
+def test_logit_converges_where_rough_newton_steps_diverge():
+    model, objective = corridor(150, 15, 0.05, moods=1, toll=2), mk.Discounted(1 - 1 / 150_000)
+    plain = mk.solve(model, objective).values
+    cold, default = (
+        mk.solve(model, objective, temperature=1e-3, **start)
+        for start in ({"warm_start": np.zeros(150)}, {})
+    )
+    for solution in (cold, default):
+        assert (plain - 1 <= solution.values).all()
+        assert (solution.values <= plain + 150 * np.log(15)).all()
+    assert 5 * default.rounds < cold.rounds
 
 
 def test_runs_of_shifted_rows_are_swept_as_packed_rows_are(monkeypatch):

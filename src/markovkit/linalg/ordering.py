@@ -5,14 +5,26 @@ A sweep in that order carries value along whole paths, and reads memory that it 
 
 import numpy as np
 
-from markovkit.numerics.arrays import Floats, Indices, Integers, Mask, Offsets, Permutation, frozen
+from markovkit.numerics.arrays import (
+    IDENTITY,
+    Floats,
+    Indices,
+    Integers,
+    Offsets,
+    Permutation,
+    frozen,
+    row_indices,
+    spread_sample,
+)
 from markovkit.numerics.graph.predecessors import Predecessors, predecessors_of
-from markovkit.numerics.jit import allocating_kernel, inline, kernel, u32, u64
+from markovkit.numerics.jit import allocating_kernel, inline, kernel, prefetch, u32, u64
 from markovkit.numerics.pairs import Pairs, outcomes, row_range, target_of
 
 BREADTH_FIRST = (0.5,)
 DOWNWIND = (0.25, 0.5, 0.7, 0.85, 0.9999)
+_ANY_MOVE = (2.0,)  # which no state passes
 _LIKELY = 0.1
+_SAMPLE, _THIN = 200, 60  # states; in a level
 _HUB = 50  # times the usual number of ways in
 
 
@@ -29,6 +41,44 @@ def downwind_order(
         seeds = np.flatnonzero(np.diff(into.first) > _HUB * (len(into.pairs) // pairs.n_states + 1))
     owner = pairs.state_of_pair()
     return Permutation.of(_grow(pairs, into, owner, frozen(seeds, np.int32), np.array(grades)))
+
+
+def is_scattered(pairs: Pairs) -> bool:
+    """Whether the numbering tells little of where moves lead.
+
+    Most then go far, both from their state and from where the same action leads in the next state.
+    """
+    states = spread_sample(pairs.n_states - 1, _SAMPLE)
+    rows, nexts = (
+        pairs.take(first + np.arange(len(states)) % (end - first))
+        for first, end in (pairs.first_pair[[at, at + 1]] for at in (states, states + 1))
+    )
+    sources, far = row_indices(rows.first_outcome), pairs.n_states // 20
+    jumps = np.abs(rows.targets - states[sources])
+    beside = np.arange(len(sources)) + (nexts.first_outcome - rows.first_outcome)[sources]
+    apart = np.abs(rows.targets - np.append(nexts.targets, 0).take(beside, mode="clip"))
+    apart = apart * np.diff(rows.first_outcome)[sources]  # long, sorted rows are alike by chance
+    return bool(3 * np.count_nonzero(np.minimum(jumps, apart) > far) > np.count_nonzero(jumps))
+
+
+def level_order(pairs: Pairs) -> Permutation:
+    """The states as a breadth-first search meets them, which puts neighbours near each other."""
+    starts = np.arange(pairs.n_states, dtype=np.int32)
+    return Permutation.of(_search(pairs, starts, 0.0, pairs.n_states)[0])
+
+
+def band_order(pairs: Pairs, choices: Indices) -> Permutation | None:
+    """An order in which these pairs' moves are short, or None if there seems to be none.
+
+    Users often number along a band. Else a long, thin model is taken level by level from one end
+    (Cuthill and McKee 1969), which a first search finds.
+    """
+    if not is_scattered(pairs):
+        return IDENTITY
+    if pairs.n_states // 10 > _THIN * depth_of(pairs):
+        return None
+    rows = pairs.take(choices)
+    return downwind_order(rows, _ANY_MOVE, downwind_order(rows, _ANY_MOVE).states[-1:])
 
 
 def likely_moves(pairs: Pairs) -> Pairs:
@@ -69,27 +119,40 @@ def depth_of(pairs: Pairs) -> int:
     """
     count = pairs.n_states
     starts = (np.array([0.382, 0.618, 0.236, 0.854]) * count).astype(np.int32)
-    return _depth(pairs, starts, np.zeros(count, np.bool_), np.empty(count, np.int32))
+    return _search(pairs, starts, _LIKELY, count // 10)[1]
 
 
-@kernel
-def _depth(pairs: Pairs, starts: Indices, is_seen: Mask, queue: Indices) -> int:
+@allocating_kernel
+def _search(pairs: Pairs, starts: Indices, least: float, enough: int) -> tuple[Indices, int]:
+    """By moves of at `least` this chance, until `enough` states are met. Also gives the depth."""
+    count = len(pairs.first_pair) - 1
+    is_seen, queue = np.zeros(count, np.bool_), np.empty(count, np.int32)
     head = tail = deepest = 0
     for start in starts:
         if not is_seen[start]:
             queue[tail], is_seen[start], tail = start, True, tail + 1
         level, level_end = 0, tail
-        while head < tail < len(queue) // 10:
+        while head < tail < enough:
+            _prefetch_queued(pairs, queue, head, tail - 1)
             for pair in row_range(pairs.first_pair, queue[head]):
                 for outcome in outcomes(pairs, pair):
                     target = u32(target_of(pairs, pair, outcome))
-                    if pairs.probabilities[outcome] >= _LIKELY and not is_seen[target]:
+                    if not is_seen[target] and (not least or pairs.probabilities[outcome] >= least):
                         queue[tail], is_seen[target], tail = target, True, tail + 1
             head += 1
             if head == level_end:
                 level, level_end = level + 1, tail
         deepest = max(deepest, level)
-    return deepest
+    return queue, deepest
+
+
+@inline
+def _prefetch_queued(pairs: Pairs, queue: Indices, head: int, last: int) -> None:
+    """A row is three loads away from its state, so each is started a few states before the next."""
+    prefetch(pairs.first_pair, queue[min(head + 16, last)])
+    prefetch(pairs.row_of_pair, pairs.first_pair[u32(queue[min(head + 12, last)])])
+    prefetch(pairs.first_outcome, pairs.row_of_pair[pairs.first_pair[queue[min(head + 8, last)]]])
+    prefetch(pairs.targets, outcomes(pairs, pairs.first_pair[queue[min(head + 4, last)]]).start)
 
 
 def proper_policy(pairs: Pairs, order: Permutation) -> Indices:

@@ -14,8 +14,9 @@ from markovkit.linalg.direct import DirectSolver, factor_if_low_fill
 from markovkit.linalg.gauss_seidel import backward_gauss_seidel, symmetric_gauss_seidel
 from markovkit.linalg.gcr import Preconditioner
 from markovkit.linalg.iterative import IterativeSolver, MakePreconditioner, StallRule
+from markovkit.linalg.ordering import band_order
 from markovkit.linalg.policy_equations import PolicyEquations, count_blocks
-from markovkit.numerics.arrays import IDENTITY, Floats, spread_sample
+from markovkit.numerics.arrays import Floats, spread_sample
 from markovkit.numerics.parallel import RowBlocks
 
 LinearSolver = DirectSolver | IterativeSolver
@@ -59,9 +60,10 @@ def _low_fill_lu(equations: PolicyEquations) -> LinearSolver | None:
     """Any order that fills little in will do."""
     check = equations.options.check_deadline
     factors = factor_if_low_fill(equations.matrix(), check)
-    if factors is None and equations.order is not IDENTITY:  # users often number along a band
-        factors = factor_if_low_fill(equations.matrix(order=IDENTITY), check)
-        equations.order = IDENTITY if factors else equations.order
+    if factors is None and (band := band_order(equations.pairs, equations.choices)):
+        if band is not equations.order:
+            factors = factor_if_low_fill(equations.matrix(order=band), check)
+        equations.order = band if factors else equations.order
     if factors is None and equations.reorder(tuning.STALE_IF_STALLED):
         factors = factor_if_low_fill(equations.matrix(), check)
     return factors and DirectSolver(equations.order, factors)

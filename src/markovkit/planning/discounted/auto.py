@@ -16,7 +16,13 @@ from markovkit import tuning
 from markovkit.bounds.bellman import Backup, Bellman
 from markovkit.linalg.auto import UNLIMITED, Allowance, PolicySolver
 from markovkit.linalg.block_jacobi import across_ranks
-from markovkit.linalg.ordering import BREADTH_FIRST, depth_of, downwind_order, likely_moves
+from markovkit.linalg.ordering import (
+    BREADTH_FIRST,
+    depth_of,
+    downwind_order,
+    is_scattered,
+    likely_moves,
+)
 from markovkit.linalg.policy_equations import effective_horizon
 from markovkit.linalg.strategies import STRATEGIES
 from markovkit.numerics.arrays import Floats, Integers
@@ -28,16 +34,13 @@ from markovkit.planning.discounted.modified_policy_iteration import (
     reduction_share,
     sweeps_needed,
 )
+from markovkit.planning.discounted.renumbering import renumbered
 
 
 def auto(
     bellman: Bellman, step: Backup, options: Options, wanted: Callable[[], float]
 ) -> Iterator[Backup]:
-    race = Race(bellman, options)
-    while True:
-        values = race.propose(step, wanted())
-        options.trace.begin("Bellman backup")
-        yield (step := bellman.backup(values)._replace(is_provisional=race.is_provisional))
+    return Race(bellman, options).run(step, wanted)
 
 
 class _Record:
@@ -80,12 +83,21 @@ class Race:
         self._narrowest, self._idle, self._tightness = math.inf, 0, 1.0  # idle since that span
         self._is_cut_short = self._sweeps_suffice = False
         self._may_induct = pairs.n_states >= tuning.LARGE_MODEL and bellman.comm.is_serial
+        self._may_renumber = self._may_induct
+        self._renumbered: Iterator[Backup] | None = None
         self._may_settle = options.warm_start is None
         self._history: list[tuple[int, float]] = []  # the switches and span at each linear solve
-        self._is_crawling = False
+        self._is_crawling = self._is_brief = False
+        self._spans: list[float] = []  # at the latest rounds of sweeps that were full, or brief
         self._gauss_seidel: GaussSeidelVI | None = None
 
-    def propose(self, step: Backup, wanted: float) -> Floats:
+    def run(self, step: Backup, wanted: Callable[[], float]) -> Iterator[Backup]:
+        while True:
+            values = self._propose(step, wanted())
+            self.options.trace.begin("Bellman backup")
+            yield (step := self.bellman.backup(values)._replace(is_provisional=self.is_provisional))
+
+    def _propose(self, step: Backup, wanted: float) -> Floats:
         if self._swept is not None:
             self._rounds.add(*self._swept, step.span)
         self._idle = 0 if step.span < self._narrowest else self._idle + (not self._is_cut_short)
@@ -124,10 +136,35 @@ class Race:
         goals = best[pairs.select(step.choices[best]).expect(1 - is_goal) == 0]
         if not 0 < len(goals) <= max(pairs.n_states // 10, 1) or not self._copy(goals).can_settle:
             return None
+        self._may_renumber = False
         floor = min(step.Tv.min(), 0) + min(step.least_change, 0) / (1 - self.bellman.discount)
         values = np.full(pairs.n_states, floor)
         most = crossing / (tuning.RELAXING_COST * self._pass_cost)
         return self._copy(goals).settle(values, self.wanted, self.options.check_deadline, most)
+
+    def on_renumbered_copy(self, step: Backup) -> Floats | None:
+        pairs, price = self.bellman.pairs, tuning.RENUMBERING_COST * self._pass_cost
+        if self._may_renumber and self._is_slow(step, price) and self._evidence(step) > price:
+            self._may_renumber = False
+            entries, most = pairs.n_transitions(), min(pairs.work(), tuning.LARGEST_COPY)
+            if entries <= most and is_scattered(pairs) and not lack_of(tuning.COPY_BYTES * entries):
+                self.options.trace.begin("renumbering")
+                self._renumbered = renumbered(
+                    self.bellman, step.Tv, self._hand_over, lambda: 4 * self.wanted
+                )
+        if self._renumbered is None:
+            return None
+        found = next(self._renumbered)
+        self._is_cut_short = found.is_provisional
+        return found.v
+
+    def _hand_over(self, copy: Bellman, step: Backup) -> Iterator[Backup]:
+        race = Race(copy, self.options)
+        race._may_induct = race._may_renumber = False
+        race._may_settle, self._may_settle = self._may_settle, False
+        self._plain.drop_copy()
+        self._solver = self._gauss_seidel = None
+        return race.run(step, lambda: self.wanted)
 
     def by_linear_solves(self, step: Backup) -> Floats | None:
         """Inexact policy iteration, and a few Gauss-Seidel sweeps where it crawls."""
@@ -143,18 +180,36 @@ class Race:
             return None  # a search that led nowhere would only upset the sweeps
         values[own] += step.v[own]
         self._is_cut_short = solver.is_cut_short
-        if self._crawls(step) and self._may_copy():
-            values = self._copy(np.array([values.argmax()])).sweep(values, self.wanted)
-        return values
+        return self._spread(values) if self._crawls(step) else values
 
     def by_sweeps(self, step: Backup) -> Floats:
         self.options.trace.begin("modified policy iteration")
         most = self._round(self._rounds.work * (1 if step.switches else 4))
+        most = 2 * self._round(0.0) if self._keeps_brief(step) else most
         values, made = self._plain.sweep(step, self._reduction(step) * step.span, most)
         self._swept = made + self._backup_cost, step.span
         self._is_cut_short = made >= most
         self._sweeps_suffice = made < self._backup_cost
-        return values
+        latest = self._spans[-tuning.MANY_ROUNDS :]
+        self._spans = [*latest, step.span] if self._is_brief or made < most else []
+        is_late = len(self._spans) > tuning.MANY_ROUNDS and step.switches > 0
+        is_crawling = is_late and 2 * step.span > self._spans[-tuning.MANY_ROUNDS]
+        return self._spread(values) if is_crawling else values
+
+    def _spread(self, values: Floats) -> Floats:
+        """Ordered sweeps carry better choices outwards from the best state."""
+        if not self._may_copy():
+            return values
+        return self._copy(np.array([values.argmax()])).sweep(values, self.wanted)
+
+    def _keeps_brief(self, step: Backup) -> bool:
+        """Once full evaluations gain little, brief ones are made for as long as the span falls."""
+        spans, rounds = self._spans, tuning.ROUNDS_BEFORE_BRIEF
+        if self._is_brief:
+            self._is_brief = step.switches > 0 and step.span < spans[-3]
+        elif len(spans) >= rounds:
+            self._is_brief = step.switches > 0 and 2 * step.span > spans[-rounds]
+        return self._is_brief
 
     def _allowance(self, step: Backup) -> Allowance | None:
         """What linear solves may spend, if they lead or can afford a trial."""
@@ -208,8 +263,8 @@ class Race:
         return self._is_crawling and step.switches > 0
 
     def _may_copy(self) -> bool:
-        pairs, is_late = self.bellman.pairs, len(self._history) > tuning.MANY_ROUNDS
-        pays = pairs.n_pairs <= tuning.FEW_ACTIONS * pairs.n_states or is_late
+        pairs, rounds = self.bellman.pairs, max(len(self._history), len(self._spans))
+        pays = pairs.n_pairs <= tuning.FEW_ACTIONS * pairs.n_states or rounds > tuning.MANY_ROUNDS
         is_possible = pairs.has_choices and self.bellman.comm.is_serial
         return pays and is_possible and pairs.work() < tuning.LARGEST_COPY and self._fits_twice
 
@@ -244,6 +299,7 @@ class Race:
 ROUTES: tuple[Callable[[Race, Backup], Floats | None], ...] = (
     Race.if_acyclic,
     Race.from_absorbing_state,
+    Race.on_renumbered_copy,
     Race.by_linear_solves,
     Race.by_sweeps,
 )

@@ -32,6 +32,7 @@ from markovkit.planning.query import Query
 from markovkit.planning.solution import Iterate, Solution
 
 _REFINEMENTS = 3  # and more for as long as each gains a digit
+_FAR = 1e3  # roundings
 _MOST_SWEEPS, _SWEEPS_BETWEEN_FORECASTS = 3_000_000, 5_000
 TEXTBOOK: dict[str, Callable[[Bellman, Backup, Options], Iterator[Backup]]] = {
     method.__name__: method
@@ -44,7 +45,7 @@ def solve_discounted(query: Query, objective: Discounted) -> Solution:
     tolerance = Tolerance.of(options, problem.rewards)
     attempt = partial(iterate_bounds, problem, objective.discount, tolerance, options)
     start = _start(query)
-    if start is None and query.uncertainty and options.method in (None, "auto"):
+    if start is None and not problem.is_linear and options.method in (None, "auto"):
         start = _nominal_values(query, objective.discount)
     # A start that dwarfs the values leaves roundings of itself that a fresh attempt does not.
     check = converge(attempt() if start is None else chain(attempt(start), attempt()), options)
@@ -155,6 +156,13 @@ def _steps(
 def _stall_test(problem: Problem, options: Options) -> Callable[[Backup], bool]:
     """Tells when more rounds in this precision would be wasted."""
     stall, count = Stall(patience=12, factor=0.9), problem.pairs.n_states
+    own, tried = problem.comm.own(count), np.zeros(problem.pairs.n_pairs, np.bool_)
+
+    def is_spreading(step: Backup) -> bool:
+        """While better choices spread state by state, no span need fall and no mean need rise."""
+        is_new = not tried[step.choices[own]].all()
+        tried[step.choices[own]] = True
+        return any(problem.comm.gather([is_new]))
 
     def is_stalled(step: Backup) -> bool:
         if not step.span > 4 * step.rounding:
@@ -164,8 +172,13 @@ def _stall_test(problem: Problem, options: Options) -> Callable[[Backup], bool]:
         if step.is_provisional:
             stall.forget()
             return False
-        total = sum(problem.comm.gather([float(step.Tv[problem.comm.own(count)].sum())]))
-        return stall.is_reached([step.span], total / count, step.rounding)
+        total = sum(problem.comm.gather([float(step.Tv[own].sum())]))
+        if not stall.is_reached([step.span], total / count, step.rounding):
+            return False
+        if step.span > _FAR * step.rounding and is_spreading(step):
+            stall.forget()
+            return False
+        return True
 
     return is_stalled
 
