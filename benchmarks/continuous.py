@@ -4,6 +4,7 @@
 
 Needs stormpy. The folder is benchmarks/ctmc of the Quantitative Verification Benchmark Set. Storm
 builds each model and exports it, and only solving is timed, after a first run on a small instance.
+A quick query gets the best of three laps, each on fresh models.
 An answer is marked unless it is within a relative 2e-6 of the published value.
 """
 
@@ -80,9 +81,13 @@ def built(folder, query, constants):
 def race(folder, name):
     query = QUERIES[name]
     ask(name, *built(folder, query, query.small)[2:])
-    model, formula, chain, time = built(folder, query, query.constants)
-    result, theirs = timed(stormpy.model_checking, model, formula)
-    value, ours = timed(ask, name, chain, time)
+    laps = []
+    while len(laps) < 3 and sum(map(sum, laps)) < 10:
+        model, formula, chain, time = built(folder, query, query.constants)
+        result, theirs = timed(stormpy.model_checking, model, formula)
+        value, ours = timed(ask, name, chain, time)
+        laps.append((theirs, ours))
+    theirs, ours = map(min, zip(*laps, strict=True))
     marks = [
         "" if math.isclose(each, query.value, rel_tol=2e-6) else f" (gave {each:.10g})"
         for each in (result.get_value(model.initial_states[0]), value)
