@@ -101,6 +101,14 @@ def test_a_value_past_the_range_of_doubles_is_said_to_be():
         mk.solve(model, mk.Total())
 
 
+def test_bounds_that_stay_wide_name_a_state_that_misses_the_tolerance():
+    steps = [[1, 0, 0], [0.5, 0, 0.5], [0, 0, 1]]
+    model = mk.MRP(steps, [1, 1, 0], states=["rich", "either", "poor"])
+    doubt = mk.Uncertainty(relative=0.1)
+    with pytest.raises(mk.NotConverged, match="state 'poor' lies between"):
+        mk.solve(model, mk.Discounted(1 - 1e-7), uncertainty=doubt)
+
+
 def test_rewards_that_cancel_exactly_within_a_horizon_are_worth_zero():
     steps = [[[1, 0], [1 / 3, 2 / 3]], [[0, 1], [0, 1]]]
     model = mk.MDP(steps, [[[0, 0], [0.4, -0.2]], [[0, 0], [0, 0]]], terminal=[1], costs=True)

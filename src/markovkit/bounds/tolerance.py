@@ -52,6 +52,7 @@ class Check(NamedTuple):
     error: float  # the most that any value may be off by
     error_ratio: float  # the largest ratio of a value's error to its tolerance
     mixture: PolicyWeights | None = None  # in place of the choices, where the best policy is random
+    worst: int = 0  # the state that has that ratio
 
     @property
     def converged(self) -> bool:
@@ -93,8 +94,9 @@ class Tolerance(NamedTuple):
             largest, reward_scale = _scales(bounds.values, sizes, frozen(bounds.choices, np.int32))
             reward_scale = max(reward_scale, self.other_scale)
             atol = shrink * max(NEGLIGIBLE * largest, 1e-12 * reward_scale, SMALLEST_ATOL)
-        errors = _measure(*bounds[:3], self.share * shrink * self.rtol, self.share * atol)
-        return Check(bounds, *errors, mixture)
+        rtol = self.share * shrink * self.rtol
+        error, error_ratio, worst = _measure(*bounds[:3], rtol, self.share * atol)
+        return Check(bounds, error, error_ratio, mixture, worst)
 
 
 @kernel
@@ -123,14 +125,15 @@ def _scales(values: Floats, rewards: Floats, choices: Indices) -> tuple[float, f
 @kernel
 def _measure(
     values: Floats, lower: Floats, upper: Floats, rtol: float, atol: float
-) -> tuple[float, float]:
-    widest = error_ratio = 0.0
+) -> tuple[float, float, int]:
+    widest, error_ratio, worst = 0.0, 0.0, 0
     for state in range(len(values)):
         if lower[state] == upper[state]:
             continue
         error = max(upper[state] - values[state], values[state] - lower[state])
         if not (error < np.inf and lower[state] <= values[state] <= upper[state]):
-            return np.inf, np.inf
-        widest = max(widest, error)
-        error_ratio = max(error_ratio, error / max(atol, rtol * abs(values[state])))
-    return widest, error_ratio
+            return np.inf, np.inf, state
+        ratio = error / max(atol, rtol * abs(values[state]))
+        worst = state if ratio > error_ratio else worst
+        widest, error_ratio = max(widest, error), max(error_ratio, ratio)
+    return widest, error_ratio, worst

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Unpack, overload
 
 import numpy as np
 
+from markovkit.bounds.tolerance import SMALLEST_ATOL, Bounds, Tolerance
 from markovkit.checks import checks_keywords
 from markovkit.errors import ModelError
 from markovkit.models.by_step import ByStep
@@ -25,6 +26,7 @@ from markovkit.models.objectives import (
 from markovkit.models.policy import Policy
 from markovkit.models.pomdp import POMDP, refuse_hidden
 from markovkit.numerics.dispatch import count_solve
+from markovkit.numerics.double_double import DoubleDouble
 from markovkit.numerics.parallel import RowDistribution
 from markovkit.numerics.read_only import changed
 from markovkit.options import Options, SolveOptions
@@ -259,18 +261,15 @@ def _answer(query: Query) -> Solution:
         count_solve(query.model.pairs.n_outcomes)
     if solution.converged or query.options.seconds is not None:
         return solution
-    raise _not_converged(solution)
+    raise _not_converged(solution, query.options)
 
 
-def _not_converged(solution: Solution) -> NotConverged:
-    """The error, which names the state with the widest bounds."""
-    widths = np.subtract(
-        solution.upper,
-        solution.lower,
-        out=np.zeros_like(solution.values),
-        where=solution.lower < solution.upper,
-    )
-    state = solution.model.states[int(widths.argmax())]
+def _not_converged(solution: Solution, options: Options) -> NotConverged:
+    """The error, which names the state whose bounds are furthest from enough."""
+    atol = SMALLEST_ATOL if isinstance(solution.objective, Reach) else None
+    tolerance = Tolerance.of(options, DoubleDouble(np.zeros(0)), atol)
+    bounds = Bounds(solution.values, solution.lower, solution.upper, np.zeros(0, np.int32))
+    state = solution.model.states[tolerance.check(bounds).worst]
     estimate = solution[state]
     if max(estimate.lower, -estimate.upper) == sys.float_info.max:
         return NotConverged(
