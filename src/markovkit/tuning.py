@@ -64,6 +64,7 @@ SCC_SWEEPS, SCC_WORK = 200.0, 2e4  # a component may take these sweeps, and more
 SCC_SWEEPS_AFTER_FAILURE = 60.0
 SMALL_SCC, LARGE_SCC = 200, 2000  # states; smaller ones are taken together, larger ones only once
 LOW_FILL_FIRST = 200_000  # transitions; below, trying LU costs less than seeing sweeps fail
+LINE_WIDTH = 10  # states in a level of a breadth-first search, up to which it does at any size
 # Free steps pay a share of the mean rise; sweeps a round; rounds in which that must fall tenfold.
 TOLL_SHARE, TOLL_ROUND, TOLL_PATIENCE = 0.005, 32, 45
 # Later, steps pay the last change over HORIZON, and the residual's norm must be RESIDUAL tolls.

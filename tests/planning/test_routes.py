@@ -114,6 +114,43 @@ def test_choices_that_spread_a_state_a_round_are_followed_to_the_end(
     assert max(allowed) <= 2 * allowed[0]
 
 
+@pytest.mark.parametrize("discount", [0.99999, 0.999999])
+def test_tied_actions_in_rooms_without_a_way_out_do_not_switch_for_ever(discount):
+    is_wall = np.random.default_rng(0).random((8, 2500)) < 0.25
+    is_wall[0, 0] = False
+
+    def outcomes(state, action):
+        (row, column), is_playing = state, sum(state) > 0
+        for turn, chance in ((0, 0.8), (1, 0.1), (3, 0.1)):
+            down, right = np.array([(-1, 0, 1, 0), (0, 1, 0, -1)])[:, (action + turn) % 4]
+            after = np.clip(row + down, 0, 7), np.clip(column + right, 0, 2499)
+            yield (
+                chance,
+                tuple(np.where(is_playing & ~is_wall[after], after, state)),
+                -1 * is_playing,
+            )
+
+    model = mk.MDP.from_blocks(mk.Space(row=8, column=2500), 4, outcomes)
+    solution = mk.solve(model, mk.Discounted(discount))
+    assert solution.values[-1] == pytest.approx(-1 / (1 - discount), rel=1e-6)
+    assert solution.rounds < 60
+
+
+def test_a_long_line_is_eliminated_without_a_trial_of_sweeps():
+    size = 30_000
+
+    def outcomes(state, action):
+        (wealth,), win, skip = state, np.array([0.45, 0.5, 0.48])[action], action / 10
+        stake = 1 * ((wealth > 0) & (wealth < size))
+        for chance, gain in ((win * (1 - skip), 1), ((1 - win) * (1 - skip), -1), (skip, 0)):
+            yield chance, (wealth + gain * stake,), 0.0
+
+    model = mk.MDP.from_blocks(mk.Space(wealth=size + 1), 3, outcomes)
+    solution = mk.solve(model, mk.Reach(np.arange(size + 1) == size))
+    assert solution.values == pytest.approx(np.arange(size + 1) / size, rel=2e-6)
+    assert max(entry.calls for entry in solution.trace) < 60
+
+
 def test_logit_converges_where_rough_newton_steps_diverge():
     model, objective = corridor(150, 15, 0.05, moods=1, toll=2), mk.Discounted(1 - 1 / 150_000)
     plain = mk.solve(model, objective).values

@@ -75,7 +75,7 @@ def band_order(pairs: Pairs, choices: Indices) -> Permutation | None:
     """
     if not is_scattered(pairs):
         return IDENTITY
-    if pairs.n_states // 10 > _THIN * depth_of(pairs):
+    if not is_thin(pairs, _THIN):
         return None
     rows = pairs.take(choices)
     return downwind_order(rows, _ANY_MOVE, downwind_order(rows, _ANY_MOVE).states[-1:])
@@ -109,6 +109,11 @@ def _likely_moves(pairs: Pairs, first: Offsets, targets: Indices, probabilities:
                 targets[end], probabilities[end] = target, probability
                 end += u64((target != state) & (3 * probability >= likeliest))
             first[pair + u64(1)] = end
+
+
+def is_thin(pairs: Pairs, width: int) -> bool:
+    """Whether a breadth-first search meets at most so many states in a level, on average."""
+    return pairs.n_states // 10 <= width * depth_of(pairs)
 
 
 def depth_of(pairs: Pairs) -> int:

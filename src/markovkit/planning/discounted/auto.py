@@ -137,7 +137,9 @@ class Race:
         if not 0 < len(goals) <= max(pairs.n_states // 10, 1) or not self._copy(goals).can_settle:
             return None
         self._may_renumber = False
-        floor = min(step.Tv.min(), 0) + min(step.least_change, 0) / (1 - self.bellman.discount)
+        # MacQueen's lower bound, which states that are cut off from the goal may meet exactly.
+        discount = self.bellman.discount
+        floor = min(step.Tv.min(), 0) + min(step.least_change, 0) * discount / (1 - discount)
         values = np.full(pairs.n_states, floor)
         most = crossing / (tuning.RELAXING_COST * self._pass_cost)
         return self._copy(goals).settle(values, self.wanted, self.options.check_deadline, most)
@@ -175,6 +177,9 @@ class Race:
         solver.use(step.choices)
         own, values = self.bellman.comm.own(len(step.Tv)), np.empty_like(step.Tv)
         np.subtract(step.Tv[own], step.v[own], out=values[own])
+        if step.span * (1 - self.bellman.discount) < step.rounding:
+            # A solve magnifies noise by the horizon, and tied actions would switch for ever.
+            values[own][np.abs(values[own]) < step.rounding / 4] = 0.0
         values = solver.solve(values, self._reduction(step), allowed)
         if solver.is_cut_short and not solver.account.work and solver.gained < tuning.LEAST_GAIN:
             return None  # a search that led nowhere would only upset the sweeps

@@ -25,7 +25,7 @@ from markovkit.bounds.residuals import (
 from markovkit.bounds.tolerance import Bounds, Check, Tolerance
 from markovkit.linalg.auto import PolicySolver
 from markovkit.linalg.direct import bounds_by_elimination
-from markovkit.linalg.ordering import BREADTH_FIRST, downwind_order, proper_policy
+from markovkit.linalg.ordering import BREADTH_FIRST, downwind_order, is_thin, proper_policy
 from markovkit.linalg.strategies import (
     GAUSS_SEIDEL,
     LOW_FILL_LU,
@@ -59,8 +59,10 @@ class _PerturbedIteration:
         """`is_free` says that most pairs have no reward."""
         self._pairs, self._is_exit, self._can_loop = pairs, pairs.terminal(), can_loop
         self._options, self.is_free = options, is_free
-        first = LOW_FILL_LU if pairs.work() < tuning.LOW_FILL_FIRST else GAUSS_SEIDEL
-        strategies = starting_at(first)
+        # Along a line elimination costs little, and sweeps would need a round for each stretch.
+        is_small = pairs.work() < tuning.LOW_FILL_FIRST
+        self._is_large = not (is_small or is_thin(pairs, tuning.LINE_WIDTH))
+        strategies = starting_at(GAUSS_SEIDEL if self._is_large else LOW_FILL_LU)
         if is_free and pairs.has_choices:
             strategies = with_planar_lu(strategies)
         self._solver = PolicySolver(pairs, 1.0, options, strategies)
@@ -68,7 +70,7 @@ class _PerturbedIteration:
     def first_guess(self, rewards: Floats, rough: Floats, reduction: float, share: float) -> Guess:
         """Values with a proper policy. Residuals of this `share` of a step's cost would do."""
         pairs, options, inside = self._pairs, self._options, int(np.count_nonzero(~self._is_exit))
-        is_large = pairs.work() >= tuning.LOW_FILL_FIRST
+        is_large = self._is_large
         if not pairs.has_choices:
             choices = self._direct_choices
         elif not (is_large or self._can_loop) and np.isfinite(rough).all():
