@@ -8,7 +8,7 @@ from families import economics, marketing, navigation, queues, stocks, synthetic
 _GROUPS = {
     "main": "small garnet dense maze tandem inventory savings replacement epidemic",
     "held-out": """
-        sourcing bikeshare autoscale mortgage climate cricket insulin weeds advertising relay
+        portfolio darts fishery thermostat trial dairy inspection elevator racetrack collision
     """,
     "further": """
         parking liquidation mothball hanoi platelets playlist freshness monetary links option
@@ -16,6 +16,7 @@ _GROUPS = {
         gambler growth search car airline scheduling warehouse myopic hydropower bidding dividends
         rideshare battery sysadmin coupons pendulum routing workshop
         sovereign blockchain quotes flashcards trunks turbine transplant sailing habitat generator
+        sourcing bikeshare autoscale mortgage climate cricket insulin weeds advertising relay
     """,
 }
 _MAKERS = {

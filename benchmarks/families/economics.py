@@ -225,3 +225,44 @@ def cricket(balls=120, wickets=10, runs=200, discount=0.9995) -> Problem:
     rewards = np.append((weights * (needed < 0)).sum(axis=1), 0)
     targets, weights = np.vstack([targets, [states] * 7]), np.vstack([weights, np.ones(7)])
     return pack(targets, weights, rewards, [3] * states + [1], discount)
+
+
+def portfolio(side=41, largest=6, discount=0.999) -> Problem:
+    """Rebalance two drifting holdings at a fixed and a proportional fee: up to 169 trades."""
+    held = np.indices((side, side)).reshape(2, -1).T
+    trades = np.indices((2 * largest + 1,) * 2).reshape(2, -1).T - largest
+    here, trade = np.nonzero((abs(held[:, None] + trades - side // 2) <= side // 2).all(axis=2))
+    after = (held[here] + trades[trade]) @ [side, 1]
+    share = 0.2 + 0.2 * held / (side - 1)
+    spread = share * (1 - share) * [0.025, 0.018] * (side - 1) / 0.2
+    steps = np.indices((5, 5)).reshape(2, -1).T - 2
+    x, y = ((steps - [0.05, 0.02]) / spread[:, None]).transpose(2, 0, 1)
+    weights = np.exp(-(x**2 + 0.6 * x * y + y**2) / 1.82)
+    drifted = np.clip(held[:, None] + steps, 0, side - 1) @ [side, 1]
+    gap = share - [0.32, 0.28]
+    risk = 300 * ((gap @ [[1, 0.3], [0.3, 0.55]]) * gap).sum(axis=1)
+    fees = abs(trades) @ [0.1, 0.06] + 0.15 * (trades != 0).sum(axis=1)
+    costs = risk[after] + fees[trade]
+    return pack(drifted[after], weights[after], -costs, np.bincount(here), discount)
+
+
+def darts(start=1001, scatter=28.0, discount=0.985) -> Problem:
+    """Aim at one of 181 spots to count down and end on a double: one dimension, long leaps."""
+    sectors = np.array([20, 1, 18, 4, 13, 6, 10, 15, 2, 17, 3, 19, 7, 16, 8, 11, 14, 9, 12, 5])
+    turns = np.exp(2j * np.pi * np.arange(20) / 20)
+    aims = np.append(0, np.outer([25, 50, 75, 90, 103, 120, 140, 166, 180], turns))
+    error = scatter * stats.norm.ppf((np.arange(40) + 0.5) / 40)
+    lands = aims[:, None] + (error[:, None] + 1j * error).ravel()
+    ring = np.searchsorted([6.35, 15.9, 99, 107, 162, 170], abs(lands))
+    sector = sectors[np.rint(np.angle(lands) * 10 / np.pi).astype(int) % 20]
+    points = np.where(ring < 2, 25, sector) * np.array([2, 1, 1, 3, 1, 2, 0])[ring]
+    beds = 2 * points + np.isin(ring, [0, 5])
+    hits = np.array([np.bincount(row, minlength=122) for row in beds])
+    aim, bed = np.nonzero(hits)
+    score = np.arange(start + 1)[:, None]
+    left = score - bed // 2
+    targets = np.where((left > 1) | ((left == 0) & (bed % 2 == 1)), left, score)
+    targets[:2] = 0
+    pair, weights = (score * len(aims) + aim).ravel(), np.tile(hits[aim, bed], start + 1)
+    rewards = np.repeat(-1.0 * (score > 1), len(aims))
+    return pack_ragged(pair, targets.ravel(), weights, rewards, [len(aims)] * len(score), discount)

@@ -197,3 +197,44 @@ def relay(nodes=25_000, radius=0.0125, discount=0.998, seed=0) -> Problem:
     weights = np.column_stack([success, 1 - success]).ravel()
     costs = (rng.uniform(0.3, 1, nodes)[node] + 0.5 * span**2) * (node >= 5)
     return pack_ragged(pair, targets, weights, -costs, np.bincount(node), discount)
+
+
+def racetrack(side=60, fastest=5, skid=0.1, discount=0.95) -> Problem:
+    """Accelerate round a hairpin to the finish: place and velocity, and a crash starts it again."""
+    x, y = np.indices((2 * side, side))
+    radius = np.hypot(x - side + 0.5, y) / side
+    track = (radius > 0.62 + 0.08 * np.cos(6 * np.arctan2(y, x - side))) & (radius < 0.97)
+    cells, speeds = np.argwhere(track), 2 * fastest + 1
+    number = np.where(track, np.cumsum(track).reshape(track.shape) - 1, -1)
+    number, done = np.pad(number, fastest, constant_values=-1), len(cells) * speeds**2
+    cell, *motion = np.indices((len(cells), speeds, speeds, 3, 3)).reshape(5, -1)
+    start = number[fastest + side // 6, fastest] * speeds**2 + speeds**2 // 2
+    outcomes = []
+    for grips in 1, 0:
+        gear = np.clip(np.array(motion[:2]) + grips * (np.array(motion[2:]) - 1), 0, speeds - 1)
+        place, velocity = cells[cell].T, gear - fastest
+        midway, reached = (number[*(place + velocity // part + fastest)] for part in (2, 1))
+        moved = np.where(
+            (midway < 0) | (reached < 0), start, reached * speeds**2 + gear.T @ [speeds, 1]
+        )
+        finishes = (place[0] > side) & (place[1] + velocity[1] < 0)
+        outcomes.append(np.append(np.where(finishes, done, moved), done))
+    rewards = np.append(np.full(len(cell), -1), 0)
+    return pack(np.column_stack(outcomes), [1 - skid, skid], rewards, [9] * done + [1], discount)
+
+
+def collision(heights=61, rates=7, seconds=30, discount=0.99) -> Problem:
+    """Tell a pilot to climb or descend as another aircraft nears: five variables, one a clock."""
+    shape = (seconds, heights, rates, rates, 3)
+    states = np.prod(shape)
+    time, gap, own, other, last, advice = np.indices((*shape, 3)).reshape(6, -1, 1)
+    mine, theirs = np.indices((3, 3)).reshape(2, -1) - 1
+    after = (time - 1, gap + own - other, own + mine, other + theirs, advice)
+    targets = np.where(time > 0, np.ravel_multi_index(after, shape, mode="clip"), states)
+    obeys = np.array([[0.15, 0.7, 0.15], [0.02, 0.28, 0.7], [0.7, 0.28, 0.02]])
+    heeded = np.where(advice == last, advice, 0)  # a pilot takes a second to respond
+    weights = obeys[heeded, mine + 1] * obeys[0, theirs + 1]
+    alarms = (advice > 0) * (0.1 + 1.0 * (advice != last) + 2.0 * (advice + last == 3))
+    costs = alarms + 100 * ((time == 0) & (abs(gap - heights // 2) <= 5))
+    targets, weights = np.vstack([targets, [states] * 9]), np.vstack([weights, np.ones(9)])
+    return pack(targets, weights, np.append(-costs, 0), [3] * states + [1], discount)

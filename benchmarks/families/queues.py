@@ -128,3 +128,21 @@ def autoscale(backlog=400, servers=24, booting=4, discount=0.9992) -> Problem:
     costs = 0.01 * jobs + 0.04 * (on + cold) + 0.5 * (change == 2) + (jobs == backlog - 1)
     targets = np.ravel_multi_index(after, shape, mode="clip")
     return pack(targets, weights, -costs, [3] * np.prod(shape), discount)
+
+
+def elevator(floors=11, room=4, discount=0.995) -> Problem:
+    """Move or open a lift that takes callers down to the lobby: a floor, a load and a bit mask."""
+    shape, bits = (floors + 1, room + 1, 2**floors), 1 << np.arange(floors)
+    floor, load, calls, move = np.indices((*shape, 3)).reshape(4, -1)
+    button = np.append(0, bits)[floor]
+    opens = move == 1
+    boards = opens & (calls & button > 0) & (load < room)
+    load = np.where(opens & (floor == 0), 0, load + boards)
+    calls = calls - boards * button
+    floor = np.clip(floor + move - 1, 0, floors)
+    after = (floor[:, None], load[:, None], calls[:, None] | np.append(bits, 0))
+    arrivals = 0.008 + 0.003 * (np.arange(floors) % 4)
+    waiting = (calls[:, None] & bits > 0).sum(axis=1)
+    costs = 0.1 * waiting + 0.06 * load + 0.03 * ~opens
+    weights = np.append(arrivals, 1 - arrivals.sum())
+    return pack(np.ravel_multi_index(after, shape), weights, -costs, [3] * np.prod(shape), discount)

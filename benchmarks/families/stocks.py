@@ -127,3 +127,41 @@ def bikeshare(docks=44, van=4, discount=0.97) -> Problem:
     rewards = 1 - 0.5 * refused - 0.05 * abs(moved) - 0.3 * (moved != 0)
     weights = np.outer(hill, valley).ravel()
     return pack(targets, weights, rewards, np.bincount(state[fits]), discount)
+
+
+def fishery(side=72, efforts=6, discount=0.9) -> Problem:
+    """Set catches of a predator and its prey: two noisy stocks that cycle, and 36 actions."""
+    small, large, nets, lines = np.indices((side, side, efforts, efforts)).reshape(4, -1)
+    prey, hunters = 1.5 * (small + 1) / side, 1.2 * (large + 1) / side
+    netted, hooked = 0.1 * nets, 0.08 * lines
+    profit = (prey * netted) ** 0.8 + 2.5 * (hunters * hooked) ** 0.8 - 0.25 * (netted + hooked)
+    prey, hunters = prey * (1 - netted), hunters * (1 - hooked)
+    eaten = prey / (0.6 + prey)
+    grown = prey * np.exp(0.9 * (1 - prey) - 0.9 * hunters / (0.6 + prey))
+    bred = hunters * np.exp(1.1 * eaten - 0.25 - 0.2 * hunters)
+    season, odds = np.exp([-0.2, 0, 0.2]), np.repeat([1, 4, 1], 2)
+    first, first_share = between(np.outer(grown, season).ravel() * side / 1.5 - 1, side)
+    second, second_share = between(np.outer(bred, season**0.6).ravel() * side / 1.2 - 1, side)
+    targets = (first.reshape(-1, 6, 1) * side + second.reshape(-1, 1, 6)).reshape(-1, 36)
+    weights = first_share.reshape(-1, 6, 1) * second_share.reshape(-1, 1, 6) * np.outer(odds, odds)
+    return pack(targets, weights.reshape(-1, 36), profit, [efforts**2] * side**2, discount)
+
+
+def thermostat(airs=41, walls=31, weathers=15, powers=5, discount=0.996) -> Problem:
+    """Run a heat pump as people come and go: air warms fast, and walls store heat for days."""
+    shape = (airs, walls, weathers, 2)
+    air, wall, weather, home, power = np.indices((*shape, powers)).reshape(5, -1)
+    air, wall = 12 + 12 * air / (airs - 1), 12 + 12 * wall / (walls - 1)
+    outside, heat = 20 * weather / (weathers - 1) - 6, 2.4 * power / (powers - 1)
+    warmed = air + heat + 0.25 * (wall - air) + 0.04 * (outside - air)
+    stored = wall + 0.03 * (air - wall) + 0.004 * (outside - wall)
+    room, room_share = between((warmed - 12) / 12 * (airs - 1), airs)
+    mass, mass_share = between((stored - 12) / 12 * (walls - 1), walls)
+    indoors = (room[:, :, None] * walls + mass[:, None]).reshape(-1, 4)
+    sky = np.clip(weather[:, None] + [-1, 0, 1, 0], 0, weathers - 1)
+    outdoors = 2 * sky + (home[:, None] ^ [0, 0, 0, 1])
+    odds = np.column_stack([4 + outside / 4, 40 + 0 * home, 6 - outside / 4, 3.0 - home])
+    targets = (indoors[:, :, None] * 2 * weathers + outdoors[:, None]).reshape(-1, 16)
+    weights = np.einsum("pi,pj,pk->pijk", room_share, mass_share, odds).reshape(-1, 16)
+    costs = heat * (1 + 0.15 * heat) / (3 + 0.08 * outside) + 0.15 * home * (warmed - 21) ** 2
+    return pack(targets, weights, -costs, [powers] * np.prod(shape), discount)

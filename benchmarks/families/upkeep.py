@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from families.problem import Problem, between, pack
+from families.problem import Problem, between, pack, pack_ragged, ragged
 
 
 def replacement(states=500_000, step=400, discount=0.9999) -> Problem:
@@ -177,3 +177,60 @@ def weeds(reaches=9, discount=0.9, seed=0) -> Problem:
     value = rng.dirichlet(np.full(reaches, 4))
     costs = 2 * invaded @ value + 0.5 * (cover == 0) @ value + 0.6 * (choice > 0)
     return pack(targets, weights, -costs, np.bincount(here), discount)
+
+
+def trial(patients=60, discount=0.97) -> Problem:
+    """Give each patient one of two drugs while learning which works: four counts that only rise."""
+    shape = (patients + 1,) * 4
+    tallies = np.column_stack(np.nonzero(sum(np.indices(shape, np.int16, sparse=True)) <= patients))
+    codes, stride = np.ravel_multi_index(tallies.T, shape), (patients + 1) ** np.arange(3, -1, -1)
+    enrolling = tallies.sum(axis=1) < patients  # afterwards nothing more is learnt
+    targets = np.searchsorted(codes, codes[:, None] + enrolling[:, None] * stride).reshape(-1, 2)
+    beliefs = (tallies + np.array([3, 3, 1, 1])).reshape(-1, 2)
+    cures = beliefs[:, 0] / beliefs.sum(axis=1)
+    return pack(targets, beliefs, cures, np.full(len(codes), 2), discount)
+
+
+def dairy(lactations=10, months=20, classes=31, discount=0.993) -> Problem:
+    """Keep, breed or cull a cow each month: cycles of calving, and a heifer drawn afresh."""
+    parity, month, carried, grade = np.indices((lactations, months, 9, classes)).reshape(4, -1)
+    possible = (carried == 0) | ((month - carried >= 2) & (month - carried <= months - 9))
+    number = (np.cumsum(possible) - 1).reshape(lactations, months, 9, classes)
+    kept = np.where(carried == 8, parity < lactations - 1, month < months - 1)
+    fertile = (carried == 0) & (month >= 2) & (month <= months - 10)
+    here, choice = np.nonzero(np.column_stack([possible, possible & kept, fertile]))
+    parity, month, carried, grade = (x[here, None] for x in (parity, month, carried, grade))
+    culled, bred, calves = choice[:, None] == 0, choice[:, None] == 2, carried == 8
+    step, conceives = np.tile(np.arange(-2, 3), 2), np.repeat([0, 1], 5)
+    carrying = np.where(carried > 0, carried + 1, bred * conceives) * ~calves
+    after = (parity + calves, (month + 1) * ~calves, carrying, grade + step)
+    older = number.take(np.ravel_multi_index(after, number.shape, mode="clip"))
+    merit, takes = grade / (classes - 1) - 0.5, 0.42 - 0.015 * parity
+    course = stats.norm.pdf(step, -0.8 * merit) * np.where(conceives, takes, 1 - takes)
+    leaves = np.where(culled, 1, 0.008 + 0.003 * parity)
+    heifer = stats.binom.pmf(np.arange(classes), classes - 1, 0.5)
+    targets = np.hstack([older, np.tile(number[0, 0, 0], (len(here), 1))])
+    weights = np.hstack(
+        [course / course.sum(axis=1, keepdims=True) * (1 - leaves), leaves * heifer]
+    )
+    curve = (month + 1) ** 0.3 * np.exp(-0.11 * month) * (1.2 - 0.2 * 0.4**parity - 0.01 * parity)
+    milk = 3.5 * (1 + merit) * curve * (carried < 7)
+    rewards = milk - 1.3 - 0.25 * bred + 2 * calves * ~culled - leaves * (14 - 6 * culled)
+    return pack(targets, weights, rewards, np.bincount(number.take(here)), discount)
+
+
+def inspection(points=12_000, shift=0.004, discount=0.9995) -> Problem:
+    """Sample a line's output or stop to reset it: the state is a belief that it has slipped."""
+    sizes, reach = np.array([0, 5, 10, 20, 35, 50, 75, 0]), 7
+    point, choice = np.indices((points, len(sizes))).reshape(2, -1)
+    resets = choice == len(sizes) - 1
+    slipped = stats.logistic.cdf(np.linspace(-reach, reach, points))[point]
+    prior = shift + (1 - shift) * slipped * ~resets
+    pair, defects = ragged(np.minimum(sizes, 20)[choice] + 1)
+    good = (1 - prior[pair]) * stats.binom.pmf(defects, sizes[choice[pair]], 0.02)
+    bad = prior[pair] * stats.binom.pmf(defects, sizes[choice[pair]], 0.1)
+    targets, shares = between((np.log(bad / good) / reach + 1) * (points - 1) / 2, points)
+    weights = (shares * (good + bad)[:, None]).ravel()
+    costs = 4 * prior + 0.02 * (sizes > 0)[choice] + 0.004 * sizes[choice] + 12 * resets
+    counts = [len(sizes)] * points
+    return pack_ragged(pair.repeat(2), targets.ravel(), weights, -costs, counts, discount)
