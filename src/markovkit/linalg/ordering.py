@@ -148,7 +148,7 @@ def _search(pairs: Pairs, starts: Indices, least: float, enough: int) -> tuple[I
             if head == level_end:
                 level, level_end = level + 1, tail
         deepest = max(deepest, level)
-    return queue, deepest
+    return queue[:tail], deepest
 
 
 @inline
