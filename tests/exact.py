@@ -1,8 +1,13 @@
 """Values in exact fractions, by methods that share nothing with the solvers."""
 
+from decimal import Decimal, localcontext
 from fractions import Fraction
 
 import numpy as np
+
+
+def exact(array):
+    return np.vectorize(Fraction, otypes=[object])(array)
 
 
 def exact_rows(model, reward=None):
@@ -119,6 +124,21 @@ def exact_value(pomdp, belief, steps, discount, policy=None, final=None, minimiz
 
     weights = {state: Fraction(weight) for state, weight in enumerate(belief) if weight}
     return value(weights, 0) / sum(weights.values())
+
+
+def within(generator, earning, final, time):
+    """Through the exponential of the generator with the earnings as one more column."""
+    size = len(final)
+    with localcontext(prec=100):
+        matrix = np.zeros((size + 1, size + 1), object)
+        matrix[:size] = np.column_stack([generator, earning]) * Fraction(time) / 2**60
+        matrix = np.vectorize(lambda x: Decimal(x.numerator) / x.denominator)(exact(matrix))
+        power = identity = np.eye(size + 1, dtype=int)
+        for term in range(14, 0, -1):
+            power = identity + matrix @ power / term
+        for _ in range(60):
+            power = power @ power
+    return exact(power[:size]) @ exact(np.append(final, 1.0)), power[:size, :size].astype(float)
 
 
 def assert_inside(solution, truth):

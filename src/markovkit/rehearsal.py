@@ -226,6 +226,8 @@ def _time() -> None:
     repaired = mk.MRP([[0, 1], [2, 0]], [1, 0], rates=True, start=0)
     for question in (mk.Average(), mk.Horizon(2.5)):
         mk.solve(repaired, question)
+    walk = np.eye(80, k=1) + np.eye(80, k=-1)
+    mk.solve(mk.MRP(walk, np.arange(80), rates=True), mk.Horizon(2.5e4))
     chains.evolve(care, 2.5)
     mk.simulate(care, episodes=5, until=10, seed=0)
     yearly = mk.MRP([[0.9, 0.1], [0, 1]], {"cost": [1, 0], "qaly": [1, 0]}, start=0)

@@ -79,3 +79,6 @@ RVI_TRIAL_SHARE, RVI_LONGEST_TRIAL = 0.1, 20_000  # of the sweeps worth making, 
 # planning/timed/within.py
 SQUARING_COST, LARGEST_SQUARED = 2, 1000  # of a product of two entries, in transitions read; states
 MOST_TICK_WORK = 5e11  # transitions; beyond it, ticks go on only a while, in case the values settle
+LEAST_EXPANDED, HIGHEST_DEGREE = 1e7, 1e7  # transitions that the sure way would read; products
+EXPANSION_SHARE = 0.5  # of that work, which an expansion in polynomials may take
+SETTLING_SHARE = 0.1  # of an expansion's work, which ticks get first whatever their forecast

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from exact import solve_linear
+from exact import exact, solve_linear, within
 
 import markovkit as mk
 from markovkit import tuning
@@ -24,10 +24,6 @@ def drawn(seed, actions=2):
     rates[range(size), :, range(size)] = 0
     low = rng.choice([0, -1])
     return rates, rng.uniform(low, 1, (size, actions)), rng.uniform(low, 1, rates.shape)
-
-
-def exact(array):
-    return np.vectorize(F, otypes=[object])(array)
 
 
 def digits(call, *numbers):
@@ -120,21 +116,6 @@ def test_bounds_hold_for_durations(seed):
     assert_encloses(mk.solve(model, mk.Discounted(0.8)), map(max, *present))
     assert_encloses(mk.solve(model, mk.Average()), map(max, *means))
     assert_encloses(mk.solve(model.replace(rewards=None), mk.CostToReach(3)), map(min, *times))
-
-
-def within(generator, earning, final, time):
-    """Through the exponential of the generator with the earnings as one more column."""
-    size = len(final)
-    with localcontext(prec=100):
-        matrix = np.zeros((size + 1, size + 1), object)
-        matrix[:size] = np.column_stack([generator, earning]) * F(time) / 2**60
-        matrix = np.vectorize(lambda x: Decimal(F(x).numerator) / F(x).denominator)(matrix)
-        power = identity = np.eye(size + 1, dtype=int)
-        for term in range(14, 0, -1):
-            power = identity + matrix @ power / term
-        for _ in range(60):
-            power = power @ power
-    return exact(power[:size]) @ exact(np.append(final, 1.0)), power[:size, :size].astype(float)
 
 
 @pytest.mark.parametrize("seed", range(60))

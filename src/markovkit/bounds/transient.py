@@ -21,11 +21,11 @@ from markovkit.numerics.double_double import (
 )
 from markovkit.numerics.jit import fma, inline, kernel, u32, u64
 from markovkit.numerics.pairs import Pairs, row_range
-from markovkit.numerics.threads import parallel_map
+from markovkit.numerics.threads import Blocks, parallel_map
 
 Interval = tuple[Floats, Floats]
 
-_NEGLIGIBLE = 1e-302  # smaller values are dropped, since subnormal numbers are slow
+FLUSHED = 1e-302  # smaller values are dropped, since subnormal numbers are slow
 _DEVIATIONS, _EXTRA_TICKS = 38, 700  # a count further than this from its mean has a chance < 1e-305
 _WORK_PER_CALL, _NEIGHBOURS = 50_000_000, 1024
 _TERMS = 24  # of the series for a time in which a tick has a chance of 1/16
@@ -43,6 +43,49 @@ class Flow(NamedTuple):
         return rates.plus(DoubleDouble(np.where(self.held, 0.0, self.force)))
 
 
+class Uniformised(NamedTuple):
+    """A tick turns values v into `pay + stay * v + rows @ v`, with the states in `order`."""
+
+    order: Permutation
+    rows: Pairs
+    stay: Floats
+    pay: Floats
+    final: Floats
+    mean: float  # of the number of ticks
+    is_discounted: bool
+    blocks: Blocks
+
+    @classmethod
+    def of(
+        cls, flow: Flow, earning: Floats, final: Floats, time: float, threads: int | None
+    ) -> "Uniformised":
+        """`earning` is a rate."""
+        # Neighbours with equally many moves go side by side, so the processor foresees the loops.
+        lengths = np.diff(flow.moves.first_outcome)
+        order = Permutation.of(np.lexsort((lengths, np.arange(len(final)) // _NEIGHBOURS)))
+        moves, outflow = flow.moves.take(order.states), flow.outflow().take(order.states)
+        speed = 1.001 * max(float(outflow.high.max()), 1e-3 / time)
+        rows = moves._replace(
+            targets=frozen(order.rank[moves.targets], np.int32),
+            probabilities=frozen(moves.probabilities / speed, np.float64),
+        )
+        stay = ((speed - outflow.high) - outflow.low) / speed  # type: ignore[operator]
+        amounts = order.apply(earning) / speed, order.apply(final), speed * time
+        return cls(order, rows, stay, *amounts, bool(flow.force), rows.blocks(threads))
+
+    @property
+    def tick_work(self) -> int:
+        return self.rows.n_outcomes + self.rows.n_states
+
+    @property
+    def batch(self) -> int:
+        """The ticks between two looks at the clock."""
+        return max(_WORK_PER_CALL // self.tick_work, 1)
+
+    def restored(self, lower: Floats, upper: Floats) -> Interval:
+        return self.order.restore(lower).clip(0), self.order.restore(upper)
+
+
 def poisson_weights(mean: float) -> tuple[int, Floats]:
     """The first count that matters, and the chances from it on (Fox and Glynn 1988)."""
     mode, reach = int(mean), int(_DEVIATIONS * math.sqrt(mean)) + _EXTRA_TICKS
@@ -53,22 +96,10 @@ def poisson_weights(mean: float) -> tuple[int, Floats]:
         return mode - len(below), weights / weights.sum()
 
 
-def by_ticks(
-    flow: Flow, earning: Floats, final: Floats, time: float, threads: int | None
-) -> Iterator[tuple[float, Interval]]:
-    """Bounds that narrow, each with the share of the ticks that is done. `earning` is a rate."""
-    # Neighbours with equally many moves go side by side, so that the processor foresees the loops.
-    lengths = np.diff(flow.moves.first_outcome)
-    order = Permutation.of(np.lexsort((lengths, np.arange(len(final)) // _NEIGHBOURS)))
-    moves = flow.moves.take(order.states)
-    moves = moves._replace(targets=frozen(order.rank[moves.targets], np.int32))
-    outflow, earning, final = flow.outflow().take(order.states), *map(order.apply, (earning, final))
-    speed = 1.001 * max(float(outflow.high.max()), 1e-3 / time)
-    stay = ((speed - outflow.high) - outflow.low) / speed  # type: ignore[operator]
-    rows = moves._replace(probabilities=frozen(moves.probabilities / speed, np.float64))
-    mean, pay, blocks = speed * time, earning / speed, moves.blocks(threads)
-    rounding = (moves.longest_row() + 12) * ROUNDOFF + 2000 * ROUNDOFF * bool(flow.force)
-    batch = max(_WORK_PER_CALL // (moves.n_outcomes + moves.n_states), 1)
+def by_ticks(chain: Uniformised) -> Iterator[tuple[int, Interval]]:
+    """Bounds that narrow, each with the number of ticks that are done."""
+    _, rows, stay, pay, final, mean, is_discounted, blocks = chain
+    rounding = (rows.longest_row() + 12) * ROUNDOFF + 2000 * ROUNDOFF * is_discounted
     values, spare, total = final.copy(), np.empty(len(final)), np.zeros(len(final))
     begin = max(int(mean - _DEVIATIONS * math.sqrt(mean)) - _EXTRA_TICKS - 1, 0)
 
@@ -80,34 +111,33 @@ def by_ticks(
             values, spare = (spare, values) if len(some) % 2 else (values, spare)
 
     def around(lower: Floats, upper: Floats, ticks: float) -> Interval:
-        error, lost = math.expm1(1.01 * (ticks + 4) * rounding), (ticks + 1) * 4 * _NEGLIGIBLE
-        lost += _NEGLIGIBLE * (final.max() + (mean + ticks) * pay.max())
-        lower, upper = order.restore(lower), order.restore(upper)
-        return (lower * (1 - error) - lost).clip(0), upper * (1 + error) + lost
+        error, lost = math.expm1(1.01 * (ticks + 4) * rounding), (ticks + 1) * 4 * FLUSHED
+        lost += FLUSHED * (final.max() + (mean + ticks) * pay.max())
+        return chain.restored(lower * (1 - error) - lost, upper * (1 + error) + lost)
 
     done = 0
     while done < begin:
-        advance(np.zeros(count := min(batch, begin - done, 64 + done // 4)))
+        advance(np.zeros(count := min(chain.batch, begin - done, 64 + done // 4)))
         done += count
         # No later tick changes a value by more than the last did anywhere (MacQueen).
-        changes, noise = values - spare, 2 * rounding * float(values.max()) + _NEGLIGIBLE
+        changes, noise = values - spare, 2 * rounding * float(values.max()) + FLUSHED
         least, most = float(changes.min()), float(changes.max())
-        least, most = (min(least, 0), max(most, 0)) if flow.force else (least, most)
+        least, most = (min(least, 0), max(most, 0)) if is_discounted else (least, most)
         left = mean - done
         slack = left * noise + 4 * ROUNDOFF * mean * max(most, -least)
-        yield done / mean, around(values + left * least - slack, values + left * most + slack, done)
+        yield done, around(values + left * least - slack, values + left * most + slack, done)
     first, weights = poisson_weights(mean)
     weights = np.append(np.zeros(max(first - done, 0)), weights[max(done - first, 0) :])
     later = np.cumsum(weights[::-1])[::-1]  # the chance of so many more ticks, or more
     excess = np.append(np.cumsum(later[::-1])[::-1], [0.0, 0.0])
-    later, step = np.append(later, 0.0), max(min(batch, len(weights) // 64), 16)
+    later, step = np.append(later, 0.0), max(min(chain.batch, len(weights) // 64), 16)
     for at in range(0, len(weights), step):
         advance(weights[at : at + step])
         stop = min(at + step, len(weights))
         tail = later[stop] * float(values.max()) + excess[stop + 1] * float(pay.max())
         # Each weight is a product of up to so many ratios, and their sum has as many terms.
         ticks = done + stop + 8 * len(weights) * ROUNDOFF / rounding
-        yield min((done + stop) / mean, 1.0), around(total, total + tail, ticks)
+        yield done + stop, around(total, total + tail, ticks)
 
 
 @kernel
@@ -124,16 +154,22 @@ def _tick(
 ) -> None:
     """Several ticks in a row need all the states."""
     for weight in weights:
-        if weight > _NEGLIGIBLE:
+        if weight > FLUSHED:
             for state in range(u64(begin), u64(end)):
-                if values[state] > _NEGLIGIBLE / weight:
+                if values[state] > FLUSHED / weight:
                     total[state] += weight * values[state]
         for state in range(u64(begin), u64(end)):
-            value = pay[state] + stay[state] * values[state]
-            for outcome in row_range(rows.first_outcome, state):
-                value += rows.probabilities[outcome] * values[u32(rows.targets[outcome])]
-            after[state] = value if value > _NEGLIGIBLE else 0.0
+            value = ticked(rows, stay, pay, values, state)
+            after[state] = value if value > FLUSHED else 0.0
         values, after = after, values
+
+
+@inline
+def ticked(rows: Pairs, stay: Floats, pay: Floats, values: Floats, state: Any) -> float:
+    value: float = pay[state] + stay[state] * values[state]
+    for outcome in row_range(rows.first_outcome, state):
+        value += rows.probabilities[outcome] * values[u32(rows.targets[outcome])]
+    return value
 
 
 def squarings(flow: Flow, time: float) -> int:

@@ -1,5 +1,6 @@
 """`Horizon` and `Reach(within=)` for a process with rates and no choices left."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -9,9 +10,18 @@ from typing import Any
 import numpy as np
 
 from markovkit import tuning
+from markovkit.bounds.faber import DRIFTS, FEWEST_TICKS, degree, expand
 from markovkit.bounds.timed import force_of_interest, rounded_once
-from markovkit.bounds.tolerance import Bounds, Check, Tolerance
-from markovkit.bounds.transient import Flow, Interval, by_squaring, by_ticks, can_square, squarings
+from markovkit.bounds.tolerance import DEFAULT_RTOL, Bounds, Check, Tolerance
+from markovkit.bounds.transient import (
+    Flow,
+    Interval,
+    Uniformised,
+    by_squaring,
+    by_ticks,
+    can_square,
+    squarings,
+)
 from markovkit.checks import checked_number
 from markovkit.errors import ModelError
 from markovkit.models.mdp import MRP, induced_mrp
@@ -22,6 +32,7 @@ from markovkit.numerics.double_double import ROUNDOFF, DoubleDouble, group_sums
 from markovkit.numerics.graph.reachability import Graph
 from markovkit.numerics.pairs import Pairs
 from markovkit.options import Options, OutOfTime, Progress
+from markovkit.planning.discounted.modified_policy_iteration import sweeps_needed
 from markovkit.planning.horizon.driver import final_values
 from markovkit.planning.query import Query
 from markovkit.planning.solution import Solution
@@ -29,6 +40,7 @@ from markovkit.planning.timed.reductions import check_discount
 from markovkit.planning.undiscounted.reachability import goal_and_ends, solve_reach
 
 _SMALLEST_CHANCE = 1e-280  # that still gets digits of its own
+_TICKS, _FABER = "uniformisation", "Faber polynomials"
 
 
 def horizon_in_time(query: Query, objective: Horizon) -> Solution:
@@ -135,24 +147,81 @@ def _narrowing(
 def _attempts(
     flow: Flow, earning: Floats, final: Floats, time: float, options: Options
 ) -> Iterator[Interval]:
-    size, ticks = len(final), float(flow.outflow().high.max()) * time
-    work = ticks * (flow.moves.n_outcomes + size)
-    dense_work = tuning.SQUARING_COST * (squarings(flow, time) + 24) * size**3
+    """Ticks and squaring are sure to work. An expansion is tried where it would save half."""
+    chain = Uniformised.of(flow, earning, final, time, options.threads)
+    size, ticking = len(final), _ticking(chain, options)
     may_square = size <= tuning.LARGEST_SQUARED and can_square(flow, time)
-    if may_square and dense_work < work:
-        options.trace.begin("scaling and squaring")
-        yield by_squaring(flow, earning, final, time, options.check_deadline)
-        may_square = False
-    options.trace.begin("uniformisation")
-    for share, found in by_ticks(flow, earning, final, time, options.threads):
-        options.reached = Progress(int(share * ticks), fraction=share)
-        yield found
-        is_hopeless = work > tuning.MOST_TICK_WORK and share * work > tuning.MOST_TICK_WORK / 500
-        if is_hopeless and options.seconds is None:
+    dense_work = tuning.SQUARING_COST * (squarings(flow, time) + 24) * size**3
+    work = chain.mean * chain.tick_work
+    sure_work = min(work, dense_work) if may_square else work
+    if sure_work > tuning.LEAST_EXPANDED and chain.mean > FEWEST_TICKS:
+        most_work = min(sure_work * tuning.EXPANSION_SHARE, tuning.MOST_TICK_WORK)
+        yield from _expansions(chain, most_work / chain.tick_work, ticking, options)
+
+    def squared() -> Iterator[Interval]:
+        if may_square:
+            options.trace.begin("scaling and squaring")
+            yield by_squaring(flow, earning, final, time, options.check_deadline)
+
+    def ticked() -> Iterator[Interval]:
+        options.trace.begin(_TICKS)
+        yield from (found for _, found in ticking)
+
+    for sure_way in (squared, ticked) if sure_work < work else (ticked, squared):
+        yield from sure_way()
+
+
+def _ticking(chain: Uniformised, options: Options) -> Iterator[tuple[int, Interval]]:
+    is_hopeless = chain.mean * chain.tick_work > tuning.MOST_TICK_WORK and options.seconds is None
+    for done, found in by_ticks(chain):
+        options.reached = Progress(done, fraction=min(done / chain.mean, 1.0))
+        yield done, found
+        if is_hopeless and done * chain.tick_work > tuning.MOST_TICK_WORK / 500:
             return
-    if may_square:
-        options.trace.begin("scaling and squaring")
-        yield by_squaring(flow, earning, final, time, options.check_deadline)
+
+
+def _expansions(
+    chain: Uniformised, most_steps: float, ticking: Iterator[tuple[int, Interval]], options: Options
+) -> Iterator[Interval]:
+    """From the least drift up, while growth is what keeps the bounds apart."""
+    rtol = DEFAULT_RTOL if options.rtol is None else options.rtol
+    most_error = max(rtol * (chain.final.max() + chain.mean * chain.pay.max()), options.atol or 0)
+
+    def report(share: float) -> None:
+        options.reached = Progress(int(share * steps), fraction=share)
+        options.check_deadline()
+
+    steps = 0.0
+    for drift in DRIFTS:
+        if degree(chain.mean, drift) > min(most_steps, tuning.HIGHEST_DEGREE):
+            break
+        steps = degree(chain.mean, drift)
+        options.trace.begin(_TICKS)
+        yield from _while_settling(ticking, steps, rtol)
+        options.trace.begin(_FABER)
+        if found := expand(chain, drift, most_error, report):
+            yield found.bounds()
+            if (most_steps := most_steps - 2 * steps) >= 0:
+                yield found.bounds(expand(found.roundings(), drift, math.inf, report))
+            if not found.has_grown():
+                break
+    if steps:
+        options.trace.give_way(_FABER)
+
+
+def _while_settling(
+    ticking: Iterator[tuple[int, Interval]], steps: float, rtol: float
+) -> Iterator[Interval]:
+    """Ticks, for as long as the values may settle within so many more."""
+    earlier, wider = 0, math.inf
+    for done, (lower, upper) in ticking:
+        yield lower, upper
+        width = float((upper - lower).max())
+        rate = (width / wider) ** (1 / (done - earlier))
+        is_slow = sweeps_needed(rate, width, rtol * float(upper.max())) > steps
+        if done > steps or (is_slow and done > steps * tuning.SETTLING_SHARE):
+            return
+        earlier, wider = done, width
 
 
 def _solution(query: Query, check: Check, limit: str) -> Solution:

@@ -1,0 +1,160 @@
+"""What a chain with rates earns within a time, in far fewer products than it has ticks.
+
+With T a tick and p + q = 1, let T f[k] = p f[k+1] + q f[k-1], and f[-1] = f[0] the final values.
+A tick then moves k as it does the length of an M/M/1 queue, so the answer is the mean of f over
+that queue's length at the end. After z ticks the length is about (p - q) z, give or take sqrt(z).
+
+These are the Faber polynomials of an ellipse (Moret and Novati 2001), whose width is the drift
+p - q. Drift 1 is uniformisation, and drift 0 gives Chebyshev's polynomials. They grow where the
+ellipse is too narrow for the chain, but the bounds rest only on the sizes that were met: what
+step k rounds off enters for as long as the queue has length k, and no tick enlarges it.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from markovkit.bounds.transient import FLUSHED, Interval, Uniformised, ticked
+from markovkit.numerics.arrays import Floats, largest_magnitude
+from markovkit.numerics.double_double import ROUNDOFF
+from markovkit.numerics.jit import kernel, u64
+from markovkit.numerics.pairs import Pairs
+from markovkit.numerics.threads import parallel_map
+
+DRIFTS = 0.0, 1 / 256, 1 / 64, 1 / 16, 1 / 4  # p and q are exact
+FEWEST_TICKS = 1  # below, the recurrence for the weights could overflow
+_NO_WEIGHT, _LARGEST_ERROR = 1e-30, 1e250
+_MILD_GROWTH, _STEPS_PER_CALL = 100, 32
+
+
+class Expansion(NamedTuple):
+    chain: Uniformised
+    total: Floats
+    error: float  # the most that any of the total is off by
+    peak: Floats  # each state's largest size in any f
+    summing: float  # the share of that which the weights and their sum may add to its error
+    lost: float  # through underflow
+
+    def bounds(self, errors: "Expansion | None" = None) -> Interval:
+        """With the expansion of `roundings`, small values get errors of their own size."""
+        margin: Floats | float = self.error
+        if errors is not None:
+            carried = errors.total + errors.error + errors.lost
+            margin = np.minimum(self.error, carried + self.summing * self.peak)
+        margin = 1.01 * margin + self.lost
+        return self.chain.restored(self.total - margin, self.total + margin)
+
+    def roundings(self) -> Uniformised:
+        """The chain that pays, at each tick, the most that a step can round off or leave out."""
+        chain, peak = self.chain, self.peak
+        sizes = chain.pay + 2 * peak + chain.rows.matrix() @ peak
+        return chain._replace(pay=2 * _rounding(chain) * sizes, final=np.zeros(len(peak)))
+
+    def has_grown(self) -> bool:
+        """Whether more drift might give much narrower bounds."""
+        size = max(largest_magnitude(self.total), self.chain.final.max())
+        return bool(self.error > _MILD_GROWTH * _rounding(self.chain) * self.chain.mean * size)
+
+
+def degree(ticks: float, drift: float) -> float:
+    """About how many products it takes."""
+    return drift * ticks + 9 * math.sqrt(ticks)
+
+
+def expand(
+    chain: Uniformised, drift: float, most_error: float, report: Callable[[float], None]
+) -> Expansion | None:
+    """None once the error passes `most_error`. `report` is given the share that is done."""
+    p, rounding = (1 + drift) / 2, _rounding(chain)
+    weights, weight_errors, stays = queue_weights(chain.mean, p, rounding)
+    costs = rounding * (stays + 2) + weight_errors
+    values, before = chain.final.copy(), chain.final.copy()
+    total, peak = np.zeros((2, len(values)))
+    size, error = float(values.max()), 2 * rounding * chain.mean * float(chain.pay.max())
+    step = min(chain.batch, _STEPS_PER_CALL) if len(chain.blocks) == 1 else 1
+    for at in range(0, len(weights), step):
+        some = weights[at : at + step], costs[at : at + step]
+        terms = chain.rows, chain.stay, chain.pay, p, *some, size, values, before, total, peak
+        sizes, errors = zip(*parallel_map(_advance, chain.blocks, *terms), strict=True)
+        size, error = max(sizes), error + errors[0]
+        if not error <= min(most_error, _LARGEST_ERROR):
+            return None
+        values, before = (before, values) if len(some[0]) % 2 else (values, before)
+        report(at / len(weights))
+    lost = 4 * FLUSHED * (chain.mean + len(weights)) * max(1.0, float(peak.max()))
+    return Expansion(chain, total, error, peak, float(weight_errors.sum()), lost)
+
+
+def _rounding(chain: Uniformised) -> float:
+    """Of one step, as a share of the sizes that it reads."""
+    return (chain.rows.longest_row() + 24) * ROUNDOFF
+
+
+def queue_weights(time: float, p: float, least: float) -> tuple[Floats, Floats, Floats]:
+    """By length: its chance at the end, the error of that in a sum, and the mean time spent at it.
+
+    The lengths end once that time is below `least`. The cut leaves the last f and the next
+    unmatched, so a last weight of 0 has the next one measured.
+    """
+    # A walk without a wall gets further with a chance below 1e-42 (Bernstein).
+    most = int((2 * p - 1) * time + 14 * math.sqrt(time)) + 70
+    weights, gross, stays = terms = np.zeros((3, most + 1))
+    terms /= _walk_back(time, p, weights, gross, stays)
+    count = int(np.argmax(stays < least)) + 3
+    weights[weights < _NO_WEIGHT] = weights[count - 1] = 0.0
+    return weights[:count], 16 * most * ROUNDOFF * gross[:count] + 2 * _NO_WEIGHT, stays[:count]
+
+
+@kernel
+def _walk_back(time: float, p: float, weights: Floats, gross: Floats, stays: Floats) -> float:
+    """Chances, the sizes of their terms, and mean times spent, all times the number returned.
+
+    `free` is the chance that the walk without a wall ends at k, by Miller's backward recurrence
+    (Gautschi 1967). The queue is at least k long if that walk has ever been at k, and `fallen` is
+    the chance that it has and ends lower, by reflection.
+    """
+    q, free = 1 - p, 1.0
+    above = fallen = beyond = longer = stay = 0.0
+    for k in range(len(weights) - 1, -1, -1):
+        kept, dropped = free + q / p * above, (p - q) / p * fallen
+        weights[k], gross[k], fallen = kept - dropped, kept + dropped, q / p * (above + fallen)
+        stays[k] = stay = (longer + q * stay) / p
+        beyond += free
+        longer = beyond + fallen
+        above, free = free, (k / time * free + q * above) / p
+    return longer
+
+
+@kernel
+def _advance(
+    begin: int,
+    end: int,
+    rows: Pairs,
+    stay: Floats,
+    pay: Floats,
+    p: float,
+    weights: Floats,
+    costs: Floats,
+    size: float,
+    values: Floats,
+    before: Floats,
+    total: Floats,
+    peak: Floats,
+) -> tuple[float, float]:
+    """The largest size in the last f, and the error. Several steps in a row need all the states."""
+    q, gain, error = 1 - p, 1 / p, 0.0
+    for step in range(len(weights)):
+        weight = weights[step]
+        error += costs[step] * size
+        for state in range(u64(begin), u64(end)):
+            total[state] += weight * values[state]
+            peak[state] = max(peak[state], abs(values[state]))
+        size = 0.0
+        for state in range(u64(begin), u64(end)):
+            value = (ticked(rows, stay, pay, values, state) - q * before[state]) * gain
+            before[state] = value if abs(value) > FLUSHED else 0.0
+            size = max(size, abs(value))
+        values, before = before, values
+    return size, error
