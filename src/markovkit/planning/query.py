@@ -206,6 +206,7 @@ class Query:
             "method": self.options.method or "auto",
             "rounds": self.options.reached.rounds,
             "_pair_values": pair_values,
+            "_worst": check.worst,
             "trace": self.options.trace.finish(),
         }
         return made(Solution, fields | details)

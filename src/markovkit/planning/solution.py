@@ -81,6 +81,7 @@ class Solution(ReadOnly):
     _pair_values: Callable[["Solution"], Floats]
     trace: tuple[TraceEntry, ...]
     notes: tuple[str, ...] = ()
+    _worst: int = 0  # the state whose bounds are furthest from the tolerance
     _later: Callable[[int], "Solution"] | None = None
     _bias: Callable[[], Floats | str] | None = None  # or why there is none
     _nature: Callable[["Solution"], Model] | None = None

@@ -5,9 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack, overload
 
-import numpy as np
-
-from markovkit.bounds.tolerance import SMALLEST_ATOL, Bounds, Tolerance
 from markovkit.checks import checks_keywords
 from markovkit.errors import ModelError
 from markovkit.models.by_step import ByStep
@@ -26,7 +23,6 @@ from markovkit.models.objectives import (
 from markovkit.models.policy import Policy
 from markovkit.models.pomdp import POMDP, refuse_hidden
 from markovkit.numerics.dispatch import count_solve
-from markovkit.numerics.double_double import DoubleDouble
 from markovkit.numerics.parallel import RowDistribution
 from markovkit.numerics.read_only import changed
 from markovkit.options import Options, SolveOptions
@@ -261,15 +257,12 @@ def _answer(query: Query) -> Solution:
         count_solve(query.model.pairs.n_outcomes)
     if solution.converged or query.options.seconds is not None:
         return solution
-    raise _not_converged(solution, query.options)
+    raise _not_converged(solution)
 
 
-def _not_converged(solution: Solution, options: Options) -> NotConverged:
+def _not_converged(solution: Solution) -> NotConverged:
     """The error, which names the state whose bounds are furthest from enough."""
-    atol = SMALLEST_ATOL if isinstance(solution.objective, Reach) else None
-    tolerance = Tolerance.of(options, DoubleDouble(np.zeros(0)), atol)
-    bounds = Bounds(solution.values, solution.lower, solution.upper, np.zeros(0, np.int32))
-    state = solution.model.states[tolerance.check(bounds).worst]
+    state = solution.model.states[solution._worst]
     estimate = solution[state]
     if max(estimate.lower, -estimate.upper) == sys.float_info.max:
         return NotConverged(
