@@ -43,6 +43,8 @@ CASES = [
     (lambda: mk.MDP(CUBE, [[0, 0, 0], [-np.inf] * 3]), "State 1 has no action"),
     (lambda: mk.MDP.from_pairs([[1, 0]], [0], [0]), "State 1 has no action"),
     (lambda: mk.MDP(CUBE.transpose(1, 0, 2)), "use MDP.from_action_matrices"),
+    (lambda: mk.MDP([sp.eye_array(2).tocsr()] * 3), "use MDP.from_action_matrices"),
+    (lambda: mk.MDP({"wait": np.eye(2)}), "use MDP.from_action_matrices"),
     (lambda: mk.MDP(CUBE, np.zeros((3, 2))), r"shape \(3, 2\).*\(2, 3\) by state and action"),
     (lambda: mk.MDP(CUBE, {0: {0: 1}, 1: {1: 2}}), r"array \[state, action\]"),
     (lambda: mk.MDP(CUBE, {"a": [1, 2], "b": [3, 4]}, states=AB), r"array \[state, action\]"),

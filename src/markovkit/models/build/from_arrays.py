@@ -52,9 +52,11 @@ def square_draft(transitions: Any, rewards: Any, options: NamingOptions) -> Draf
 
 
 def cube_draft(transitions: Any, rewards: Any, options: NamingOptions) -> Draft:
+    form = "[state, action, next state]. For a matrix per action, use MDP.from_action_matrices"
+    if is_mapping(transitions) or (_is_list(transitions) and any(map(is_sparse, transitions))):
+        raise ModelError(f"The transitions should be one array {form}.")
     cube = as_array(transitions, "the transitions")
     if cube.ndim != 3 or cube.shape[0] != cube.shape[2]:
-        form = "[state, action, next state]. For a matrix per action, use MDP.from_action_matrices"
         raise _wrong_shape("transitions", cube, form)
     n_states, n_actions, _ = cube.shape
     rows = cube.reshape((n_states * n_actions, n_states))
@@ -290,8 +292,13 @@ def _for_each_state(given: Any, states: Names) -> Any:
     return number_per_state(given, states, "the rewards")
 
 
+def _is_list(given: Any) -> bool:
+    has_objects = getattr(given, "dtype", None) == np.dtype(object)
+    return isinstance(given, list | tuple) or (has_objects and given.ndim > 0)
+
+
 def _is_list_of_matrices(given: Any) -> bool:
-    if isinstance(given, list | tuple) or getattr(given, "dtype", None) == np.dtype(object):
+    if _is_list(given):
         return len(given) > 0 and as_array(next(iter(given)), "the rewards").ndim == 2
     return bool(np.ndim(given) == 3)
 
