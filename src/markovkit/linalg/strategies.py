@@ -14,9 +14,10 @@ from markovkit.linalg.direct import DirectSolver, factor_if_low_fill
 from markovkit.linalg.gauss_seidel import backward_gauss_seidel, symmetric_gauss_seidel
 from markovkit.linalg.gcr import Preconditioner
 from markovkit.linalg.iterative import IterativeSolver, MakePreconditioner, StallRule
-from markovkit.linalg.ordering import band_order
+from markovkit.linalg.ordering import band_order, is_thin
 from markovkit.linalg.policy_equations import PolicyEquations, count_blocks
 from markovkit.numerics.arrays import Floats, spread_sample
+from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.parallel import RowBlocks
 
 LinearSolver = DirectSolver | IterativeSolver
@@ -181,3 +182,8 @@ def with_planar_lu(strategies: tuple[Strategy, ...]) -> tuple[Strategy, ...]:
 
 def starting_at(first: Strategy) -> tuple[Strategy, ...]:
     return STRATEGIES[STRATEGIES.index(first) :]
+
+
+def suits_elimination(pairs: Pairs) -> bool:
+    """Whether to try LU before sweeps, which along a line would need a round for each stretch."""
+    return pairs.work() < tuning.LOW_FILL_FIRST or is_thin(pairs, tuning.LINE_WIDTH)

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovkit import tuning
 from markovkit.bounds.game import Game, Precise, Slack, fill_keys
 from markovkit.bounds.interval_backup import TINY
 from markovkit.bounds.nature import extent, least_mean, write_reply
 from markovkit.linalg.auto import PolicySolver
-from markovkit.linalg.strategies import GAUSS_SEIDEL, LOW_FILL_LU, starting_at
+from markovkit.linalg.strategies import GAUSS_SEIDEL, LOW_FILL_LU, starting_at, suits_elimination
 from markovkit.numerics.arrays import Floats, Indices, Mask, frozen, largest_magnitude, row_indices
 from markovkit.numerics.double_double import inline_two_sum
 from markovkit.numerics.graph.reachability import Graph
@@ -49,8 +48,7 @@ class StrategyIteration:
         self._proper: tuple[Strategies, ...] = (fallback,) if fallback else ()  # the latest first
         self._pivots = np.zeros(game.pairs.n_pairs, np.int32)
         self._open = np.flatnonzero(is_open).astype(np.int32)
-        is_small = game.pairs.work() < tuning.LOW_FILL_FIRST
-        self._linear = starting_at(LOW_FILL_LU if is_small else GAUSS_SEIDEL)
+        self._linear = starting_at(LOW_FILL_LU if suits_elimination(game.pairs) else GAUSS_SEIDEL)
 
     def for_merged(self, game: Game, is_open: Mask) -> "StrategyIteration":
         """For much the same game, in which a state that never arrives is left as it is."""

@@ -25,13 +25,14 @@ from markovkit.bounds.residuals import (
 from markovkit.bounds.tolerance import Bounds, Check, Tolerance
 from markovkit.linalg.auto import PolicySolver
 from markovkit.linalg.direct import bounds_by_elimination
-from markovkit.linalg.ordering import BREADTH_FIRST, downwind_order, is_thin, proper_policy
+from markovkit.linalg.ordering import BREADTH_FIRST, downwind_order, proper_policy
 from markovkit.linalg.strategies import (
     GAUSS_SEIDEL,
     LOW_FILL_LU,
     LU,
     PLANAR_LU,
     starting_at,
+    suits_elimination,
     with_planar_lu,
 )
 from markovkit.numerics.arrays import Floats, Indices, Permutation, largest_magnitude
@@ -59,9 +60,7 @@ class _PerturbedIteration:
         """`is_free` says that most pairs have no reward."""
         self._pairs, self._is_exit, self._can_loop = pairs, pairs.terminal(), can_loop
         self._options, self.is_free = options, is_free
-        # Along a line elimination costs little, and sweeps would need a round for each stretch.
-        is_small = pairs.work() < tuning.LOW_FILL_FIRST
-        self._is_large = not (is_small or is_thin(pairs, tuning.LINE_WIDTH))
+        self._is_large = not suits_elimination(pairs)
         strategies = starting_at(GAUSS_SEIDEL if self._is_large else LOW_FILL_LU)
         if is_free and pairs.has_choices:
             strategies = with_planar_lu(strategies)
@@ -70,12 +69,11 @@ class _PerturbedIteration:
     def first_guess(self, rewards: Floats, rough: Floats, reduction: float, share: float) -> Guess:
         """Values with a proper policy. Residuals of this `share` of a step's cost would do."""
         pairs, options, inside = self._pairs, self._options, int(np.count_nonzero(~self._is_exit))
-        is_large = self._is_large
         if not pairs.has_choices:
             choices = self._direct_choices
-        elif not (is_large or self._can_loop) and np.isfinite(rough).all():
+        elif not (self._is_large or self._can_loop) and np.isfinite(rough).all():
             choices = Bellman(pairs, DoubleDouble(rewards), 1.0).backup(rough).choices
-        elif is_large and self.is_free:
+        elif self._is_large and self.is_free:
             return self._made_proper(by_tolls(pairs, rewards, inside, options))
         else:
             choices = self._direct_choices
@@ -85,7 +83,7 @@ class _PerturbedIteration:
                 floor = earned[inside:].min() + earned[:inside].min(initial=0) * len(earned)
                 values, wanted = np.full(len(earned), floor), 1e-8 * largest_magnitude(earned)
                 return Guess(relaxation.settle(values, wanted, options.check_deadline), choices)
-            if is_large and (cost := -rewards[: pairs.first_pair[inside]].max()) > 0:
+            if self._is_large and (cost := -rewards[: pairs.first_pair[inside]].max()) > 0:
                 return self._made_proper(by_discount(pairs, rewards, share * cost, options))
         self._solver.use(choices)
         return Guess(self._solver.solve(rewards[choices], reduction), choices)
