@@ -81,4 +81,4 @@ SQUARING_COST, LARGEST_SQUARED = 2, 1000  # of a product of two entries, in tran
 MOST_TICK_WORK = 5e11  # transitions; beyond it, ticks go on only a while, in case the values settle
 LEAST_EXPANDED, HIGHEST_DEGREE = 1e7, 1e7  # transitions that the sure way would read; products
 EXPANSION_SHARE = 0.5  # of that work, which an expansion in polynomials may take
-SETTLING_SHARE = 0.1  # of an expansion's work, which ticks get first whatever their forecast
+SETTLING_SHARE = 0.25  # of an expansion's work, which ticks get first whatever their forecast

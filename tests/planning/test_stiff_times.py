@@ -96,6 +96,15 @@ def test_a_long_walk_spreads_as_it_should():
     assert solution.start.lower <= 5e4 + 5e4**2 <= solution.start.upper
 
 
+def test_rounding_that_no_drift_would_lessen_leaves_the_bounds_that_were_found():
+    walk = mk.MRP(line(1001, 1.0, 1.0), np.arange(1001), rates=True, start=500)
+    with pytest.raises(mk.NotConverged) as raised:
+        mk.solve(walk, mk.Horizon(1e8), rtol=1e-9)
+    solution, start = raised.value.solution, raised.value.solution.start
+    assert [entry.calls for entry in solution.trace if entry.gave_way] == [1]
+    assert 5e10 - 1e6 < start.lower <= 5e10 <= start.upper < 5e10 + 1e6
+
+
 def test_a_chain_that_goes_round_is_left_to_ticks():
     ring = sp.eye_array(2000, k=1) + sp.eye_array(2000, k=-1999)
     chain = mk.MRP(ring, np.tile([1, 0, 0, 0], 500), rates=True)

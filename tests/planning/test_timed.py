@@ -142,6 +142,22 @@ def test_bounds_hold_within_a_time(seed, monkeypatch):
     )
 
 
+@pytest.mark.parametrize(
+    ("rate", "paid", "time"),
+    [(1e-30, 1e-295, 1e100), (0.3, -1e-315, 7.7), (0.7, 3e-320, 0.01), (3e-20, 1e-300, 1e25)],
+)
+def test_bounds_hold_where_earnings_underflow(rate, paid, time):
+    flip = np.array([[0, 1], [1, 0]])
+    model, gain = mk.MRP(rate * flip, paid * flip, rates=True), F(rate) * F(paid)
+    assert_encloses(mk.solve(model, mk.Horizon(time), seconds=0.2), [gain * F(time)] * 2)
+    assert_encloses(mk.solve(model, mk.Average(), seconds=0.2), [gain] * 2)
+    force = -digits(Decimal.ln, 1 - 1e-12)
+    assert_encloses(mk.solve(model, mk.Discounted(1 - 1e-12), seconds=0.2), [gain / force] * 2)
+    accruing = mk.MRP(rate * flip, [abs(paid)] * 2, rates=True)
+    truth = [abs(F(paid)) * F(time)] * 2
+    assert_encloses(mk.solve(accruing, mk.Horizon(time), seconds=0.2), truth)
+
+
 def queue(size, arrival=1.0, service=2.0):
     return sp.diags_array([[service] * (size - 1), [arrival] * (size - 1)], offsets=[-1, 1])
 

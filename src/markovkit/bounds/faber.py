@@ -55,7 +55,7 @@ class Expansion(NamedTuple):
     def has_grown(self) -> bool:
         """Whether more drift might give much narrower bounds."""
         size = max(largest_magnitude(self.total), self.chain.final.max())
-        return bool(self.error > _MILD_GROWTH * _rounding(self.chain) * self.chain.mean * size)
+        return bool(self.error > _mild_error(self.chain) * size)
 
 
 def degree(ticks: float, drift: float) -> float:
@@ -64,9 +64,11 @@ def degree(ticks: float, drift: float) -> float:
 
 
 def expand(
-    chain: Uniformised, drift: float, most_error: float, report: Callable[[float], None]
+    chain: Uniformised, drift: float, rtol: float, report: Callable[[float], None]
 ) -> Expansion | None:
-    """None once the error passes `most_error`. `report` is given the share that is done."""
+    """None once growth rules out `rtol` for any value. `report` is given the share that is done."""
+    largest = float(chain.final.max()) + chain.mean * float(chain.pay.max())
+    most_error = min(max(rtol, _mild_error(chain)) * max(largest, FLUSHED), _LARGEST_ERROR)
     p, rounding = (1 + drift) / 2, _rounding(chain)
     weights, weight_errors, stays = queue_weights(chain.mean, p, rounding)
     costs = rounding * (stays + 2) + weight_errors
@@ -79,7 +81,7 @@ def expand(
         terms = chain.rows, chain.stay, chain.pay, p, *some, size, values, before, total, peak
         sizes, errors = zip(*parallel_map(_advance, chain.blocks, *terms), strict=True)
         size, error = max(sizes), error + errors[0]
-        if not error <= min(most_error, _LARGEST_ERROR):
+        if not error <= most_error:
             return None
         values, before = (before, values) if len(some[0]) % 2 else (values, before)
         report(at / len(weights))
@@ -90,6 +92,11 @@ def expand(
 def _rounding(chain: Uniformised) -> float:
     """Of one step, as a share of the sizes that it reads."""
     return (chain.rows.longest_row() + 24) * ROUNDOFF
+
+
+def _mild_error(chain: Uniformised) -> float:
+    """As a share of the values. No drift would leave much less."""
+    return _MILD_GROWTH * _rounding(chain) * chain.mean
 
 
 def queue_weights(time: float, p: float, least: float) -> tuple[Floats, Floats, Floats]:

@@ -164,8 +164,8 @@ class Timed:
     def per_unit_time(self, per_stay: DoubleDouble) -> DoubleDouble:
         """The rewards of `uniformised`."""
         scales = np.where(self.is_live, 1 / self.mean_stays(), self._speed())
-        high, sizes = per_stay.high * scales, per_stay.sizes * scales
-        return DoubleDouble(high, None, sizes, per_stay.roundings)
+        sizes = np.maximum(per_stay.sizes * scales, (per_stay.sizes > 0) * underflow())
+        return DoubleDouble(per_stay.high * scales, None, sizes, per_stay.roundings)
 
     def by_time(self, mixture: PolicyWeights) -> PolicyWeights:
         """For `uniformised`. Drawn at each jump, an action takes time in proportion to its stay."""

@@ -216,6 +216,7 @@ def by_squaring(
     # The series leaves out stretches with more ticks than it has terms.
     cut = 2.0**count * 2 * (shift * short) ** (_TERMS + 1) / math.factorial(_TERMS + 1)
     lost = (cut + 2.0**count * size * 1e-290) * (final.max() + unit + time * earning.max())
+    lost += FLUSHED
     error = math.expm1(2.0**count * _step_rounding(size)) + (size + 4) * ROUNDOFF
     error += 2 * ROUNDOFF * flow.force * time
     return (values * (1 - error) - lost).clip(0), values * (1 + error) + lost

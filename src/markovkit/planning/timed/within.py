@@ -14,6 +14,7 @@ from markovkit.bounds.faber import DRIFTS, FEWEST_TICKS, degree, expand
 from markovkit.bounds.timed import force_of_interest, rounded_once
 from markovkit.bounds.tolerance import DEFAULT_RTOL, Bounds, Check, Tolerance
 from markovkit.bounds.transient import (
+    FLUSHED,
     Flow,
     Interval,
     Uniformised,
@@ -46,20 +47,24 @@ _TICKS, _FABER = "uniformisation", "Faber polynomials"
 def horizon_in_time(query: Query, objective: Horizon) -> Solution:
     chain, discount = _chain(query, "Horizon"), objective.discount_or(query.model.discount)
     check_discount(discount)
-    pairs, ended = chain.pairs, chain.terminal
+    pairs, rates, ended = chain.pairs, chain.rates, chain.terminal
+    assert rates is not None
     reward = rounded_once(chain.reward(query.options.reward))
     accruing = [query.signed(x) for x in (reward.of_state, reward.of_pair) if x is not None]
     final = final_values(query, objective) + sum(accruing) * ended * (objective.steps > 0)
     parts: list[tuple[Any, Any]] = []
+    underflows = 0
     for sign in (1, -1):
         earning = sum(((sign * x).clip(0) for x in accruing), np.zeros(pairs.n_states)) * ~ended
         if reward.of_outcome is not None:
-            paid = (sign * query.signed(reward.of_outcome)).clip(0) * chain.rates
-            earning += group_sums(pairs.first_outcome, paid).high
+            each = (sign * query.signed(reward.of_outcome)).clip(0)
+            earning += group_sums(pairs.first_outcome, paid := each * rates).high
+            underflows += int(np.count_nonzero((paid < FLUSHED) & (each > 0) & (rates > 0)))
         parts.append((earning, (sign * final).clip(0)))
     force = float(force_of_interest(discount))
     tolerance = Tolerance.of(query.options, DoubleDouble(final))
-    check = _within(chain, ended, force, parts, objective.steps, tolerance, query.options)
+    lost = underflows * math.ulp(0.0) * math.ceil(objective.steps)
+    check = _within(chain, ended, force, parts, objective.steps, tolerance, query.options, lost)
     return _solution(query, check, "steps")
 
 
@@ -99,8 +104,12 @@ def _within(
     time: float,
     tolerance: Tolerance,
     options: Options,
+    lost: float = 0.0,
 ) -> Check:
-    """`parts` are the earning rates and the final values, first the gains and then the losses."""
+    """`parts` are the earning rates and the final values, first the gains and then the losses.
+
+    Underflow in those rates has moved no value by more than `lost`.
+    """
     pairs, rates = chain.pairs, chain.rates
     assert rates is not None
     owner = row_indices(pairs.first_outcome)
@@ -112,7 +121,7 @@ def _within(
 
     def checked() -> Check:
         (low, high), (least_lost, most_lost) = found
-        margin = 2 * ROUNDOFF * (high + most_lost) * ((high > 0) & (most_lost > 0))
+        margin = 2 * ROUNDOFF * (high + most_lost) * ((high > 0) & (most_lost > 0)) + lost
         bounds = Bounds.between(low - most_lost - margin, high - least_lost + margin, states)
         return tolerance.for_rewards(DoubleDouble(low + least_lost)).check(bounds)
 
@@ -134,7 +143,7 @@ def _narrowing(
         return
     is_source = (earning > 0) | (final > 0)
     is_open = ~flow.held & Graph(flow.moves).can_reach(is_source, ~flow.held)
-    most = (final.max() + time * earning.max()) * (1 + 16 * ROUNDOFF)
+    most = (final.max() + time * earning.max()) * (1 + 16 * ROUNDOFF) + FLUSHED
     lower, upper = np.where(is_open, 0.0, final), np.where(is_open, most, final)
     yield lower, upper
     for low, high in _attempts(flow, earning, final, time, options):
@@ -185,7 +194,6 @@ def _expansions(
 ) -> Iterator[Interval]:
     """From the least drift up, while growth is what keeps the bounds apart."""
     rtol = DEFAULT_RTOL if options.rtol is None else options.rtol
-    most_error = max(rtol * (chain.final.max() + chain.mean * chain.pay.max()), options.atol or 0)
 
     def report(share: float) -> None:
         options.reached = Progress(int(share * steps), fraction=share)
@@ -199,7 +207,7 @@ def _expansions(
         options.trace.begin(_TICKS)
         yield from _while_settling(ticking, steps, rtol)
         options.trace.begin(_FABER)
-        if found := expand(chain, drift, most_error, report):
+        if found := expand(chain, drift, rtol, report):
             yield found.bounds()
             if (most_steps := most_steps - 2 * steps) >= 0:
                 yield found.bounds(expand(found.roundings(), drift, math.inf, report))
