@@ -26,20 +26,20 @@ def line(size, up, down):
 
 @pytest.mark.parametrize(("time", "p"), [(1.0, 0.5), (1.5, 0.625), (3.0, 0.53125)])
 def test_the_weights_are_those_of_a_queue(time, p):
-    weights, errors, stays = queue_weights(time, p, 1e-15)
+    weights, gross, stays, share = queue_weights(time, p)
     moves = exact(line(len(weights) + 8, p, 1 - p).toarray())
     first = np.eye(len(moves))[0]
     backwards = (moves - np.diag(moves.sum(1))).T
     chances = within(backwards, 0 * first, first, time)[0]
-    assert all(abs(exact(weights) - chances[:-8])[:-1] <= errors[:-1])
+    assert all(abs(exact(weights) - chances[:-8]) <= share * gross)
     spent = within(backwards, first, 0 * first, time)[0][:-8].astype(float)
     assert stays == pytest.approx(spent, rel=1e-6, abs=0)
-    assert stays[-3] < 1e-15 < stays[-4]
+    assert stays[-2] < 1e-24 < stays[-3]
 
 
 @pytest.mark.parametrize("drift", DRIFTS)
 def test_the_weights_of_a_long_time_add_up(drift):
-    weights, _, stays = queue_weights(1e6, (1 + drift) / 2, 1e-15)
+    weights, _, stays, _ = queue_weights(1e6, (1 + drift) / 2)
     assert [weights.sum(), stays.sum()] == pytest.approx([1, 1e6], rel=1e-10)
 
 
@@ -85,6 +85,17 @@ def test_a_rare_failure_among_stiff_units_gets_its_own_digits(threads):
     truth = np.tile(within(moves - np.diag(moves.sum(1)), [0] * 4, np.eye(4)[3], 300.0)[0], 4**6)
     assert truth[0] < 1e-6
     assert all((exact(solution.lower) <= truth) & (truth <= exact(solution.upper)))
+
+
+def test_the_end_of_a_long_run_of_slow_moves_gets_its_own_digits():
+    from scipy.stats import poisson
+
+    chain = mk.Chain(sp.kronsum(line(13, 0.1, 0.0), line(100, 1e3, 1e3)), rates=True)
+    solution = mk.solve(chain, mk.Reach(list(range(12, 1300, 13)), within=10.0))
+    assert outcomes(solution)["Faber polynomials"] is False
+    truth = np.tile(poisson.sf(np.arange(11, -2, -1), 1.0), 100)
+    assert truth[0] < 1e-9
+    assert all((solution.lower <= truth) & (truth <= solution.upper))
 
 
 def test_a_long_walk_spreads_as_it_should():

@@ -25,32 +25,32 @@ from markovkit.numerics.threads import parallel_map
 
 DRIFTS = 0.0, 1 / 256, 1 / 64, 1 / 16, 1 / 4  # p and q are exact
 FEWEST_TICKS = 1  # below, the recurrence for the weights could overflow
-_NO_WEIGHT, _LARGEST_ERROR = 1e-30, 1e250
+_LEAST_STAY, _NO_WEIGHT, _LARGEST_ERROR = 1e-24, 1e-30, 1e250
 _MILD_GROWTH, _STEPS_PER_CALL = 100, 32
 
 
 class Expansion(NamedTuple):
     chain: Uniformised
     total: Floats
-    error: float  # the most that any of the total is off by
-    peak: Floats  # each state's largest size in any f
-    summing: float  # the share of that which the weights and their sum may add to its error
-    lost: float  # through underflow
+    error: float  # the most that rounding has moved any of the total
+    sizes: Floats  # at least the mean size of each state's f, at any time
+    summing: float  # the share of that by which the weights and their sum may err
+    lost: float  # through underflow, and the terms that are left out
 
     def bounds(self, errors: "Expansion | None" = None) -> Interval:
         """With the expansion of `roundings`, small values get errors of their own size."""
         margin: Floats | float = self.error
         if errors is not None:
             carried = errors.total + errors.error + errors.lost
-            margin = np.minimum(self.error, carried + self.summing * self.peak)
-        margin = 1.01 * margin + self.lost
+            margin = np.minimum(self.error, carried + self.summing * self.sizes)
+        margin = 1.01 * (margin + self.lost)
         return self.chain.restored(self.total - margin, self.total + margin)
 
     def roundings(self) -> Uniformised:
-        """The chain that pays, at each tick, the most that a step can round off or leave out."""
-        chain, peak = self.chain, self.peak
-        sizes = chain.pay + 2 * peak + chain.rows.matrix() @ peak
-        return chain._replace(pay=2 * _rounding(chain) * sizes, final=np.zeros(len(peak)))
+        """The chain that pays, at each tick, the most that a step can round off."""
+        chain, sizes = self.chain, self.sizes
+        read = chain.pay + (chain.stay + 0.5) * sizes + chain.rows.matrix() @ sizes
+        return chain._replace(pay=_rounding(chain) * read, final=np.zeros(len(sizes)))
 
     def has_grown(self) -> bool:
         """Whether more drift might give much narrower bounds."""
@@ -60,38 +60,40 @@ class Expansion(NamedTuple):
 
 def degree(ticks: float, drift: float) -> float:
     """About how many products it takes."""
-    return drift * ticks + 9 * math.sqrt(ticks)
+    return drift * ticks + 11 * math.sqrt(ticks)
 
 
 def expand(
     chain: Uniformised, drift: float, rtol: float, report: Callable[[float], None]
 ) -> Expansion | None:
     """None once growth rules out `rtol` for any value. `report` is given the share that is done."""
-    largest = float(chain.final.max()) + chain.mean * float(chain.pay.max())
-    most_error = min(max(rtol, _mild_error(chain)) * max(largest, FLUSHED), _LARGEST_ERROR)
+    size, pay = float(chain.final.max()), float(chain.pay.max())
+    most_error = max(rtol, _mild_error(chain)) * max(size + chain.mean * pay, FLUSHED)
     p, rounding = (1 + drift) / 2, _rounding(chain)
-    weights, weight_errors, stays = queue_weights(chain.mean, p, rounding)
-    costs = rounding * (stays + 2) + weight_errors
+    weights, gross, stays, summing = queue_weights(chain.mean, p)
+    costs, error = rounding * stays + summing * gross, rounding * chain.mean * pay
     values, before = chain.final.copy(), chain.final.copy()
-    total, peak = np.zeros((2, len(values)))
-    size, error = float(values.max()), 2 * rounding * chain.mean * float(chain.pay.max())
+    total, peak, sizes = sums = np.zeros((3, len(values)))
     step = min(chain.batch, _STEPS_PER_CALL) if len(chain.blocks) == 1 else 1
     for at in range(0, len(weights), step):
-        some = weights[at : at + step], costs[at : at + step]
-        terms = chain.rows, chain.stay, chain.pay, p, *some, size, values, before, total, peak
-        sizes, errors = zip(*parallel_map(_advance, chain.blocks, *terms), strict=True)
-        size, error = max(sizes), error + errors[0]
-        if not error <= most_error:
+        some = [each[at : at + step] for each in (weights, gross, costs)]
+        terms = chain.rows, chain.stay, chain.pay, p, *some, size, values, before, sums
+        largest, errors = zip(*parallel_map(_advance, chain.blocks, *terms), strict=True)
+        size, error = max(largest), error + errors[0]
+        if not error <= min(most_error, _LARGEST_ERROR):
             return None
         values, before = (before, values) if len(some[0]) % 2 else (values, before)
         report(at / len(weights))
-    lost = 4 * FLUSHED * (chain.mean + len(weights)) * max(1.0, float(peak.max()))
-    return Expansion(chain, total, error, peak, float(weight_errors.sum()), lost)
+    # The cut leaves the last f and the next unmatched, and the pay of all longer queues.
+    left_out = (4 * _LEAST_STAY + len(weights) * _NO_WEIGHT) * max(float(peak.max()), size)
+    lost = left_out + chain.mean * (_LEAST_STAY * pay + 2 * rounding * left_out)
+    lost += 4 * FLUSHED * (chain.mean + len(weights))
+    return Expansion(chain, total, error, sizes, summing, lost)
 
 
 def _rounding(chain: Uniformised) -> float:
     """Of one step, as a share of the sizes that it reads."""
-    return (chain.rows.longest_row() + 24) * ROUNDOFF
+    return (chain.rows.longest_row() + 14) * ROUNDOFF
 
 
 def _mild_error(chain: Uniformised) -> float:
@@ -99,19 +101,18 @@ def _mild_error(chain: Uniformised) -> float:
     return _MILD_GROWTH * _rounding(chain) * chain.mean
 
 
-def queue_weights(time: float, p: float, least: float) -> tuple[Floats, Floats, Floats]:
-    """By length: its chance at the end, the error of that in a sum, and the mean time spent at it.
+def queue_weights(time: float, p: float) -> tuple[Floats, Floats, Floats, float]:
+    """By length: its chance at the end, the size of that chance's terms, and the time spent at it.
 
-    The lengths end once that time is below `least`. The cut leaves the last f and the next
-    unmatched, so a last weight of 0 has the next one measured.
+    Last comes the share of those sizes by which a sum with these weights may err.
     """
     # A walk without a wall gets further with a chance below 1e-42 (Bernstein).
     most = int((2 * p - 1) * time + 14 * math.sqrt(time)) + 70
     weights, gross, stays = terms = np.zeros((3, most + 1))
     terms /= _walk_back(time, p, weights, gross, stays)
-    count = int(np.argmax(stays < least)) + 3
-    weights[weights < _NO_WEIGHT] = weights[count - 1] = 0.0
-    return weights[:count], 16 * most * ROUNDOFF * gross[:count] + 2 * _NO_WEIGHT, stays[:count]
+    terms[:2, gross < _NO_WEIGHT] = 0.0
+    count = int(np.argmax(stays < _LEAST_STAY)) + 2
+    return weights[:count], gross[:count], stays[:count], 16 * most * ROUNDOFF
 
 
 @kernel
@@ -143,21 +144,23 @@ def _advance(
     pay: Floats,
     p: float,
     weights: Floats,
+    gross: Floats,
     costs: Floats,
     size: float,
     values: Floats,
     before: Floats,
-    total: Floats,
-    peak: Floats,
+    sums: Floats,
 ) -> tuple[float, float]:
     """The largest size in the last f, and the error. Several steps in a row need all the states."""
     q, gain, error = 1 - p, 1 / p, 0.0
+    total, peak, sizes = sums[0], sums[1], sums[2]
     for step in range(len(weights)):
-        weight = weights[step]
+        weight, share = weights[step], gross[step]
         error += costs[step] * size
         for state in range(u64(begin), u64(end)):
             total[state] += weight * values[state]
             peak[state] = max(peak[state], abs(values[state]))
+            sizes[state] += share * peak[state]  # the queue is longest at the end, in distribution
         size = 0.0
         for state in range(u64(begin), u64(end)):
             value = (ticked(rows, stay, pay, values, state) - q * before[state]) * gain
