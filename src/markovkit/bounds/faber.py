@@ -24,7 +24,6 @@ from markovkit.numerics.pairs import Pairs
 from markovkit.numerics.threads import parallel_map
 
 DRIFTS = 0.0, 1 / 256, 1 / 64, 1 / 16, 1 / 4  # p and q are exact
-FEWEST_TICKS = 1  # below, the recurrence for the weights could overflow
 _LEAST_STAY, _NO_WEIGHT, _LARGEST_ERROR = 1e-24, 1e-30, 1e250
 _MILD_GROWTH, _STEPS_PER_CALL = 100, 32
 
@@ -58,7 +57,7 @@ class Expansion(NamedTuple):
         return bool(self.error > _mild_error(self.chain) * size)
 
 
-def degree(ticks: float, drift: float) -> float:
+def faber_degree(ticks: float, drift: float) -> float:
     """About how many products it takes."""
     return drift * ticks + 11 * math.sqrt(ticks)
 

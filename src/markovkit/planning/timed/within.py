@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from markovkit import tuning
-from markovkit.bounds.faber import DRIFTS, FEWEST_TICKS, degree, expand
+from markovkit.bounds.faber import DRIFTS, expand, faber_degree
 from markovkit.bounds.timed import force_of_interest, rounded_once
 from markovkit.bounds.tolerance import DEFAULT_RTOL, Bounds, Check, Tolerance
 from markovkit.bounds.transient import (
@@ -163,7 +163,7 @@ def _attempts(
     dense_work = tuning.SQUARING_COST * (squarings(flow, time) + 24) * size**3
     work = chain.mean * chain.tick_work
     sure_work = min(work, dense_work) if may_square else work
-    if sure_work > tuning.LEAST_EXPANDED and chain.mean > FEWEST_TICKS:
+    if sure_work > tuning.LEAST_EXPANDED:
         most_work = min(sure_work * tuning.EXPANSION_SHARE, tuning.MOST_TICK_WORK)
         yield from _expansions(chain, most_work / chain.tick_work, ticking, options)
 
@@ -201,9 +201,9 @@ def _expansions(
 
     steps = 0.0
     for drift in DRIFTS:
-        if degree(chain.mean, drift) > min(most_steps, tuning.HIGHEST_DEGREE):
+        if faber_degree(chain.mean, drift) > min(most_steps, tuning.HIGHEST_DEGREE):
             break
-        steps = degree(chain.mean, drift)
+        steps = faber_degree(chain.mean, drift)
         options.trace.begin(_TICKS)
         yield from _while_settling(ticking, steps, rtol)
         options.trace.begin(_FABER)
