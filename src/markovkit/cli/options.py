@@ -213,7 +213,10 @@ class ObjectiveFlags:
         if self.average:
             asked["--average"] = mk.Average()
         if len(asked) > 1:
-            raise ModelError(f"{' and '.join(asked)} ask different questions. Give one of them.")
+            remedy = "Give one of them"
+            if asked.keys() == {"--horizon", "--reach"}:
+                remedy += ", or use --within for the chance of arriving in time"
+            raise ModelError(f"{' and '.join(asked)} ask different questions. {remedy}.")
         if discount not in (None, 1) and asked.keys() - {"--horizon"}:
             raise ModelError(
                 f"{next(iter(asked))} takes no discount. Leave out --discount and --rate."

@@ -77,7 +77,7 @@ class Objective:
     def axis_label(self, model: "Model") -> str:
         return "cost" if model.costs else "value"
 
-    def caption(self, best: str) -> str:
+    def caption(self, model: "Model", best: str) -> str:
         """What to say after the model's own caption. `best` is "least ", "greatest " or empty."""
         return f"{best}{self}"
 
@@ -113,7 +113,7 @@ class Discounted(Objective):
     def measure(self, model: "Model", any_of: _AnyOf) -> str:
         return f"expected total {_noun(model)}{_weighting(self.discount, model)}"
 
-    def caption(self, best: str) -> str:
+    def caption(self, model: "Model", best: str) -> str:
         return ""  # the model's gives the discount
 
 
@@ -147,8 +147,8 @@ class Horizon(Objective):
         weighting = _weighting(self.discount_or(model.discount), model)
         return f"expected total {_noun(model)} of the next {_steps(self.steps, model)}{weighting}"
 
-    def caption(self, best: str) -> str:
-        return f"horizon {self.steps:,}" + ", at the first step" * isinstance(self.steps, int)
+    def caption(self, model: "Model", best: str) -> str:
+        return f"horizon {self.steps:,}" + ", at the first step" * (not model.is_timed)
 
 
 @dataclass(frozen=True)
@@ -234,13 +234,13 @@ class Reach(Objective):
     def axis_label(self, model: "Model") -> str:
         return "probability"
 
+    def caption(self, model: "Model", best: str) -> str:
+        unit = "" if self.within is None else f" {tick(model, self.within != 1)}"
+        return f"{best}{self}{unit}"
+
     def __str__(self) -> str:
         avoiding = "" if self.avoid is None else f", avoiding {_described(self.avoid)}"
-        within = (
-            ""
-            if self.within is None
-            else f", within {self.within:,}" + " steps" * isinstance(self.within, int)
-        )
+        within = "" if self.within is None else f", within {self.within:,}"
         return f"probability of reaching {_described(self.goal)}{avoiding}{within}"
 
 

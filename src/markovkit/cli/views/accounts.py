@@ -9,7 +9,7 @@ import numpy as np
 
 from markovkit.cli.terminal import aligned
 from markovkit.cli.views.json import array, record
-from markovkit.display import amount, supported
+from markovkit.display import amount, outward, supported
 from markovkit.errors import ModelError
 from markovkit.planning.solution import Estimate, NotConverged, Solution
 from markovkit.tables.name_text import name_to_text
@@ -60,7 +60,7 @@ class Accounts:
 
     def _line(self, name: str) -> dict[str, str]:
         total, price = self._totals[name], self._solution.prices.get(name, math.nan)
-        row = {"reward": name, "total": "undefined" if total is None else supported(*total)}
+        row = {"reward": name, "total": "undefined" if total is None else _shown(total)}
         if self._limits:
             row["limit"] = ", ".join(self._limits.get(name, ()))
             row["price"] = "" if math.isnan(price) else amount(price)
@@ -95,6 +95,13 @@ class Accounts:
         return pl.DataFrame(
             [*columns, pl.Series("occupancy", self._solution.occupancy[self._used])]
         )
+
+
+def _shown(total: Estimate) -> str:
+    """Its bounds, where a run that was cut short has left less than two digits."""
+    value, lower, upper = total
+    is_rough = upper - lower > max(0.1 * abs(value), 1e-6) or upper - lower == math.inf
+    return "{} to {}".format(*outward(lower, upper)) if is_rough else supported(*total)
 
 
 def _total(totals: Mapping[str, Estimate], name: str) -> Estimate | None:

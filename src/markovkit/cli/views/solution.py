@@ -84,7 +84,7 @@ def _summary(
     reward = keywords["reward"]
     is_chosen = solution.model.pairs.has_choices and solution.is_optimal
     best = f"{'least' if solution.minimize else 'greatest'} " * is_chosen
-    asked = solution.objective.caption("" if reward else best)
+    asked = solution.objective.caption(solution.model, "" if reward else best)
     if isinstance(reward, dict):
         reward = " + ".join(f"{weight:g} x {name!r}" for name, weight in reward.items())
     elif reward:
