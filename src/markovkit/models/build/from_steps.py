@@ -283,14 +283,10 @@ def _packer_of(blocks: Any) -> Packer | None:
         return first.packer
     rows, width = len(blocks) * math.prod(first.shape[:-1]), first.shape[-1]
     if is_sparse(first):
-        packer = Packer(rows, sum(len(block.data) for block in blocks))
-        for block in blocks:
-            entries = block.data if block.data.dtype == float else as_floats(block.data, _MOVES)
-            if len(block.indptr) != width + 1:
-                return None
-            if not packer.add_sparse(block.indptr, block.indices, entries, width):
-                return None
-        return packer
+        if {block.data.dtype for block in blocks} == {np.dtype(float)}:
+            return Packer.of_sparse([(x.indptr, x.indices, x.data) for x in blocks], width)
+        parts = [(x.indptr, x.indices, as_floats(x.data, _MOVES)) for x in blocks]
+        return Packer.of_sparse(parts, width)
     packer = Packer(rows, rows * width)
     for block in [blocks] if isinstance(blocks, np.ndarray) else blocks:
         packer.add_dense(as_floats(block, _MOVES))

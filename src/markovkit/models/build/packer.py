@@ -1,17 +1,20 @@
 """Compressed rows from blocks of plain arrays, which are copied and checked in one pass."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from markovkit.numerics.arrays import Floats, Indices, Integers, Offsets, frozen, paged, row_indices
 from markovkit.numerics.double_double import ROUNDOFF
-from markovkit.numerics.jit import fastmath_kernel, inline, kernel, u64
+from markovkit.numerics.jit import fastmath_kernel, inline, kernel, prefetch_stream, u64
 from markovkit.numerics.pairs import row_range
 
 Csr = tuple[Offsets, Indices, Floats]
+
+_NEAR = 128  # entries to read ahead, in a block that may be short
 
 
 class Packer:
@@ -29,15 +32,22 @@ class Packer:
         self.are_stochastic &= _pack_dense(matrix, self.n_rows, *self._with_room(matrix.size))
         self.n_rows += len(matrix)
 
-    def add_sparse(self, first: Integers, targets: Integers, entries: Floats, width: int) -> bool:
-        """False if the arrays are no compressed rows of that width."""
-        stored = self._with_room(len(entries))
-        is_valid, are_stochastic = _pack_sparse(
-            first, targets, entries, width, self.n_rows, *stored
-        )
-        self.are_stochastic &= are_stochastic
-        self.n_rows += (len(first) - 1) * is_valid
-        return is_valid
+    @classmethod
+    def of_sparse(
+        cls, blocks: Sequence[tuple[Integers, Integers, Floats]], width: int
+    ) -> Self | None:
+        """None unless each block holds the compressed rows of a square matrix of that width."""
+        packer = cls(len(blocks) * width, sum([len(block[2]) for block in blocks]))
+        first, targets, entries = packer._with_room(0)
+        for offsets, columns, numbers in blocks:
+            is_valid, are_stochastic = _pack_sparse(
+                offsets, columns, numbers, width, packer.n_rows, first, targets, entries
+            )
+            if not is_valid:
+                return None
+            packer.are_stochastic &= are_stochastic
+            packer.n_rows += width
+        return packer
 
     def _with_room(self, more: int) -> Csr:
         if (end := self._first.item(self.n_rows)) + more > len(self._entries):
@@ -120,20 +130,24 @@ def _pack_sparse(
     entries: Floats,
 ) -> tuple[bool, bool]:
     end, are_stochastic = first[begin], True
+    if len(offsets) != width + 1:
+        return False, False
     is_valid = offsets[0] == 0 and offsets[-1] == len(numbers) == len(columns)
     for row in range(len(offsets) - 1):
         is_valid &= offsets[row] <= offsets[row + 1]
         first[u64(begin + row + 1)] = end + offsets[row + 1]
     if not is_valid:
         return False, False
-    for at in range(len(numbers)):
-        targets[u64(end + at)], entries[u64(end + at)] = columns[at], numbers[at]
-        is_valid &= (columns[at] >= 0) & (columns[at] < width)
-        are_stochastic &= numbers[at] > 0
     for row in range(len(offsets) - 1):
+        prefetch_stream(columns, numbers, offsets[row], _NEAR)
+        prefetch_stream(targets, entries, end + offsets[row], 2 * _NEAR)
         total = 0.0
-        for outcome in row_range(offsets, row):
-            total += numbers[outcome]
+        for at in row_range(offsets, row):
+            column, number = columns[at], numbers[at]
+            targets[u64(end) + at], entries[u64(end) + at] = column, number
+            is_valid &= u64(column) < u64(width)  # a negative one wraps round
+            are_stochastic &= number > 0
+            total += number
         are_stochastic &= _is_one(total, offsets[row + 1] - offsets[row])
     return is_valid, are_stochastic
 
