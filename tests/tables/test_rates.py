@@ -65,6 +65,12 @@ def test_a_reward_beside_a_square_table_accrues(read, title):
     assert average(model) == pytest.approx(6)
 
 
+@pytest.mark.parametrize("unit", ["$/yr", "hours per annum", "$", "per unit of time"])
+def test_titles_that_agree_on_the_unit_of_time_are_read(read, unit):
+    model = read(f"from,to,rate (per year),reward rate ({unit})\nup,down,2,8\ndown,up,6,0")
+    assert average(model) == pytest.approx(6)
+
+
 def test_a_state_without_a_row_of_rates_is_never_left(read):
     with pytest.warns(mk.ModelNote, match="no row for 'dead'"):
         chain = read(",well,ill,dead\nwell,-2,2,0\nill,0,-4,4", rates=True)
@@ -109,6 +115,11 @@ def test_durations_make_the_average_one_for_a_unit_of_time(read, text):
         ("arm,from,to,rate\nx,a,b,1\nx,b,a,2\ny,a,b,3\ny,b,a,4", None, "'arm' tells apart"),
         ("from,to,rate,cost ($/day)\na,b,2,1\nb,a,1,0", None, "Title it 'cost_rate'"),
         ("from,to,rate,cost per year\na,b,2,1\nb,a,1,0", None, "Title it 'cost_rate'"),
+        ("from,to,rate (per year),cost rate ($/h)\na,a,2,1", None, "per year, but .* per hour"),
+        ("from,to,rate [1/wk],cost_rate:a (per 30 days)\na,a,2,1", None, "per week, .* per day"),
+        ("from,to,rate (per person-year),cost_rate (/mo)\na,a,2,1", None, "per year, .* per month"),
+        (",a,b,cost:x (/s),cost:y (/min)\na,0,2,1,1\nb,1,0,1,1", True, "per second, .* per minute"),
+        ("from,to,p,duration,cost (per day)\na,a,1,3,2", None, "Multiply it by the duration"),
         ("from,to,rate,cost\na,b,2,1\nb,b,0,4", None, "line 3: .*'cost_rate'"),
         ("from,to,rate,cost_rate\na,b,2,1\nb,,,4", None, "line 3: .*never accrues"),
         ("from,to,rate,cost_rate\na,b,2,1\na,a,1,2\nb", None, "lines 2-3: .*both 1 and 2"),

@@ -16,6 +16,11 @@ def title_key(title: str) -> str:
     return re.sub(r"[\W_]", "", _UNIT.sub("", title)).casefold()
 
 
+def unit_of(title: str) -> str:
+    """The brackets at its end, which `title_key` passes over."""
+    return found[1] if (found := _UNIT.search(title)) else ""
+
+
 def known_titles(rows: Rows, expected: Collection[str]) -> list[int]:
     """How many of the expected titles each row holds."""
     keys = {title_key(title) for title in expected}

@@ -46,7 +46,9 @@ def table_draft(
     has_rows = table.find(*TITLES["next_state"]) is not None and has_weights
     layout = (None if has_rows else Square.of(table)) or Columns.of(table, options)
     has_rates = layout.has_rates if isinstance(layout, Columns) else bool(options.get("rates"))
-    if not has_rates:
+    if has_rates:
+        layout.rewards.check_rates(table, getattr(layout, "probability", None))
+    else:
         layout.rewards.check_steps(table)
     if isinstance(layout, Square):
         draft, ends = matrix_draft(table, layout, options)

@@ -9,7 +9,7 @@ from markovkit.errors import ModelError, note
 from markovkit.models.build.assembly import NamingOptions
 from markovkit.models.build.intervals import timed_intervals
 from markovkit.models.names import listing
-from markovkit.tables.header import has_word, title_key
+from markovkit.tables.header import has_word, title_key, unit_of
 from markovkit.tables.table import Table
 
 TITLES = {
@@ -37,11 +37,16 @@ AMOUNT = "profit|revenue|income|expense|payoff|utility|utilities|qaly|life ?year
 
 _NAMED_REWARD = re.compile(r"(reward|cost)s?([ _-]?rates?)?\s*:\s*(.+)", re.IGNORECASE | re.DOTALL)
 _PLAIN_REWARD = re.compile(r"(reward|cost)s?(rates?)?")
-_BY_TIME = re.compile(
-    r"(cost|reward).*(per[ _]?|/ ?)(unit[ _](of[ _])?)?"
-    r"(time|sec(ond)?|s|min(ute)?|hour|hr?|day|d|week|wk|month|mo|quarter|year|yr?|annum)\b",
-    re.IGNORECASE,
+_TIME_UNITS = (
+    "(?P<second>sec(ond)?|s)|(?P<minute>min(ute)?)|(?P<hour>hour|hr?)|(?P<day>day|d)|"
+    "(?P<week>week|wk)|(?P<month>month|mo)|(?P<quarter>quarter)|(?P<year>year|yr?|annum)"
 )
+_PER = (
+    r"(per[ _]?|/ ?)(unit[ _](of[ _])?|[\d,.]+ ?)?((person|patient)[ -])?"
+    rf"(?:time|{_TIME_UNITS})s?\b"
+)
+_PER_TIME = re.compile(_PER, re.IGNORECASE)
+_BY_TIME = re.compile(rf"(cost|reward).*{_PER}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,27 @@ class RewardColumns:
         duration = table.find("duration", "durations")
         return cls(positions, kinds, accruing, duration if duration in among else None)
 
+    def check_rates(self, table: Table, rates: int | None) -> None:
+        """Nothing is converted, so the titles must agree on the unit of time."""
+        # Beside a square table, plain amounts accrue too.
+        others = self.positions.values() if rates is None else [rates]
+        titles = [table.titles[at] for at in (*others, *self.accruing.values())]
+        units = {unit: title for title in titles if (unit := _time_unit(title))}
+        if len(units) > 1:
+            (one, first), (other, second), *_ = units.items()
+            raise ModelError(
+                f"{table.source}: {first!r} is per {one}, but {second!r} is per {other}. "
+                "Convert the numbers of one, and its title, so that both have one unit of time."
+            )
+
     def check_steps(self, table: Table) -> None:
+        for title in (table.titles[at] for at in self.positions.values()):
+            if self.duration is not None and _time_unit(title):
+                raise ModelError(
+                    f"{table.source}: {title!r} looks like an amount that accrues over time, but "
+                    "would be paid once for each step. Multiply it by the duration, and take the "
+                    "unit of time out of its title."
+                )
         for at in self.accruing.values():
             raise ModelError(
                 f"{table.source}: {table.titles[at]!r} accrues over time, which needs rates. Give "
@@ -180,6 +205,12 @@ def _limits(table: Table) -> tuple[int | None, int | None]:
             f"Give it one of those; its columns are {table.listing()}."
         )
     return table.find(*LIMIT_TITLES[0]), table.find(*LIMIT_TITLES[1])
+
+
+def _time_unit(title: str) -> str | None:
+    """`year` for `Rate (1/yr)`."""
+    found = _PER_TIME.search(unit_of(title))
+    return found.lastgroup if found else None
 
 
 def _refuse_units_of_time(table: Table, rewards: RewardColumns) -> None:
