@@ -152,6 +152,11 @@ def test_a_sparse_step_cannot_lead_outside_the_states(target):
         mk.Chain.by_step(steps)
 
 
+def test_a_list_of_sparse_matrices_is_pointed_to_by_step():
+    with pytest.raises(mk.ModelError, match="use by_step"):
+        mk.Chain([csr_array(np.eye(2))] * 2)
+
+
 @pytest.mark.parametrize("seed", [0, 4, 8, 10])
 def test_episodes_earn_the_value_on_average(seed):
     p, r, ends = drawn(seed)

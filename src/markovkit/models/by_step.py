@@ -35,6 +35,13 @@ def not_served(task: str) -> ModelError:
     )
 
 
+def timed_steps() -> ModelError:
+    return ModelError(
+        "A model that changes with the step takes neither rates nor durations. Give the chances of "
+        "each step. From a chain with rates, mk.chains.rescale(chain, length) works them out."
+    )
+
+
 class ByStep(Model):
     """A model whose transitions, rewards and allowed actions change with the step.
 
@@ -250,7 +257,7 @@ def bare(count: int) -> dict[str, Any]:
 
 def _check_alike(item: Model, first: Model, step: int) -> None:
     if item.is_timed:
-        raise not_served("Time by rates or durations")
+        raise timed_steps()
     found: list[tuple[str, Any, Any]] = [
         ("states", item.states, first.states),
         ("actions", item.actions, first.actions),

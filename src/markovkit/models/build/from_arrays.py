@@ -41,6 +41,10 @@ _ROOM = 2**25  # entries that are set aside at first for a dense matrix, most of
 
 
 def square_draft(transitions: Any, rewards: Any, options: NamingOptions) -> Draft:
+    if _is_list(transitions) and any(is_sparse(x) and x.shape[0] > 1 for x in transitions[:1]):
+        raise ModelError(
+            "The transitions should be one matrix. For one for each step, use by_step."
+        )
     matrix = _square(transitions, "the transitions", options)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         form = "[state, next state], a square matrix"

@@ -32,7 +32,7 @@ from markovkit.models.build.dense import (
 )
 from markovkit.models.build.draft import Draft, no_actions
 from markovkit.models.build.packer import Packed, Packer, unpacked
-from markovkit.models.by_step import bare, not_served, stacked
+from markovkit.models.by_step import bare, not_served, stacked, timed_steps
 from markovkit.models.model import Model
 from markovkit.models.names import Names, renamed
 from markovkit.models.rewards import Reward
@@ -104,7 +104,7 @@ def refuse_timing(options: NamingOptions) -> None:
     if options.get("rates") or any(
         options.get(key) is not None for key in ("durations", "reward_rate")
     ):
-        raise not_served("Time by rates or durations")
+        raise timed_steps()
 
 
 def _items(sources: dict[str, Any], steps: Any) -> list[Any]:
