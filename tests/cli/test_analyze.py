@@ -1,4 +1,5 @@
 import json
+import math
 import re
 from queue import SimpleQueue
 
@@ -44,6 +45,23 @@ def test_json_and_files_hold_every_figure():
     assert rows["two"]["hit_probability_lower"] <= 2 / 3 <= rows["two"]["hit_probability_upper"]
     assert rows["two"]["hit_time"] == answer["start"]["hit_time"]["value"] == "inf"
     assert pl.read_csv("all.csv")["long_run"].to_list() == [r["long_run"] for r in rows.values()]
+
+
+def test_each_label_has_its_chance_and_so_has_the_rest():
+    rates = [[0, 1e-9, 1e-9], [2, 0, 0], [2, 0, 0]]
+    mk.write(mk.Chain(rates, rates=True, start=0, labels={"up": [0]}), "pump.npz")
+    down = 1e-9 * (1 - math.exp(-1))
+    text = " ".join(analyze("pump.npz --time 0.5").stdout.split())
+    assert f"label stationary at time 0.5 up 1 1 not up 1e-09 {down:.6g}" in text
+    chances = json.loads(analyze("pump.npz --time 0.5 --json").stdout)["labels"]["up"]
+    assert chances == pytest.approx({"stationary": 1 - 1e-9, "after_steps": 1 - down}, rel=1e-14)
+
+
+def test_a_label_has_no_long_run_that_turns_on_an_unknown_start():
+    mk.write(mk.read("ruin.csv", labels={"over": ["broke", "rich"], "won": ["rich"]}), "ruin.npz")
+    assert json.loads(analyze("ruin.npz --json").stdout)["labels"] == {"over": {}, "won": {}}
+    labels = json.loads(analyze("ruin.npz --start one --json").stdout)["labels"]
+    assert labels["won"] == pytest.approx({"long_run": 1 / 3})
 
 
 def test_a_policy_makes_a_chain_of_an_mdp():

@@ -14,13 +14,13 @@ from markovkit.cli.terminal import aligned, caption, first_states
 from markovkit.cli.views.json import numbers, record, with_rows
 from markovkit.display import supported
 from markovkit.models.model import Model
-from markovkit.numerics.arrays import Floats, Integers
+from markovkit.numerics.arrays import Floats, Integers, Mask
 from markovkit.tables.name_text import name_to_text
 
 if TYPE_CHECKING:
     import polars as pl
 
-_MOST_CLASSES = 10
+_MOST_CLASSES = _MOST_LABELS = 10
 _MOST_NAMES = 6
 
 
@@ -64,6 +64,12 @@ class Analysis:
         announce(f"the distribution {_title(self, 'after_steps')}")
         return {"after_steps": chains.evolve(self.chain, self.steps).values}
 
+    def chances(self, among: Mask) -> dict[str, float]:
+        """Of being in these states, by each column that is a distribution."""
+        long_run = "stationary" if self.classes.n_recurrent == 1 else "long_run"
+        titles = [title for title in (long_run, "after_steps") if title in self.numbers]
+        return {title: min(float(self.numbers[title][among].sum()), 1.0) for title in titles}
+
     def _columns(self) -> dict[str, Any]:
         classes = self.classes
         columns: dict[str, Any] = {
@@ -86,6 +92,7 @@ class Analysis:
             "recurrent_classes": self.classes.n_recurrent,
             "steps": self.steps,
             "start": None if self.chain.start is None else starts,
+            "labels": {label: self.chances(among) for label, among in self.chain.labels.items()},
         }
         columns = self._columns()
         titles = ["state", *columns]
@@ -109,6 +116,9 @@ def summary(analysis: Analysis) -> Iterator[str]:
         yield from _recurrent_classes(analysis)
     yield ""
     yield from first_states(len(analysis.chain.states), partial(_row, analysis))
+    if rows := list(_label_rows(analysis)):
+        yield ""
+        yield from aligned(rows[: 2 * _MOST_LABELS], list(rows[0])[1:], len(rows), "; see --json")
     if remarks := list(_remarks(analysis)):
         yield from ("", *remarks)
 
@@ -123,6 +133,15 @@ def _recurrent_classes(analysis: Analysis) -> Iterator[str]:
             rows[-1]["from the start"] = f"{analysis.ending[number]:.6g}"
         rows[-1]["states"] = _names(analysis, members)
     return aligned(rows, ["class", "from the start"], classes.n_recurrent, " recurrent classes")
+
+
+def _label_rows(analysis: Analysis) -> Iterator[dict[str, str]]:
+    """The other states get a row too, since a chance near 1 hides the digits of the rest."""
+    for label, among in analysis.chain.labels.items():
+        for name, states in ((label, among), (f"not {label}", ~among)):
+            if chances := analysis.chances(states):
+                figures = {_title(analysis, key): f"{x:.6g}" for key, x in chances.items()}
+                yield {"label": name} | figures
 
 
 def _row(analysis: Analysis, at: int) -> dict[str, str]:
