@@ -98,14 +98,11 @@ def test_the_end_of_a_long_run_of_slow_moves_gets_its_own_digits():
     assert all((solution.lower <= truth) & (truth <= solution.upper))
 
 
-def test_evolve_expands_a_stiff_chain(monkeypatch):
-    from scipy.stats import poisson
-
-    monkeypatch.setattr("markovkit.chains.evolution._after_steps", None)
-    chain = mk.Chain(sp.kronsum(line(50, 0.1, 0.0), line(100, 1e3, 1e3)), rates=True)
-    truth = np.tile(poisson.pmf(range(50), 10.0), 100) / 100
-    after = mk.chains.evolve(chain, 100.0, start=0).values
-    assert after == pytest.approx(truth, rel=1e-8, abs=1e-18)
+def test_evolve_keeps_the_digits_of_a_chance_that_has_decayed():
+    # An expansion would leave noise of 1e-13 here, and `evolve` has no bounds to show it.
+    chain = mk.Chain(sp.kronsum(line(500, 1e4, 1e4), line(2, 0.05, 0.0)), rates=True)
+    alive = mk.chains.evolve(chain, 1000.0, start=0).values[:500].sum()
+    assert alive == pytest.approx(np.exp(-50), rel=1e-6, abs=0)
 
 
 def test_a_long_walk_spreads_as_it_should():

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from markovkit import tuning
-from markovkit.bounds.faber import DRIFTS, expand, faber_degree
-from markovkit.bounds.transient import Uniformised, poisson_weights
+from markovkit.bounds.transient import poisson_weights
 from markovkit.chains.chebyshev import chebyshev_degree, chebyshev_power
 from markovkit.chains.classification import classify, start_of, transition_matrix, uniform_steps
 from markovkit.chains.propagation import Propagator
@@ -19,8 +17,8 @@ from markovkit.checks import checked_count, checked_number, checked_steps
 from markovkit.models.by_step import ByStep
 from markovkit.models.mdp import Chain
 from markovkit.models.model import Model
-from markovkit.numerics.arrays import IDENTITY, Floats, offsets_from
-from markovkit.numerics.graph.traversal import among, reachable, rows_of
+from markovkit.numerics.arrays import Floats, offsets_from
+from markovkit.numerics.graph.traversal import among, reachable
 from markovkit.numerics.threads import interruptibly
 from markovkit.planning.solution import NotConverged
 
@@ -34,7 +32,6 @@ _FIRST_STRIDE, _STRIDE_DIVISOR = 32, 4  # the limit is checked after 32 + done /
 _CHEBYSHEV_MARGIN = 4  # it may cost this times the steps taken, and must save this factor
 _PROBES = 50  # convergence is forecast after 1 / 50 of the most work
 _POISSON_DEVIATIONS, _POISSON_EXTRA, _SERIES_TERMS = 8, 30, 14  # what they leave out is below 1e-15
-_MOST_EXPANDED = 1e8  # ticks, with which the rounding adds up
 _CONVERGED = 1e-10  # the distance to the limit, in the 1-norm
 
 
@@ -65,11 +62,7 @@ def _after_steps(matrix: Any, mass: Floats, steps: int) -> Floats:
 def _after_ticks(matrix: Any, mass: Floats, ticks: float) -> Floats:
     """After a Poisson number of steps with this mean."""
     size, halvings = len(mass), max(math.frexp(ticks)[1], 0)
-    dense_work = size**3 * (halvings + 20) / _DENSE_SPEEDUP if size <= _LARGEST_DENSE else math.inf
-    work = min(ticks * matrix.nnz, dense_work)
-    if work > _QUICK_WORK and (after := _by_expansion(matrix, mass, ticks, work)) is not None:
-        return after
-    if work == dense_work:
+    if size <= _LARGEST_DENSE and size**3 * (halvings + 20) < _DENSE_SPEEDUP * ticks * matrix.nnz:
         return np.asarray(mass @ after_ticks_from_each(matrix.toarray(), ticks))
     spread = _POISSON_DEVIATIONS * math.sqrt(ticks) + _POISSON_EXTRA
     first, propagator = min(max(int(ticks - spread), 0), _MOST_STEPS), Propagator(matrix)
@@ -82,24 +75,6 @@ def _after_ticks(matrix: Any, mass: Floats, ticks: float) -> Floats:
         total += weight * mass
         mass = propagator.advance(mass, 1)
     return total / total.sum()  # type: ignore[no-any-return]
-
-
-def _by_expansion(matrix: Any, mass: Floats, ticks: float, other_work: float) -> Floats | None:
-    """By Faber polynomials. None if they grow or save little, or if a few steps meet the limit."""
-    most = min(tuning.EXPANSION_SHARE * other_work, _MOST_WORK) / matrix.nnz
-    if ticks > _MOST_EXPANDED or faber_degree(ticks, 0) > most:
-        return None
-    propagator, probe = Propagator(matrix), mass
-    for _ in range(int(tuning.SETTLING_SHARE * faber_degree(ticks, 0) / _FIRST_STRIDE)):
-        before, probe = probe, propagator.advance(probe, _FIRST_STRIDE)
-        if np.abs(probe - before).sum() <= _CONVERGED:
-            return None
-    into, nothing = rows_of(matrix.T.tocsr()), np.zeros(len(mass))
-    chain = Uniformised(IDENTITY, into, nothing, nothing, mass, ticks, False, into.blocks(None))
-    for drift in (drift for drift in DRIFTS if faber_degree(ticks, drift) <= most):
-        if found := expand(chain, drift, 0.0, lambda _: None):
-            return (total := found.total.clip(0)) / total.sum()  # type: ignore[no-any-return]
-    return None
 
 
 def after_ticks_from_each(matrix: Floats, ticks: float) -> Floats:
