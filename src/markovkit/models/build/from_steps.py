@@ -283,8 +283,6 @@ def _packer_of(blocks: Any) -> Packer | None:
         return first.packer
     rows, width = len(blocks) * math.prod(first.shape[:-1]), first.shape[-1]
     if is_sparse(first):
-        if {block.data.dtype for block in blocks} == {np.dtype(float)}:
-            return Packer.of_sparse([(x.indptr, x.indices, x.data) for x in blocks], width)
         parts = [(x.indptr, x.indices, as_floats(x.data, _MOVES)) for x in blocks]
         return Packer.of_sparse(parts, width)
     packer = Packer(rows, rows * width)

@@ -38,7 +38,7 @@ class Packer:
     ) -> Self | None:
         """None unless each block holds the compressed rows of a square matrix of that width."""
         packer = cls(len(blocks) * width, sum([len(block[2]) for block in blocks]))
-        first, targets, entries = packer._with_room(0)
+        first, targets, entries = packer._first, packer._targets, packer._entries
         for offsets, columns, numbers in blocks:
             is_valid, are_stochastic = _pack_sparse(
                 offsets, columns, numbers, width, packer.n_rows, first, targets, entries

@@ -47,7 +47,8 @@ def table_draft(
     layout = (None if has_rows else Square.of(table)) or Columns.of(table, options)
     has_rates = layout.has_rates if isinstance(layout, Columns) else bool(options.get("rates"))
     if has_rates:
-        layout.rewards.check_rates(table, getattr(layout, "probability", None))
+        rates = layout.probability if isinstance(layout, Columns) else None
+        layout.rewards.check_rates(table, rates)
     else:
         layout.rewards.check_steps(table)
     if isinstance(layout, Square):
