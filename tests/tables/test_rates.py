@@ -65,7 +65,7 @@ def test_a_reward_beside_a_square_table_accrues(read, title):
     assert average(model) == pytest.approx(6)
 
 
-@pytest.mark.parametrize("unit", ["$/yr", "hours per annum", "$", "per unit of time"])
+@pytest.mark.parametrize("unit", ["$/yr", "per 1 year", "hours per annum", "$", "per unit of time"])
 def test_titles_that_agree_on_the_unit_of_time_are_read(read, unit):
     model = read(f"from,to,rate (per year),reward rate ({unit})\nup,down,2,8\ndown,up,6,0")
     assert average(model) == pytest.approx(6)
@@ -119,6 +119,8 @@ def test_durations_make_the_average_one_for_a_unit_of_time(read, text):
         ("from,to,rate [1/wk],cost_rate:a (per 30 days)\na,a,2,1", None, "per week, .* per day"),
         ("from,to,rate (per person-year),cost_rate (/mo)\na,a,2,1", None, "per year, .* per month"),
         (",a,b,cost:x (/s),cost:y (/min)\na,0,2,1,1\nb,1,0,1,1", True, "per second, .* per minute"),
+        ("from,to,rate (per day),cost rate (per 30 days)\na,a,2,1", None, "30 of them"),
+        ("from,to,rate (/100 person-years),cost rate (/yr)\na,a,2,1", None, "100 of them"),
         ("from,to,p,duration,cost (per day)\na,a,1,3,2", None, "Multiply it by the duration"),
         ("from,to,rate,cost\na,b,2,1\nb,b,0,4", None, "line 3: .*'cost_rate'"),
         ("from,to,rate,cost_rate\na,b,2,1\nb,,,4", None, "line 3: .*never accrues"),

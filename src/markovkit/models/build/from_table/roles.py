@@ -42,7 +42,7 @@ _TIME_UNITS = (
     "(?P<week>week|wk)|(?P<month>month|mo)|(?P<quarter>quarter)|(?P<year>year|yr?|annum)"
 )
 _PER = (
-    r"(per[ _]?|/ ?)(unit[ _](of[ _])?|[\d,.]+ ?)?((person|patient)[ -])?"
+    r"(per[ _]?|/ ?)(unit[ _](of[ _])?|(?P<count>[\d,.]+) ?)?((person|patient)[ -])?"
     rf"(?:time|{_TIME_UNITS})s?\b"
 )
 _PER_TIME = re.compile(_PER, re.IGNORECASE)
@@ -210,7 +210,9 @@ def _limits(table: Table) -> tuple[int | None, int | None]:
 def _time_unit(title: str) -> str | None:
     """`year` for `Rate (1/yr)`."""
     found = _PER_TIME.search(unit_of(title))
-    return found.lastgroup if found else None
+    if not (found and found.lastgroup):
+        return None
+    return found.lastgroup + f" ({found['count']} of them)" * (found["count"] not in (None, "1"))
 
 
 def _refuse_units_of_time(table: Table, rewards: RewardColumns) -> None:
